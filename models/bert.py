@@ -1,0 +1,105 @@
+"""A BERT sentence encoder in NumPy.
+
+The multilingual model is published as safetensors, and every library that reads those needs torch.
+"""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+FILES = ("config.json", "tokenizer.json", "model.safetensors")
+MAX_TOKENS = 128  # the length that the model was trained on
+_WORDS = "embeddings.word_embeddings.weight"
+
+Matrix = NDArray[np.float32]
+
+
+class Encoder:
+    """Mean-pooled, unit-length sentence vectors."""
+
+    def __init__(self, folder: Path) -> None:
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+        self._layers: int = config["num_hidden_layers"]
+        self._heads: int = config["num_attention_heads"]
+        tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
+        tokenizer.padding = None
+        tokenizer.truncation = None
+        self._tokenizer = tokenizer.compile()
+        # The word table is four fifths of the file, so its rows are read as they are needed.
+        self._file = safe_open(folder / "model.safetensors", framework="numpy")
+        self._words = self._file.get_slice(_WORDS)
+        names = set(self._file.keys()) - {_WORDS}
+        self._weights: dict[str, Matrix] = {name: self._file.get_tensor(name) for name in names}
+
+    def encode(self, texts: Sequence[str]) -> Matrix:
+        """Encode all texts in one pass, laid end to end so that nothing is padded."""
+        tokens = [self._tokens(text) for text in texts]
+        order = np.argsort([len(ids) for ids in tokens], kind="stable")
+        lengths = [len(tokens[index]) for index in order]
+        x = np.concatenate([self._words[i : i + 1] for index in order for i in tokens[index]])
+        positions = np.concatenate([np.arange(length) for length in lengths])
+        x += self._weights["embeddings.position_embeddings.weight"][positions]
+        x += self._weights["embeddings.token_type_embeddings.weight"][0]
+        x = self._norm(x, "embeddings")
+        for layer in range(self._layers):
+            x = self._layer(x, f"encoder.layer.{layer}", lengths)
+        pooled: Matrix = np.add.reduceat(x, np.cumsum([0, *lengths[:-1]]))[np.argsort(order)]
+        pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
+        return pooled
+
+    def _tokens(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
+        return ids if len(ids) <= MAX_TOKENS else [*ids[: MAX_TOKENS - 1], ids[-1]]
+
+    def _layer(self, x: Matrix, name: str, lengths: list[int]) -> Matrix:
+        projected = [
+            self._dense(x, f"{name}.attention.self.{part}") for part in ("query", "key", "value")
+        ]
+        mixed, start = np.empty_like(x), 0
+        for length, same in groupby(lengths):
+            rows = slice(start, start + length * len(list(same)))
+            mixed[rows] = self._attend([part[rows] for part in projected], length)
+            start = rows.stop
+        x += self._dense(mixed, f"{name}.attention.output.dense")
+        x = self._norm(x, f"{name}.attention.output")
+        x += self._dense(_gelu(self._dense(x, f"{name}.intermediate.dense")), f"{name}.output.dense")
+        return self._norm(x, f"{name}.output")
+
+    def _attend(self, projected: list[Matrix], length: int) -> Matrix:
+        width = projected[0].shape[1] // self._heads
+        q, k, v = (part.reshape(-1, length, self._heads, width).swapaxes(1, 2) for part in projected)
+        scores = q @ k.swapaxes(2, 3) * width**-0.5
+        scores = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        mixed: Matrix = (scores / scores.sum(axis=-1, keepdims=True)) @ v
+        return mixed.swapaxes(1, 2).reshape(projected[0].shape)
+
+    def _dense(self, x: Matrix, name: str) -> Matrix:
+        y = x @ self._weights[f"{name}.weight"].T
+        y += self._weights[f"{name}.bias"]
+        return y
+
+    def _norm(self, x: Matrix, name: str) -> Matrix:
+        x -= x.mean(axis=1, keepdims=True)
+        x /= np.sqrt(np.square(x).mean(axis=1, keepdims=True) + 1e-12)
+        x *= self._weights[f"{name}.LayerNorm.weight"]
+        x += self._weights[f"{name}.LayerNorm.bias"]
+        return x
+
+
+def _gelu(x: Matrix) -> Matrix:
+    """The tanh form, since NumPy has no erf; computed in place, since it is the largest array."""
+    y = x * x
+    y *= 0.0356774
+    y += 0.7978846
+    y *= x
+    np.tanh(y, out=y)
+    y += 1
+    y *= x
+    y *= 0.5
+    return y

@@ -1,0 +1,75 @@
+"""Turn a model's name into a model."""
+
+import os
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
+
+from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
+from langgraph_reflexion.models.errors import InputError, describe
+
+TIMEOUT_SECONDS = 120
+CHOICES = "local, local:FILE.gguf, local:HUB/REPO/FILE.gguf, openai:NAME or PROVIDER:NAME"
+
+
+def load_model(name: str, **options: Any) -> BaseChatModel:
+    """Return the chat model that `name` stands for, with a request timeout.
+
+    Args:
+        name: `local`, `local:FILE.gguf`, `local:HUB/REPO/FILE.gguf`, `openai:NAME`, or any
+            other `provider:name` when `langchain` is installed.
+        **options: Passed to the model's class, such as `temperature` or `timeout`.
+
+    Example:
+        >>> model = load_model("openai:gpt-5-mini", timeout=30)  # doctest: +SKIP
+    """
+    provider, _, model = name.partition(":")
+    if provider == "local":
+        from langgraph_reflexion.models.local import local_model
+
+        return local_model(model, **options)
+    if not provider or not model:
+        raise InputError(f"Unknown model {name!r}. Use {CHOICES}.")
+    options = {"timeout": TIMEOUT_SECONDS, **options}
+    if provider == "openai":
+        from langchain_openai import ChatOpenAI
+
+        if os.environ.get("OPENAI_BASE_URL"):
+            # Compatible servers seldom have the Responses API, and stream no usage unless asked.
+            options = {"use_responses_api": False, "stream_usage": True, **options}
+        return ChatOpenAI(model=model, **{**_openai_access(name, options), **options})
+    try:
+        from langchain.chat_models import init_chat_model
+    except ImportError:
+        raise InputError(f"The model {name!r} needs LangChain: pip install langchain") from None
+    try:
+        loaded: BaseChatModel = init_chat_model(model, model_provider=provider, **options)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot load the model {name!r}. {describe(error)}") from error
+    return loaded
+
+
+def load_embeddings(name: str) -> Embeddings:
+    """Return the embedding model for `default` or `openai:NAME`."""
+    provider, _, model = name.partition(":")
+    if name == "default":
+        return MultilingualEmbeddings()
+    if provider != "openai" or not model:
+        raise InputError(f"Unknown embeddings {name!r}. Use default or openai:NAME.")
+    from langchain_openai import OpenAIEmbeddings
+
+    # The length check would send token ids, which compatible servers refuse.
+    return OpenAIEmbeddings(
+        model=model, timeout=30, check_embedding_ctx_length=False, **_openai_access(name, {})
+    )
+
+
+def _openai_access(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    url = os.environ.get("OPENAI_BASE_URL")
+    access = {"base_url": url} if url else {}
+    if os.environ.get("OPENAI_API_KEY") or "api_key" in options:
+        return access
+    if not url and "base_url" not in options:
+        raise InputError(f"{name!r} needs OPENAI_API_KEY, or OPENAI_BASE_URL for your own server.")
+    return {**access, "api_key": "unused"}
