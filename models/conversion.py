@@ -67,7 +67,7 @@ def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, 
 def _add_weights(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with safe_open(checkpoint / "model.safetensors", framework="numpy") as weights:
-        for source in tqdm(weights.keys(), desc="Converting", unit="tensor", leave=False):
+        for source in tqdm(weights.keys(), desc="Converting", unit="tensor", mininterval=2):
             tensor = weights.get_tensor(source).astype(np.float32)
             if "q_proj" in source:
                 tensor = _interleave(tensor, config["num_attention_heads"])

@@ -23,11 +23,14 @@ class MultilingualEmbeddings(Embeddings):
 
     model = REPOSITORY
 
+    @property
+    def loaded(self) -> bool:
+        return bool(_encoder.cache_info().currsize)
+
     def load(self) -> None:
         """Download and load the model now, instead of at its first use."""
-        if not _encoder.cache_info().currsize:
-            with _turn:
-                _encoder()
+        with _turn:
+            _encoder()
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         vectors = [Future[list[float]]() for _ in texts]

@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 from langgraph_reflexion.models.errors import InputError, ModelError, describe
 from langgraph_reflexion.models.hub import fetch
+from langgraph_reflexion.models.tuning import EMBEDDED
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 REVISION = "31b70e2e869a7173562077fd711b654946d38674"
@@ -43,6 +44,7 @@ def local_model(source: str = "", **options: Any) -> ChatOpenAI:
         "api_key": _KEY,
         "use_responses_api": False,
         "stream_usage": True,
+        "metadata": {EMBEDDED: True},
     }
     return ChatOpenAI(**{**connection, **DEFAULTS, **options})
 

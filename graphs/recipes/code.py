@@ -1,0 +1,100 @@
+"""Programming: write a function, run its tests, and try again."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+
+from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.models.errors import ModelError
+from langgraph_reflexion.models.tuning import Model, as_model, terse
+from langgraph_reflexion.nodes import Attempt, Brief, Draft, PythonTests, Score
+from langgraph_reflexion.nodes.actors.chat import ModelActor
+from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
+from langgraph_reflexion.nodes.evaluators.python_tests import read_tests
+from langgraph_reflexion.nodes.support.asking import ask
+from langgraph_reflexion.nodes.support.steps import Steps
+
+INSTRUCTIONS = "You write Python. Reply with one code block: the function, with no examples."
+WRITE_TESTS = (
+    "{task}\n\nDo not write the solution. Write three tests for it, each one line that starts "
+    "with `assert`."
+)
+MAX_WRITTEN_TESTS = 6
+
+
+def create_code(
+    actor: Model | str,
+    evaluators: Evaluators = (),
+    *,
+    timeout: float = 10,
+    sandbox: bool | None = None,
+    **options: Any,
+) -> Graph:
+    """A loop that writes Python, judged by `task_data["tests"]` or by tests that the model writes.
+
+    `task_data["hidden_tests"]` grade only the final answer, into the result's `hidden`.
+
+    Args:
+        actor: A chat model or its name.
+        evaluators: Further ones, such as a linter.
+        timeout: As in `PythonTests`.
+        sandbox: As in `PythonTests`.
+        **options: As in `create_reflexion`.
+    """
+    model = as_model(actor, "actor")
+    visible = PythonTests(timeout=timeout, sandbox=sandbox)
+    hidden = PythonTests(key="hidden_tests", name="hidden_tests", timeout=timeout, sandbox=sandbox)
+
+    def tests(attempt: Attempt) -> Score:
+        chosen = attempt.data.get("tests") or attempt.artifacts["tests"]
+        if not chosen:
+            raise ModelError("The model wrote no test that parses. Give the task its own tests.")
+        return visible(replace(attempt, data={**attempt.data, "tests": chosen}))
+
+    defaults = {
+        "instructions": INSTRUCTIONS,
+        "model": model,
+        "hidden": When(lambda data: bool(data.get("hidden_tests")), hidden),
+        "name": "code",
+    }
+    return create_reflexion(Programmer(model), [tests, *listed(evaluators)], **defaults | options)
+
+
+class Programmer(ModelActor):
+    """Writes tests first, once, for a task that has none."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(terse(model, 400, stop=["\n```\n"]))
+        self._tester = terse(model, 200)
+
+    def check_data(self, data: Mapping[str, Any]) -> None:
+        for key in ("tests", "hidden_tests"):
+            if data.get(key):
+                read_tests(data[key], f"task_data[{key!r}]")
+
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        if brief.data.get("tests"):
+            return (yield from super().steps(brief))
+        if brief.attempts:
+            tests = brief.attempts[0]["artifacts"]["tests"]
+        else:
+            prompt = [HumanMessage(WRITE_TESTS.format(task=brief.task))]
+            tests = asserts_in((yield from ask(self._tester, prompt)))
+        draft = yield from super().steps(brief)
+        return replace(draft, artifacts={"tests": tests})
+
+
+def asserts_in(reply: str) -> list[str]:
+    """The reply's distinct lines that parse as an assert about some call."""
+    found = []
+    for line in reply.splitlines():
+        try:
+            tree = ast.parse(line[line.index("assert ") :].strip("` "))
+        except (SyntaxError, ValueError, RecursionError):
+            continue
+        if any(isinstance(node, ast.Call) for node in ast.walk(tree)):
+            found.append(ast.unparse(tree.body[0]))
+    return list(dict.fromkeys(found))[:MAX_WRITTEN_TESTS]

@@ -1,0 +1,133 @@
+"""`create_reflexion`: check the arguments, and build the loop."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+from langchain_core.runnables import Runnable
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer
+
+from langgraph_reflexion.graphs.wiring import wire
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.tuning import Model, as_model, is_model
+from langgraph_reflexion.nodes.actors.adapt import adapt
+from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
+from langgraph_reflexion.nodes.actors.protocol import Actor
+from langgraph_reflexion.nodes.evaluators.grading import Evaluators, Grader, When, graders
+from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
+from langgraph_reflexion.nodes.parts import FeedbackReach, Parts
+from langgraph_reflexion.nodes.policy import Policy
+from langgraph_reflexion.nodes.settings import Limits, Review, Settings, Strategy, checked
+from langgraph_reflexion.nodes.state import Opening
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+Reflector = Model | str | Callable[..., Any]
+
+
+def create_reflexion(
+    actor: str | Runnable[Any, Any] | Callable[..., Any] | Actor,
+    evaluators: Evaluators,
+    *,
+    instructions: str | None = None,
+    model: Model | str | None = None,
+    reflector: Reflector | None = None,
+    memory: LessonStore | None = None,
+    threshold: float = 0.8,
+    max_attempts: int = 3,
+    limits: Limits | None = None,
+    strategy: Strategy = "reflexion",
+    review: Review = "never",
+    feedback_reach: FeedbackReach = "similar",
+    hidden: Evaluator | When | None = None,
+    policy: Policy | None = None,
+    stream_drafts: bool = False,
+    output_key: str = "reflexion",
+    checkpointer: Checkpointer = None,
+    name: str | None = None,
+) -> Graph:
+    """Wrap an actor in a loop of attempt, evaluate, reflect and retry.
+
+    Args:
+        actor: A model's name, a chat model, a graph or runnable over `messages`, a function from
+            a list of messages to text or a message, or an `Actor`.
+        evaluators: One or a list. Each is a function from an `Attempt` to a bool, a float from 0
+            to 1, a `Score` or a list of scores.
+        instructions: The actor's system prompt.
+        model: Reflects, writes rules and by default judges. By default the actor, if a model.
+        reflector: Another model for reflecting, or a function from the failed `Attempt` and its
+            list of `Score`s to text.
+        memory: Where lessons are kept. Without it, reflections last for the run.
+        threshold: The value at which a score that does not state `passed` passes.
+        max_attempts: How many attempts a run may make.
+        limits: When to stop earlier than that.
+        strategy: `reflexion`, `refine` (feedback, no reflector) or `resample` (a fresh attempt).
+        review: When the run pauses for a person: `never`, `on_failure` or `always`.
+        feedback_reach: Whether a reviewer's feedback is recalled for `similar` tasks or `all`.
+        hidden: An evaluator that grades only the final answer, and steers nothing.
+        policy: Caps, for a graph that strangers can call.
+        stream_drafts: Whether attempts' tokens show in `stream_mode="messages"`.
+        output_key: The result's key, and the key of this loop's settings in the context.
+        checkpointer: As in LangGraph. Review needs one, here or in a parent graph.
+        name: As in LangGraph.
+
+    Returns:
+        A compiled graph from `messages`, `task_data` and `task_id` to `messages` and the result.
+
+    Example:
+        >>> from langgraph_reflexion.models import ScriptedChatModel
+        >>> model = ScriptedChatModel(["Lyon", "Lyon is not the capital.", "Paris"])
+        >>> graph = create_reflexion(model, lambda attempt: attempt.answer == "Paris")
+        >>> graph.invoke({"messages": "The capital of France?"})["reflexion"]["best"]
+        2
+    """
+    defaults = checked(
+        Settings,
+        {"threshold": threshold, "max_attempts": max_attempts, "strategy": strategy, "review": review},
+    )
+    expect("instructions", instructions, str)
+    expect("memory", memory, LessonStore)
+    expect("limits", limits, Limits)
+    expect("policy", policy, Policy)
+    check_reach("feedback_reach", feedback_reach)
+    if not str(output_key).isidentifier() or output_key in Opening.__annotations__:
+        taken = ", ".join(Opening.__annotations__)
+        raise InputError(f"output_key is {output_key!r}. Use an identifier other than {taken}.")
+
+    actor = as_model(actor, "actor") if isinstance(actor, str) else actor
+    model = model or (actor.model if isinstance(actor, EnvironmentActor) else None)
+    model = as_model(model or actor, "model") if model or is_model(actor) else None
+    reflects = model if reflector is None else as_reflector(reflector)
+    parts = Parts(
+        act=adapt(actor),
+        graders=graders(evaluators, model),
+        hidden=Grader.of(hidden, model) if hidden else None,
+        instructions=instructions,
+        reflector=reflects,
+        rule_writer=model or (reflects if isinstance(reflects, Runnable) else None),
+        memory=memory,
+        defaults={**defaults, "namespace": memory.namespace if memory else "default"},
+        limits=limits or Limits(),
+        policy=policy,
+        feedback_reach=feedback_reach,
+        stream_drafts=stream_drafts,
+        output_key=output_key,
+    )
+    parts.settings({})
+    if memory and not reflects:
+        raise InputError("memory needs a model to write rules, and the actor is not one. Pass model=.")
+    return wire(parts).compile(checkpointer, name=name or "reflexion")
+
+
+def as_reflector(given: Reflector) -> Model | Callable[..., Any]:
+    return given if callable(given) and not isinstance(given, Runnable) else as_model(given, "reflector")
+
+
+def expect(argument: str, value: object, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InputError(f"{argument} is {value!r}. Use a {kind.__name__}.")
+
+
+def check_reach(argument: str, value: object) -> None:
+    if value not in get_args(FeedbackReach):
+        raise InputError(f"{argument} is {value!r}. Use 'similar' or 'all'.")

@@ -1,0 +1,71 @@
+"""The graph: its nodes, its edges and its schemas."""
+
+import time
+from collections.abc import Callable, Generator
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from typing_extensions import TypedDict
+
+from langgraph_reflexion.graphs import routing
+from langgraph_reflexion.nodes.actor import actor
+from langgraph_reflexion.nodes.evaluator import evaluator
+from langgraph_reflexion.nodes.learn import learn
+from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.recall import recall
+from langgraph_reflexion.nodes.reflector import reflector
+from langgraph_reflexion.nodes.review import review
+from langgraph_reflexion.nodes.start import start
+from langgraph_reflexion.nodes.state import Conversation, Input, Opening, State, Update
+from langgraph_reflexion.nodes.support.meter import metering, total
+from langgraph_reflexion.nodes.support.steps import Inline, Steps
+
+Builder = StateGraph[Any, Any, Any, Any]
+
+
+def wire(parts: Parts) -> Builder:
+    graph = _builder(parts)
+
+    graph.add_node("start", Inline("start", partial(start, parts)), input_schema=Opening)
+    for node in (recall, actor, evaluator, reflector, review, learn):
+        graph.add_node(node.__name__, Inline(node.__name__, partial(_run_node, node, parts)))
+
+    def route(source: str, choose: Callable[[Parts, State], str], *targets: str) -> None:
+        edge = Inline(choose.__name__, partial(choose, parts))
+        graph.add_conditional_edges(source, edge, list(targets))
+
+    attempt, ending = ("recall", "actor"), ("review", "learn")
+    graph.add_edge(START, "start")
+    route("start", routing.after_start, *attempt, "reflector", *ending)
+    graph.add_edge("recall", "actor")
+    route("actor", routing.after_actor, "evaluator", "learn")
+    route("evaluator", routing.after_evaluator, "reflector", *attempt, *ending)
+    route("reflector", routing.after_reflector, *attempt, *ending)
+    route("review", routing.after_review, "reflector", *attempt, *ending)
+    graph.add_edge("learn", END)
+    return graph
+
+
+def _builder(parts: Parts) -> Builder:
+    """The output and the context are keyed by `output_key`, so their classes are made here."""
+    typed_dict: Any = TypedDict
+    key = parts.output_key
+    output = typed_dict("Output", {**Conversation.__annotations__, key: dict[str, Any] | None})
+    context = typed_dict("Context", {key: parts.schema}, total=False)
+    return StateGraph(State, context, input_schema=Input, output_schema=output)
+
+
+def _run_node(node: Callable[[Parts, State], Any], parts: Parts, state: State) -> Steps[Update]:
+    """Run a node under the policy, and add what it spent to the run's progress."""
+    began, before = time.monotonic(), state["progress"]
+    with parts.policy.enforced(state) if parts.policy else nullcontext(), metering() as meter:
+        result = node(parts, state)
+        update: Update = (yield from result) if isinstance(result, Generator) else result
+    spent = {
+        "usage": total(before["usage"], meter.usage),
+        "seconds": before["seconds"] + time.monotonic() - began,
+        "warnings": [*before["warnings"], *meter.warnings],
+    }
+    return {**update, "progress": {**before, **spent, **update.get("progress", {})}}

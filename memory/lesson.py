@@ -1,0 +1,65 @@
+"""A lesson, as users see it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+Kind = Literal["reflection", "rule"]
+Status = Literal["candidate", "trial", "proven", "retired"]
+Reach = Literal["nothing", "same task", "similar tasks", "every task"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """A reflection or a rule, with its origin and its track record.
+
+    Attributes:
+        task: The task that it came from; `None` for a person's house rule.
+        check: The name of the score that failed; `None` for a person's lesson.
+        mistake: The key of the mistake that a rule is about.
+        failure: What that check said.
+        house: Whether it is a house rule, which reaches every task in the namespace.
+        uses: Graded first attempts of other tasks that had it in their prompt.
+        helped: Those of `uses` in which its failure did not occur.
+        baseline_uses: The namespace's graded first attempts without it.
+        baseline_passed: Those of `baseline_uses` in which its failure did not occur.
+    """
+
+    id: str
+    kind: Kind
+    text: str
+    status: Status
+    namespace: str
+    created_at: str
+    author: Literal["model", "person"] = "model"
+    task: str | None = None
+    task_id: str | None = None
+    run_id: str | None = None
+    check: str | None = None
+    mistake: str | None = None
+    failure: str | None = None
+    house: bool = False
+    uses: int = 0
+    helped: int = 0
+    baseline_uses: int = 0
+    baseline_passed: int = 0
+
+    @property
+    def reach(self) -> Reach:
+        """The tasks that it is recalled for."""
+        if self.status == "retired":
+            return "nothing"
+        if self.house:
+            return "every task"
+        return "same task" if self.status == "candidate" else "similar tasks"
+
+
+def digest(*parts: object) -> str:
+    """A stable id. Stored rows are found by it, so it is part of the format."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,87 @@
+"""actor: make one attempt."""
+
+from contextlib import nullcontext
+from copy import deepcopy
+
+from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.types import Command
+
+from langgraph_reflexion.models.errors import InputError, describe
+from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
+from langgraph_reflexion.nodes.events import emit
+from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.result import AttemptRecord, Move
+from langgraph_reflexion.nodes.state import State, Update, latest_failure, sent_back
+from langgraph_reflexion.nodes.support.meter import current_meter
+from langgraph_reflexion.nodes.support.quiet import quietly
+from langgraph_reflexion.nodes.support.steps import Steps, call
+from langgraph_reflexion.nodes.support.text import plain
+
+_HANDOFF = (
+    "The actor handed off with a Command, and a handoff cannot be graded or retried. "
+    "Let it answer, and route from the loop's result in the parent graph."
+)
+
+
+def actor(parts: Parts, state: State) -> Steps[Update]:
+    attempts = state["attempts"]
+    if parts.policy and len(attempts) >= parts.policy.max_attempts:
+        raise InputError(f"This server allows {parts.policy.max_attempts} attempts.")
+    try:
+        with nullcontext() if parts.stream_drafts else quietly():
+            draft = yield from _draft(parts, _brief(parts, state))
+    except GraphBubbleUp:
+        raise
+    except Exception as error:
+        if not attempts:
+            raise
+        return {"progress": {"error": f"The actor failed. {describe(error)}"}}
+    attempt: AttemptRecord = {
+        "number": len(attempts) + 1,
+        "answer": str(draft.answer),
+        "passed": False,
+        "score": None,
+        "reflection": None,
+        "lessons": state["progress"]["lessons"],
+        "artifacts": plain(dict(draft.artifacts)),
+        "usage": current_meter().usage,
+        "trajectory": [_move(step) for step in draft.trajectory],
+        "scores": [],
+    }
+    emit("attempt", state, attempt["number"], answer=draft.answer, trajectory=attempt["trajectory"])
+    return {"attempts": [*attempts, attempt]}
+
+
+def _brief(parts: Parts, state: State) -> Brief:
+    run, attempts = state["run"], state["attempts"]
+    fresh = not attempts or (run["settings"]["strategy"] == "resample" and not sent_back(state))
+    return Brief(
+        task=run["task"],
+        messages=list(state["messages"]),
+        data=deepcopy(run["data"]),
+        instructions=parts.instructions,
+        lessons=[lesson["text"] for lesson in state["progress"]["lessons"]],
+        attempts=attempts,
+        previous=None if fresh else latest_failure(state),
+        run_id=run["id"],
+    )
+
+
+def _draft(parts: Parts, brief: Brief) -> Steps[Draft]:
+    try:
+        draft = yield from call(parts.act, brief)
+    except ParentCommand:
+        raise InputError(_HANDOFF) from None
+    if isinstance(draft, Command):
+        raise InputError(_HANDOFF)
+    if not isinstance(draft, Draft) or not isinstance(draft.answer, str):
+        raise InputError(f"The actor returned {draft!r}. Return text, a message or a Draft.")
+    return draft
+
+
+def _move(step: Move) -> Move:
+    return {
+        "thought": str(step.get("thought") or ""),
+        "action": str(step.get("action") or ""),
+        "observation": str(step.get("observation") or ""),
+    }

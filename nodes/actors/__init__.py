@@ -1,0 +1,1 @@
+"""Everything that can make an attempt, adapted to one protocol."""

@@ -1,0 +1,77 @@
+"""A graph or a runnable over `messages` as an actor."""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables import Runnable
+from langgraph.pregel import Pregel
+
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.nodes.actors.chat import as_draft
+from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
+from langgraph_reflexion.nodes.result import Move
+from langgraph_reflexion.nodes.support.asking import text_of
+from langgraph_reflexion.nodes.support.meter import current_meter
+from langgraph_reflexion.nodes.support.steps import Steps, invoke
+
+
+class AgentActor(BuiltInActor):
+    def __init__(self, agent: Runnable[Any, Any]) -> None:
+        # With checkpointer=True an agent would carry one attempt's messages into the next.
+        stateful = isinstance(agent, Pregel) and agent.checkpointer is True
+        self.agent = agent.copy({"checkpointer": None}) if stateful else agent  # type: ignore[attr-defined]
+
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        # The same on resuming, so that the prompt can still be told from what the agent added.
+        key = f"{brief.run_id}/{len(brief.attempts)}"
+        prompt = [
+            message.model_copy(update={"id": f"{key}/{position}"})
+            for position, message in enumerate(brief.prompt(system=False))
+        ]
+        output = yield from self.run(prompt, str(uuid.uuid5(uuid.NAMESPACE_OID, key)))
+        if isinstance(output, str | BaseMessage):
+            return as_draft(output)
+        found = output.get("messages") if isinstance(output, Mapping) else None
+        found = found or getattr(output, "messages", output)
+        if not isinstance(found, list) and not isinstance(found, BaseMessage):
+            return as_draft(output)
+        given = {message.id for message in prompt}
+        messages = [_message(item) for item in (found if isinstance(found, list) else [found])]
+        added = [message for message in messages if message.id not in given]
+        if not added:
+            raise InputError('The agent added nothing to "messages", so there is no answer.')
+        current_meter().at_least(added)
+        structured = output.get("structured_response") if isinstance(output, Mapping) else None
+        return Draft(_json(structured) if structured else text_of(added[-1]), trajectory(added))
+
+    def run(self, prompt: list[BaseMessage], attempt_id: str) -> Steps[Any]:
+        return (yield from invoke(self.agent, {"messages": prompt}))
+
+
+def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
+    """Each tool call as `name({"argument": ...})`, with the text before it and its result."""
+    results = {m.tool_call_id: str(m.text) for m in messages if isinstance(m, ToolMessage)}
+    return [
+        {
+            "thought": text_of(message) if position == 0 else "",
+            "action": f"{call['name']}({_json(call['args'])})",
+            "observation": results.get(call["id"] or "", ""),
+        }
+        for message in messages
+        if isinstance(message, AIMessage)
+        for position, call in enumerate(message.tool_calls)
+    ]
+
+
+def _message(item: Any) -> BaseMessage:
+    if isinstance(item, dict) and item.get("type") == "ai":  # the converter would drop its usage
+        return AIMessage(**item)
+    return convert_to_messages([item])[0]
+
+
+def _json(value: Any) -> str:
+    value = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
+    return json.dumps(value, ensure_ascii=False, default=lambda x: getattr(x, "__dict__", str(x)))

@@ -1,0 +1,145 @@
+"""An actor that thinks, acts and observes in an environment."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.tuning import Model, as_model
+from langgraph_reflexion.nodes import prompts
+from langgraph_reflexion.nodes.actors.chat import model_for
+from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
+from langgraph_reflexion.nodes.result import Move
+from langgraph_reflexion.nodes.support.asking import ask_json, object_schema
+from langgraph_reflexion.nodes.support.steps import Steps, call
+from langgraph_reflexion.nodes.support.text import clip, one_line
+
+Ending = Literal["done", "stuck", "out_of_steps"]
+OBSERVATION_CHARACTERS = 1000
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What the environment shows.
+
+    Attributes:
+        commands: The admissible actions, where the environment lists them.
+        reward: The episode's reward so far, from 0 to 1.
+        answer: The attempt's answer; by default its actions, one a line.
+    """
+
+    text: str
+    commands: Sequence[str] = ()
+    reward: float = 0.0
+    done: bool = False
+    answer: str | None = None
+
+
+class Environment(Protocol):
+    """The methods may also be async. A `close()` is called if there is one."""
+
+    def reset(self) -> Observation: ...
+
+    def step(self, action: str, /) -> Observation: ...
+
+
+class EnvironmentActor(BuiltInActor):
+    """Plays one episode an attempt. Its artifacts are `reward` and `ending`.
+
+    Args:
+        environment: Makes a fresh environment from the run's `task_data`.
+        max_steps: Actions in one episode.
+        window: How many of the latest steps the model sees.
+    """
+
+    def __init__(
+        self,
+        model: Model | str,
+        environment: Callable[[Mapping[str, Any]], Environment],
+        *,
+        max_steps: int = 30,
+        window: int = 12,
+    ) -> None:
+        if min(max_steps, window) < 1:
+            raise InputError(f"max_steps is {max_steps} and window {window}. Both start at 1.")
+        self.model, self.environment = as_model(model, "model"), environment
+        self.max_steps, self.window = max_steps, window
+
+    def check_data(self, data: Mapping[str, Any]) -> None:
+        if check := getattr(self.environment, "check_data", None):
+            check(data)
+
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        environment = yield from call(self.environment, brief.data)
+        try:
+            return (yield from self._play(environment, brief))
+        finally:
+            if hasattr(environment, "close"):
+                yield from call(environment.close)
+
+    def _play(self, environment: Environment, brief: Brief) -> Steps[Draft]:
+        opening = seen = yield from call(environment.reset)
+        moves: list[Move] = []
+        while not (ending := self._ending(seen, moves)):
+            prompt = self._prompt(brief, opening, moves, seen.commands)
+            thought, action = yield from _decide(model_for(brief, self.model), prompt, seen.commands)
+            seen = yield from call(environment.step, action)
+            moves.append({"thought": thought, "action": action, "observation": seen.text})
+        answer = "\n".join(move["action"] for move in moves) if seen.answer is None else seen.answer
+        return Draft(answer, moves, {"reward": seen.reward, "ending": ending})
+
+    def _ending(self, seen: Observation, moves: list[Move]) -> Ending | None:
+        if seen.done:
+            return "done"
+        latest = [(move["action"], move["observation"]) for move in moves[-3:]]
+        if len(latest) == 3 and len(set(latest)) == 1:
+            return "stuck"
+        return "out_of_steps" if len(moves) >= self.max_steps else None
+
+    def _prompt(
+        self, brief: Brief, opening: Observation, moves: list[Move], commands: Sequence[str]
+    ) -> list[BaseMessage]:
+        # The window moves by halves, so that most steps only add to a cached prompt.
+        stride = max(1, self.window // 2)
+        start = max(0, -(-(len(moves) - self.window) // stride) * stride)
+        history = [
+            f"> {move['action']}\n{clip(move['observation'], OBSERVATION_CHARACTERS)}"
+            for move in moves[start:]
+        ]
+        text = prompts.paragraphs(
+            opening.text,
+            f"Your task: {prompts.transcript(brief.messages)}",
+            brief.notes(),
+            'Take one step at a time. Reply as JSON: {"thought": "...", "action": "..."}',
+            f"[{start} earlier steps left out]" if start else "",
+            "\n".join(history),
+            f"Possible actions: {'; '.join(commands)}" if commands else "",
+            "Your next step?",
+        )
+        system = [SystemMessage(brief.instructions)] if brief.instructions else []
+        return [*system, HumanMessage(text)]
+
+
+def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> str:
+    """Why an episode stopped before it was done, for feedback."""
+    if artifacts["ending"] == "stuck":
+        return f"You were stopped because you repeated {trajectory[-1]['action']!r} to no effect."
+    if artifacts["ending"] == "out_of_steps":
+        return f"You ran out of steps after {len(trajectory)}."
+    return ""
+
+
+def _decide(
+    model: Model, prompt: list[BaseMessage], commands: Sequence[str]
+) -> Steps[tuple[str, str]]:
+    def read(reply: dict[str, Any]) -> tuple[str, str]:
+        if not isinstance(reply.get("action"), str) or not reply["action"].strip():
+            raise ValueError('it needs an "action"')
+        # An action that is not listed goes through: the environment's refusal teaches more.
+        return str(reply.get("thought") or ""), one_line(reply["action"])
+
+    action = {"type": "string", **({"enum": list(commands)} if commands else {"maxLength": 200})}
+    schema = object_schema({"thought": {"type": "string", "maxLength": 200}, "action": action})
+    return (yield from ask_json(model, prompt, schema, read))

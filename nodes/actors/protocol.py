@@ -1,0 +1,94 @@
+"""The protocol that every kind of actor is adapted to."""
+
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from langgraph_reflexion.nodes import prompts
+from langgraph_reflexion.nodes.result import AttemptRecord, Move
+from langgraph_reflexion.nodes.support.steps import Stepped
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What an actor made: its answer, the steps on the way, and JSON for evaluators."""
+
+    answer: str
+    trajectory: Sequence[Move] = ()
+    artifacts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What an actor is given.
+
+    Attributes:
+        data: The run's `task_data`.
+        lessons: The text of each recalled lesson.
+        attempts: This run's earlier attempts, as in the result.
+        previous: The attempt to improve on; `None` at first, and when resampling.
+    """
+
+    task: str
+    messages: Sequence[BaseMessage]
+    data: Mapping[str, Any] = field(default_factory=dict)
+    instructions: str | None = None
+    lessons: Sequence[str] = ()
+    attempts: Sequence[AttemptRecord] = ()
+    previous: AttemptRecord | None = None
+    run_id: str = ""
+
+    def prompt(self, *, system: bool = True) -> list[BaseMessage]:
+        """The loop's own prompt. What a retry leaves unchanged comes first, for prompt caches.
+
+        Args:
+            system: `False` moves system text into the first user turn, for an agent that has a
+                system message of its own.
+        """
+        turns = [m for m in self.messages if not isinstance(m, SystemMessage)]
+        if not isinstance(turns[-1], HumanMessage):
+            turns.append(HumanMessage(self.task))
+        turns[-1] = _framed("", turns[-1], prompts.advice(self.lessons))
+        if self.previous:
+            answer = self.previous["answer"].strip() or "(no answer)"
+            turns += [AIMessage(answer), HumanMessage(prompts.retry(self.previous, self.attempts))]
+        said = [m.text for m in self.messages if isinstance(m, SystemMessage)]
+        orders = prompts.paragraphs(self.instructions, *said)
+        if system:
+            return [SystemMessage(orders), *turns] if orders else turns
+        first = next(i for i, turn in enumerate(turns) if isinstance(turn, HumanMessage))
+        turns[first] = _framed(orders, turns[first], "")
+        return turns
+
+    def notes(self) -> str:
+        """The lessons and the short-term memory as one text, for an actor with its own prompt."""
+        hindsight = prompts.hindsight(self.previous, self.attempts) if self.previous else ""
+        return prompts.paragraphs(prompts.advice(self.lessons), hindsight)
+
+    @property
+    def resampling(self) -> bool:
+        return bool(self.attempts) and self.previous is None
+
+
+@runtime_checkable
+class Actor(Protocol):
+    """Anything with `act`, sync or async."""
+
+    def act(self, brief: Brief, /) -> Draft | Awaitable[Draft]: ...
+
+
+class BuiltInActor(Stepped[Brief, Draft]):
+    def act(self, brief: Brief, /) -> Draft:
+        return self(brief)
+
+
+def _framed(before: str, message: BaseMessage, after: str) -> BaseMessage:
+    """A copy of the message with text around its content."""
+    if isinstance(message.content, str):
+        content: Any = prompts.paragraphs(before, message.content, after)
+    else:
+        head, tail = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+        content = [*head, *message.content, *tail]
+    return message.model_copy(update={"content": content})

@@ -1,0 +1,107 @@
+"""Any command as a check."""
+
+import ast
+import os
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.nodes.evaluators.complaints import complaints
+from langgraph_reflexion.nodes.evaluators.process import run_bounded
+from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
+from langgraph_reflexion.nodes.support.text import clip, code_in
+
+FEEDBACK_CHARACTERS = 8000
+_SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh", "rust": "rs"}
+_PROSE = (".md", ".txt", ".rst")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SHELL_WORDS = {"|", "||", "&&", ";", ">", "<", ">>", "2>&1"}
+
+
+class CommandCheck:
+    """Exit status 0 passes. The output is the feedback, and its distinct messages the mistakes.
+
+    No shell is involved: the answer reaches the command only as a file.
+
+    Args:
+        command: With `{file}` for the answer's path, which otherwise comes last.
+        suffix: The file's ending; by default that of the answer's code. The file holds that code,
+            or the whole answer when it has no code fence or the suffix is .md, .txt or .rst.
+        timeout: Seconds, after which the attempt fails.
+
+    Example:
+        >>> CommandCheck("ruff check --select D103 {file}")(Attempt(answer="def f(): ...")).mistakes
+        {'D103 Missing docstring in public function': 'D103 Missing docstring in public function'}
+    """
+
+    def __init__(
+        self,
+        command: str | Sequence[str],
+        *,
+        suffix: str | None = None,
+        timeout: float = 60,
+        name: str | None = None,
+    ) -> None:
+        try:
+            words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
+        except ValueError as error:
+            raise InputError(f"Cannot read the command {command!r}: {error}.") from None
+        if not words or "{file}" in words[0]:
+            raise InputError(f"The command {command!r} must start with a program.")
+        if isinstance(command, str) and _SHELL_WORDS & set(command.split()) & set(words):
+            raise InputError(f"{command!r} needs a shell, and checks have none. Use a script.")
+        if suffix is not None and not re.fullmatch(r"(\.\w+)+", suffix):
+            raise InputError(f"suffix is {suffix!r}. Use an ending such as '.py'.")
+        # Tools installed beside this Python are found even when its environment is not active.
+        program = shutil.which(words[0]) or shutil.which(words[0], path=Path(sys.executable).parent)
+        if not program:
+            raise InputError(f"The program {words[0]!r} was not found. Install it, or mend PATH.")
+        placed = any("{file}" in word for word in words)
+        self.command = [str(Path(program).absolute()), *words[1:], *([] if placed else ["{file}"])]
+        self.suffix, self.timeout, self.name = suffix, timeout, name or Path(words[0]).name
+
+    def __call__(self, attempt: Attempt) -> Score:
+        language, code = code_in(attempt.answer)
+        content = attempt.answer if self.suffix in _PROSE else code
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder).resolve() / f"answer{self.suffix or _suffix(language, code)}"
+            file.write_bytes((content.rstrip("\n") + "\n").encode(errors="replace"))
+            child = run_bounded(
+                [word.replace("{file}", str(file)) for word in self.command],
+                timeout=self.timeout,
+                environment={**os.environ, "NO_COLOR": "1"},
+            )
+        if child.stopped_for:
+            return Score(False, f"{self.name} was stopped: it took too much {child.stopped_for}.")
+        output = _COLOUR.sub("", child.output).replace(os.path.relpath(file), file.name)
+        output = output.replace(str(file), file.name).strip()
+        if child.code == 0:
+            return Score(True, clip(output, FEEDBACK_CHARACTERS))
+        # Linters keep 1 for findings. A higher status that never mentions the file is a typo in
+        # the command, and retrying on it would teach nonsense.
+        if child.code in (126, 127) or (child.code > 1 and _misused(output, file.name)):
+            raise InputError(f"It exited with {child.code}: {clip(output, 300)}")
+        feedback = clip(output, FEEDBACK_CHARACTERS) or f"{self.name} exited with {child.code}."
+        return Score(False, feedback, mistakes=complaints(output))
+
+
+def _misused(output: str, file: str) -> bool:
+    signs = r"usage:|--help|ruff failed|can't open file"
+    return file not in output and bool(re.search(signs, output, re.IGNORECASE))
+
+
+def _suffix(language: str, code: str) -> str:
+    if re.fullmatch(r"[a-z0-9]{1,12}", language):
+        return f".{_SUFFIXES.get(language, language)}"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ".txt"
+    return ".py"

@@ -1,0 +1,141 @@
+"""Run one evaluator, and turn whatever comes back into score records."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from inspect import getdoc, isfunction
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from langgraph.errors import GraphBubbleUp
+
+from langgraph_reflexion.models.errors import InputError, describe
+from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.nodes.evaluators.judge import name_of
+from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score, meets
+from langgraph_reflexion.nodes.evaluators.rubric import Rubric
+from langgraph_reflexion.nodes.result import ScoreRecord
+from langgraph_reflexion.nodes.support.steps import Steps, call
+from langgraph_reflexion.nodes.support.text import clip, plain
+
+Condition = Callable[[Mapping[str, Any]], bool]
+
+
+@dataclass(frozen=True)
+class When:
+    """An evaluator for only those tasks whose `task_data` meets a condition."""
+
+    applies: Condition
+    evaluator: Evaluator
+
+
+@dataclass(frozen=True)
+class Grader:
+    name: str
+    evaluator: Evaluator
+    applies: Condition
+
+    @classmethod
+    def of(cls, given: Evaluator | When, model: Model | None) -> "Grader":
+        when = given if isinstance(given, When) else When(lambda data: True, given)
+        evaluator = when.evaluator
+        if not callable(evaluator) or isinstance(evaluator, type):
+            raise InputError(
+                f"The evaluator {evaluator!r} is not usable. Use a function of an Attempt, or an "
+                "instance such as Rubric([...]) or PythonTests()."
+            )
+        if isinstance(evaluator, Rubric):
+            evaluator = evaluator.judged_by(model)
+        return cls(name_of(evaluator), evaluator, when.applies)
+
+    @property
+    def is_judge(self) -> bool:
+        return bool(getattr(self.evaluator, "is_judge", False))
+
+    @property
+    def criteria(self) -> str:
+        """What the reflector is told that it looks for."""
+        if isinstance(self.evaluator, Rubric):
+            return self.evaluator.scales
+        docstring = getdoc(self.evaluator) if isfunction(self.evaluator) else None
+        return f"- {docstring.splitlines()[0]}" if docstring else ""
+
+    def grade(self, attempt: Attempt) -> Steps[list[ScoreRecord]]:
+        try:
+            verdict = yield from call(self.evaluator, attempt)
+            several = isinstance(verdict, list | tuple) and verdict
+            return [self._record(one, attempt.threshold) for one in several or [verdict]]
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            return [self._ungraded("error", f"The evaluator {self.name} failed. {describe(error)}")]
+
+    def skipped(self) -> ScoreRecord:
+        return self._ungraded("skipped", "")
+
+    def _ungraded(self, status: Literal["skipped", "error"], feedback: str) -> ScoreRecord:
+        return {
+            "name": self.name,
+            "status": status,
+            "value": None,
+            "passed": False,
+            "feedback": feedback,
+            "mistakes": {},
+            "details": {},
+        }
+
+    def _record(self, verdict: Any, threshold: float) -> ScoreRecord:
+        score = verdict if isinstance(verdict, Score) else Score(verdict)
+        value: Any = score.value
+        is_bool = isinstance(value, bool | np.bool_)
+        if not is_bool and not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise InputError(
+                f"It returned {clip(repr(value), 80)}. Return a bool, a float from 0 to 1, a Score "
+                "or a list of scores."
+            )
+        for field, kind in _FIELDS.items():
+            if not isinstance(found := getattr(score, field), kind | None):
+                raise InputError(f"Its Score has {clip(repr(found), 80)} as {field}.")
+        passed = bool(value) if is_bool else meets(float(value), threshold)
+        passed = passed if score.passed is None else bool(score.passed)
+        mistakes = {} if passed else score.mistakes or {}
+        return {
+            "name": score.name or self.name,
+            "status": "graded",
+            "value": float(value),
+            "passed": passed,
+            "feedback": str(score.feedback or ""),
+            "mistakes": {str(key): str(complaint) for key, complaint in mistakes.items()},
+            "details": plain(dict(score.details or {})),
+        }
+
+
+_FIELDS: dict[str, Any] = {
+    "feedback": str,
+    "name": str,
+    "passed": bool | np.bool_,
+    "mistakes": Mapping,
+    "details": Mapping,
+}
+
+Evaluators = Evaluator | When | Sequence[Evaluator | When]
+
+
+def listed(evaluators: Evaluators) -> list[Evaluator | When]:
+    many = isinstance(evaluators, Sequence) and not isinstance(evaluators, str)
+    return list(evaluators) if many else [evaluators]  # type: ignore[arg-type, list-item]
+
+
+def graders(evaluators: Evaluators, model: Model | None) -> list[Grader]:
+    """One for each evaluator, under names that differ."""
+    found = [Grader.of(evaluator, model) for evaluator in listed(evaluators)]
+    if not found:
+        raise InputError("evaluators is empty. Give at least one, such as a function or a Rubric.")
+    names = distinct([grader.name for grader in found])
+    return [replace(grader, name=name) for grader, name in zip(found, names, strict=True)]
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Track records are kept by score name, so no two may share one."""
+    repeats = [names[:position].count(name) for position, name in enumerate(names)]
+    return [f"{name} #{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]

@@ -1,0 +1,75 @@
+"""What an evaluator is given, and what it returns."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_reflexion.nodes.result import Move, ScoreRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One answer to grade.
+
+    Attributes:
+        task: The text of the last human message.
+        messages: The conversation, without the answer.
+        data: The run's `task_data`.
+        threshold: The value at which a score passes in this run.
+    """
+
+    task: str = ""
+    messages: Sequence[BaseMessage] = ()
+    answer: str = ""
+    data: Mapping[str, Any] = field(default_factory=dict)
+    trajectory: Sequence[Move] = ()
+    artifacts: Mapping[str, Any] = field(default_factory=dict)
+    number: int = 1
+    threshold: float = 0.8
+
+
+@dataclass(frozen=True)
+class Score:
+    """An evaluator's verdict.
+
+    Attributes:
+        value: A bool, or a number from 0 to 1.
+        feedback: What the retry and the reflector are told when it fails.
+        name: By default the evaluator's.
+        passed: By default, whether `value` meets the threshold.
+        mistakes: Complaints by a key that stays the same from task to task. Each can earn a rule.
+        details: JSON for people. It never enters a prompt.
+
+    Example:
+        >>> Score(False, "No greeting.", mistakes={"greeting": "No greeting."}).value
+        False
+    """
+
+    value: bool | float
+    feedback: str = ""
+    _: KW_ONLY
+    name: str | None = None
+    passed: bool | None = None
+    mistakes: Mapping[str, str] | None = None
+    details: Mapping[str, Any] | None = None
+
+    @classmethod
+    def from_record(cls, record: ScoreRecord) -> "Score":
+        return cls(
+            record["value"] or 0.0,
+            record["feedback"],
+            name=record["name"],
+            passed=record["passed"],
+            mistakes=record["mistakes"],
+            details=record["details"],
+        )
+
+
+Verdict = bool | float | Score | Sequence[Score]
+Evaluator = Callable[[Attempt], Verdict | Awaitable[Verdict]]
+
+
+def meets(value: float, threshold: float) -> bool:
+    return value >= threshold - 1e-9  # so that 0.7 + 0.1 meets 0.8

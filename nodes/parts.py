@@ -1,0 +1,44 @@
+"""Everything that a loop is built from. It holds no per-run data."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.nodes.evaluators.grading import Grader
+from langgraph_reflexion.nodes.policy import Policy
+from langgraph_reflexion.nodes.settings import Limits, Settings, checked
+
+FeedbackReach = Literal["similar", "all"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    act: Callable[..., Any]
+    graders: Sequence[Grader]
+    hidden: Grader | None
+    instructions: str | None
+    reflector: Model | Callable[..., Any] | None
+    rule_writer: Model | None
+    memory: LessonStore | None
+    defaults: Mapping[str, Any]
+    limits: Limits
+    policy: Policy | None
+    feedback_reach: FeedbackReach
+    stream_drafts: bool
+    output_key: str
+
+    @property
+    def schema(self) -> type[Settings]:
+        return self.policy.settings if self.policy else Settings
+
+    def settings(self, requested: Mapping[str, Any]) -> dict[str, Any]:
+        settings = checked(self.schema, {**self.defaults, **requested})
+        if settings["strategy"] == "reflexion" and self.reflector is None:
+            raise InputError(
+                'The strategy "reflexion" needs a model to reflect, and the actor is not one. '
+                'Pass model= or reflector=, or use strategy="refine".'
+            )
+        return settings

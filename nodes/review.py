@@ -1,0 +1,86 @@
+"""review: give a person the last word. It runs again on resuming, so it has no side effect."""
+
+from statistics import fmean
+from typing import Any
+
+from langgraph.types import interrupt
+
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.result import AttemptRecord, ScoreRecord
+from langgraph_reflexion.nodes.state import State, Update, leader, replaced
+from langgraph_reflexion.nodes.support.text import clip
+
+REVIEW = "review"
+_TEXT_FIELD = {"approve": None, "edit": "answer", "feedback": "text", "reject": None}
+_REPLIES = (
+    '{"type": "approve"}, {"type": "edit", "answer": ...}, {"type": "feedback", "text": ...} '
+    'or {"type": "reject"}'
+)
+
+
+def review(parts: Parts, state: State) -> Update:
+    shown = leader(state)
+    reply = interrupt(
+        {
+            "type": REVIEW,
+            "run_id": state["run"]["id"],
+            "task": state["run"]["task"],
+            "attempt": shown["number"],
+            "answer": shown["answer"],
+            "passed": shown["passed"],
+            "score": shown["score"],
+            "scores": shown["scores"],
+            "error": state["progress"]["reply_problem"],
+        }
+    )
+    try:
+        kind, text = _read(reply)
+        if parts.policy:
+            parts.policy.check_size("The reply", text)
+            if kind == "feedback" and len(state["attempts"]) >= parts.policy.max_attempts:
+                raise InputError("This server allows no more attempts. Approve, edit or reject.")
+    except InputError as error:
+        return {"progress": {"reply_problem": str(error)}}
+    if kind != "feedback":
+        verdict = "rejected" if kind == "reject" else "approved"
+        return {"progress": {"reply_problem": None, "verdict": verdict, "edited": text or None}}
+    progress = {"feedback_on": shown["number"], "feedback_after": len(state["attempts"])}
+    return {
+        "attempts": replaced(state, shown, **failed_by(text, shown, len(parts.graders))),
+        "progress": {"reply_problem": None, **progress},
+    }
+
+
+def failed_by(feedback: str, attempt: AttemptRecord, evaluators: int) -> dict[str, Any]:
+    """The changes to an attempt when a person, as one more evaluator, fails it."""
+    score: ScoreRecord = {
+        "name": REVIEW,
+        "status": "graded",
+        "value": 0.0,
+        "passed": False,
+        "feedback": feedback,
+        "mistakes": {},
+        "details": {"by": "person"},
+    }
+    mean = fmean([attempt["score"] or 0] * evaluators + [0])
+    return {"passed": False, "score": mean, "scores": [*attempt["scores"], score]}
+
+
+def feedback_on(attempt: AttemptRecord) -> str | None:
+    """What a person said of the attempt."""
+    last = attempt["scores"][-1] if attempt["scores"] else None
+    return last["feedback"] if last and last["details"] == {"by": "person"} else None
+
+
+def _read(reply: Any) -> tuple[str, str]:
+    if isinstance(reply, str):
+        reply = {"type": "feedback", "text": reply}
+    kind = reply.get("type") if isinstance(reply, dict) else None
+    if not isinstance(kind, str) or kind not in _TEXT_FIELD:
+        raise InputError(f"The reply was {clip(repr(reply), 80)}. Reply with {_REPLIES}.")
+    field = _TEXT_FIELD[kind]
+    text = reply.get(field) if field else ""
+    if not isinstance(text, str) or (field and not text.strip()):
+        raise InputError(f'A reply of type "{kind}" needs text in "{field}".')
+    return kind, text

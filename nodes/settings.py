@@ -1,0 +1,79 @@
+"""What a run may set through its context, and the limits that it may not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.nodes.support.text import clip
+
+Strategy = Literal["reflexion", "refine", "resample"]
+Review = Literal["never", "on_failure", "always"]
+
+
+class Settings(BaseModel):
+    """Settings for one run of the loop."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    threshold: float = Field(default=0.8, ge=0, le=1, description="The score that passes.")
+    max_attempts: int = Field(default=3, ge=1, description="How many attempts a run may make.")
+    strategy: Strategy = Field(default="reflexion", description="What a retry is told.")
+    review: Review = Field(default="never", description="When a person has the last word.")
+    namespace: str = Field(default="default", pattern=r"\S", description="Which lessons to use.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """When to stop early, with the best attempt so far.
+
+    They are checked after each evaluation and each reflection, so the step in progress finishes.
+
+    Attributes:
+        calls: Model calls in all.
+        tokens: Input and output tokens in all.
+        seconds: Working time, without pauses for people.
+        patience: Attempts in a row that do not beat the best score.
+        irreversible_tools: Tools after whose call there is no retry.
+    """
+
+    calls: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    patience: int | None = None
+    irreversible_tools: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("calls", "tokens", "seconds", "patience"):
+            value = getattr(self, name)
+            if value is not None and not (type(value) in (int, float) and value > 0):
+                raise InputError(f"Limits.{name} is {value!r}. Use a number above 0, or None.")
+        tools = self.irreversible_tools
+        if isinstance(tools, str) or not all(isinstance(tool, str) for tool in tools):
+            raise InputError(f"Limits.irreversible_tools is {tools!r}. Use a list of names.")
+
+
+def checked(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values as plain JSON, or an error that names the bad one and the choices."""
+    try:
+        return schema.model_validate(dict(values)).model_dump()
+    except ValidationError as error:
+        first = error.errors()[0]
+    name = ".".join(map(str, first["loc"]))
+    if first["type"] == "extra_forbidden":
+        raise InputError(f"Unknown setting {name!r}. Use {', '.join(schema.model_fields)}.")
+    raise InputError(f"{name} is {clip(repr(first['input']), 80)}. {first['msg']}.")
+
+
+def requested(context: Any, key: str) -> dict[str, Any]:
+    """The settings under `key`, in a context of any class: a subgraph gets its parent's."""
+    values = context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)
+    if isinstance(values, BaseModel):
+        values = values.model_dump(exclude_unset=True)
+    elif is_dataclass(values) and not isinstance(values, type):
+        values = asdict(values)
+    if not isinstance(values, Mapping | None):
+        raise InputError(f"context[{key!r}] is {values!r}. Use a dict of settings.")
+    return {name: value for name, value in (values or {}).items() if value is not None}

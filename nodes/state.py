@@ -1,0 +1,79 @@
+"""The loop's private state. It is plain JSON, and `start` replaces all of it."""
+
+from typing import Annotated, Any, Literal
+
+from langchain_core.messages import AnyMessage
+from langgraph.channels import EphemeralValue
+from langgraph.graph import add_messages
+from langgraph.managed import RemainingSteps
+from typing_extensions import TypedDict
+
+from langgraph_reflexion.nodes.result import AttemptRecord, RecalledLesson, Usage, best_of
+
+Update = dict[str, Any]
+
+
+class Conversation(TypedDict):
+    messages: Annotated[list[AnyMessage], add_messages]
+
+
+class Input(Conversation, total=False):
+    # Ephemeral, so that they do not carry into the thread's next run.
+    task_data: Annotated[dict[str, Any] | None, EphemeralValue]
+    task_id: Annotated[str | int | None, EphemeralValue]
+
+
+class Run(TypedDict):
+    """Fixed when the run starts."""
+
+    id: str
+    task: str
+    task_id: str
+    data: dict[str, Any]
+    settings: dict[str, Any]
+
+
+class Progress(TypedDict):
+    usage: Usage
+    seconds: float
+    warnings: list[str]
+    error: str | None
+    lessons: list[RecalledLesson]
+    memory_down: bool
+    feedback_on: int  # the attempt that a reviewer last sent back
+    feedback_after: int  # how many attempts there were at that time
+    verdict: Literal["approved", "rejected"] | None
+    edited: str | None
+    reply_problem: str | None
+
+
+class State(Conversation):
+    run: Run
+    attempts: list[AttemptRecord]
+    progress: Progress
+    remaining_steps: RemainingSteps
+
+
+class Opening(Input, State):
+    """What `start` reads."""
+
+
+def sent_back(state: State) -> bool:
+    """Whether a reviewer's feedback still waits for its attempt."""
+    return 0 < state["progress"]["feedback_after"] == len(state["attempts"])
+
+
+def latest_failure(state: State) -> AttemptRecord:
+    """The attempt to reflect on and to improve."""
+    return state["attempts"][state["progress"]["feedback_on"] - 1 if sent_back(state) else -1]
+
+
+def leader(state: State) -> AttemptRecord:
+    """The best attempt. Those from before a reviewer's feedback count only if none is graded since."""
+    since = state["attempts"][state["progress"]["feedback_after"] :]
+    return best_of([a for a in since if a["score"] is not None] or state["attempts"])
+
+
+def replaced(state: State, attempt: AttemptRecord, **changes: Any) -> list[Any]:
+    """The attempts, with changes to one."""
+    return [{**a, **changes} if a is attempt else a for a in state["attempts"]]

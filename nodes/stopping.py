@@ -1,0 +1,52 @@
+"""Why a run stops: a pure function of its state and limits."""
+
+import re
+
+from langgraph_reflexion.nodes.result import AttemptRecord, StopReason, Usage, best_of
+from langgraph_reflexion.nodes.settings import Limits
+from langgraph_reflexion.nodes.state import State, sent_back
+from langgraph_reflexion.nodes.support.meter import tokens
+
+
+def stop_reason(state: State, limits: Limits) -> StopReason | None:
+    """`None` means that the run wants another attempt."""
+    attempts, progress = state["attempts"], state["progress"]
+    last = attempts[-1]
+    if progress["verdict"]:
+        return progress["verdict"]
+    if progress["error"]:
+        return "error"
+    if sent_back(state):
+        return None
+    if last["passed"]:
+        return "passed"
+    if any(_same(last, earlier) for earlier in attempts[:-1]):
+        return "no_progress"
+    if len(attempts) >= state["run"]["settings"]["max_attempts"]:
+        return "max_attempts"
+    if reached(state, limits):
+        return "limit"
+    waited = last["number"] - max(best_of(attempts)["number"], progress["feedback_after"])
+    return "no_progress" if limits.patience and waited >= limits.patience else None
+
+
+def reached(state: State, limits: Limits) -> str | None:
+    """The limit that forbids a retry, in words."""
+    for move in state["attempts"][-1]["trajectory"]:
+        if (tool := re.split(r"[\s(\[]", move["action"])[0]) in limits.irreversible_tools:
+            return f"the irreversible tool {tool} was called"
+    return spent(state["progress"]["usage"], state["progress"]["seconds"], limits)
+
+
+def spent(usage: Usage, seconds: float, limits: Limits) -> str | None:
+    """The budget that is used up, in words."""
+    for name, amount in (("calls", usage["calls"]), ("tokens", tokens(usage)), ("seconds", seconds)):
+        if (limit := getattr(limits, name)) and amount >= limit:
+            return f"the limit of {limit:g} {name} was reached"
+    return None
+
+
+def _same(one: AttemptRecord, other: AttemptRecord) -> bool:
+    """An agent that says "Done" twice has made progress if it acted differently."""
+    actions = [[move["action"] for move in attempt["trajectory"]] for attempt in (one, other)]
+    return one["answer"].strip() == other["answer"].strip() and actions[0] == actions[1]

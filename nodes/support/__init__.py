@@ -1,0 +1,1 @@
+"""What the nodes share: running, metering, asking a model, reading text."""

@@ -1,0 +1,79 @@
+"""Pull code and JSON out of what models write."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+_LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[}\]])', re.DOTALL)
+_DEFINITION = re.compile(r"^(def|async def|class|import|from) ", re.MULTILINE)
+_PYTHON = ("", "py", "python", "python3")
+_FALSE_STARTS = 200  # bounds the scan of a reply that is nothing but braces
+
+
+def without_thinking(text: str) -> str:
+    return _LEADING_THOUGHT.sub("", text)
+
+
+def clip(text: str, limit: int) -> str:
+    """The text's start and end, saying how much is missing between them."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit * 3 // 4], text[-(limit // 4) :]
+    return f"{head} [{len(text) - len(head) - len(tail)} characters left out] {tail}"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def fenced_blocks(text: str) -> list[tuple[str, str]]:
+    """Each code fence's language and content."""
+    fences = (token for token in MarkdownIt().parse(text) if token.type == "fence")
+    return [("".join(fence.info.lower().split()[:1]), fence.content) for fence in fences]
+
+
+def code_in(answer: str) -> tuple[str, str]:
+    """An answer's language and code: its fences that define something, else the first, else all."""
+    blocks = fenced_blocks(answer)
+    python = [code for language, code in blocks if language in _PYTHON and _DEFINITION.search(code)]
+    if python:
+        return "python", "\n\n".join(python)
+    return blocks[0] if blocks else ("", answer)
+
+
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """The JSON objects in a reply, last first: a model's final word counts."""
+    text = without_thinking(text)
+    found = _objects(text) or _objects(_TRAILING_COMMA.sub(r"\1", text))
+    thought_ends = max((end for end, _ in found if "</think>" in text[end:]), default=0)
+    yield from (value for end, value in reversed(found) if end > thought_ends)
+    if found:  # a stray comma can leave only the inner objects readable
+        mended = _objects(_TRAILING_COMMA.sub(r"\1", text.rpartition("</think>")[2]))
+        yield from (value for _, value in reversed(mended))
+
+
+def _objects(text: str) -> list[tuple[int, dict[str, Any]]]:
+    decoder = json.JSONDecoder(strict=False)
+    found, start, failures = [], text.find("{"), 0
+    while start >= 0 and failures < _FALSE_STARTS:
+        end = start + 1
+        with suppress(ValueError, RecursionError):
+            value, end = decoder.raw_decode(text, start)
+            found.append((end, value))
+        failures += end == start + 1
+        start = text.find("{", end)
+    return found
+
+
+def plain(value: Any) -> Any:
+    """A copy that is plain JSON, as checkpoints need. NumPy numbers convert; the rest is text."""
+
+    def convert(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return json.loads(json.dumps(value, default=convert), parse_constant=lambda _: None)
