@@ -12,8 +12,8 @@ from langgraph_reflexion.models.errors import describe
 from langgraph_reflexion.models.tuning import terse
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.parts import FeedbackReach, Parts
-from langgraph_reflexion.nodes.result import AttemptRecord, failures
-from langgraph_reflexion.nodes.review import REVIEW, feedback_on
+from langgraph_reflexion.nodes.result import AttemptRecord, failures, feedback_on
+from langgraph_reflexion.nodes.review import REVIEW
 from langgraph_reflexion.nodes.state import State
 from langgraph_reflexion.nodes.stopping import spent
 from langgraph_reflexion.nodes.support.asking import ask

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from langgraph_reflexion.nodes.result import AttemptRecord, Move, failures
+from langgraph_reflexion.nodes.result import AttemptRecord, Move, failures, feedback_on
 from langgraph_reflexion.nodes.support.text import clip, one_line
 
 LESSON_CHARACTERS = 600
@@ -19,28 +19,23 @@ def advice(lessons: Sequence[str]) -> str:
     return _section("Advice from earlier tasks. Follow it:", _bullets(lessons))
 
 
-def hindsight(previous: AttemptRecord, attempts: Sequence[AttemptRecord]) -> str:
-    """Short-term memory: what the checks said, and the run's latest reflections."""
+def hindsight(previous: AttemptRecord, attempts: Sequence[AttemptRecord], heading: str) -> str:
+    """Short-term memory: the run's latest reflections, then what the checks said."""
     ordered = [*(attempt for attempt in attempts if attempt is not previous), previous]
     reflections = [attempt["reflection"] for attempt in ordered if attempt["reflection"]]
-    standing = [
-        score["feedback"]
-        for attempt in ordered[:-1]
-        for score in attempt["scores"]
-        if score["details"] == {"by": "person"}
-    ]
+    standing = [said for attempt in ordered[:-1] if (said := feedback_on(attempt))]
     return paragraphs(
-        _section("That attempt failed:", feedback(previous)),
-        _section("A reviewer said earlier:", _bullets(standing, FEEDBACK_CHARACTERS)),
         _section("Your notes:", _bullets(reflections[-REFLECTIONS_SHOWN:], FEEDBACK_CHARACTERS)),
+        _section("A reviewer said earlier:", _bullets(standing, FEEDBACK_CHARACTERS)),
+        _section(heading, feedback(previous)),
     )
 
 
 def retry(previous: AttemptRecord, attempts: Sequence[AttemptRecord]) -> str:
+    """The problems come last. With anything after them, a small model copies its answer."""
     return paragraphs(
         _section("You did this:", moves(previous["trajectory"])),
-        hindsight(previous, attempts),
-        "Fix every problem, and give the whole corrected answer.",
+        hindsight(previous, attempts, "Rewrite your answer to fix all of these problems:"),
     )
 
 

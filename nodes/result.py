@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 StopReason = Literal[
     "passed", "max_attempts", "no_progress", "limit", "approved", "rejected", "error"
 ]
+BY_PERSON = {"by": "person"}  # the details of a reviewer's score
 
 
 class Usage(TypedDict):
@@ -71,6 +72,12 @@ class Result(TypedDict):
 
 def failures(attempt: AttemptRecord) -> list[ScoreRecord]:
     return [s for s in attempt["scores"] if s["status"] == "graded" and not s["passed"]]
+
+
+def feedback_on(attempt: AttemptRecord) -> str | None:
+    """What a person said of the attempt."""
+    last = attempt["scores"][-1] if attempt["scores"] else None
+    return last["feedback"] if last and last["details"] == BY_PERSON else None
 
 
 def best_of(attempts: Sequence[AttemptRecord]) -> AttemptRecord:

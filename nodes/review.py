@@ -7,7 +7,7 @@ from langgraph.types import interrupt
 
 from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import AttemptRecord, ScoreRecord
+from langgraph_reflexion.nodes.result import BY_PERSON, AttemptRecord, ScoreRecord
 from langgraph_reflexion.nodes.state import State, Update, leader, replaced
 from langgraph_reflexion.nodes.support.text import clip
 
@@ -61,16 +61,10 @@ def failed_by(feedback: str, attempt: AttemptRecord, evaluators: int) -> dict[st
         "passed": False,
         "feedback": feedback,
         "mistakes": {},
-        "details": {"by": "person"},
+        "details": dict(BY_PERSON),
     }
     mean = fmean([attempt["score"] or 0] * evaluators + [0])
     return {"passed": False, "score": mean, "scores": [*attempt["scores"], score]}
-
-
-def feedback_on(attempt: AttemptRecord) -> str | None:
-    """What a person said of the attempt."""
-    last = attempt["scores"][-1] if attempt["scores"] else None
-    return last["feedback"] if last and last["details"] == {"by": "person"} else None
 
 
 def _read(reply: Any) -> tuple[str, str]:

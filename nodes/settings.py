@@ -35,7 +35,7 @@ class Limits:
         calls: Model calls in all.
         tokens: Input and output tokens in all.
         seconds: Working time, without pauses for people.
-        patience: Attempts in a row that do not beat the best score.
+        patience: Attempts in a row with neither a better score nor fewer mistakes.
         irreversible_tools: Tools after whose call there is no retry.
     """
 

@@ -2,7 +2,7 @@
 
 import re
 
-from langgraph_reflexion.nodes.result import AttemptRecord, StopReason, Usage, best_of
+from langgraph_reflexion.nodes.result import AttemptRecord, StopReason, Usage
 from langgraph_reflexion.nodes.settings import Limits
 from langgraph_reflexion.nodes.state import State, sent_back
 from langgraph_reflexion.nodes.support.meter import tokens
@@ -26,7 +26,7 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
         return "max_attempts"
     if reached(state, limits):
         return "limit"
-    waited = last["number"] - max(best_of(attempts)["number"], progress["feedback_after"])
+    waited = len(attempts) - max(max(attempts, key=_merit)["number"], progress["feedback_after"])
     return "no_progress" if limits.patience and waited >= limits.patience else None
 
 
@@ -44,6 +44,11 @@ def spent(usage: Usage, seconds: float, limits: Limits) -> str | None:
         if (limit := getattr(limits, name)) and amount >= limit:
             return f"the limit of {limit:g} {name} was reached"
     return None
+
+
+def _merit(attempt: AttemptRecord) -> tuple[float, int]:
+    """At the same score, fewer mistakes is progress too."""
+    return attempt["score"] or 0, -sum(len(score["mistakes"]) for score in attempt["scores"])
 
 
 def _same(one: AttemptRecord, other: AttemptRecord) -> bool:

@@ -64,7 +64,8 @@ class Brief:
 
     def notes(self) -> str:
         """The lessons and the short-term memory as one text, for an actor with its own prompt."""
-        hindsight = prompts.hindsight(self.previous, self.attempts) if self.previous else ""
+        heading = "Your last attempt failed:"
+        hindsight = self.previous and prompts.hindsight(self.previous, self.attempts, heading)
         return prompts.paragraphs(prompts.advice(self.lessons), hindsight)
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.documents import parse_json, parse_yaml, read_text
+from langgraph_reflexion.nodes.support.documents import read_document
 from langgraph_reflexion.nodes.support.text import clip
 
 MAX_CRITERIA = 50
@@ -61,13 +61,8 @@ def criteria_from(value: Any) -> list[Criterion]:
 
 def read_rubric(path: Path, encoding: str | None) -> tuple[list[Criterion], str | None]:
     """A file's criteria, and the rubric's name if it has one."""
-    text = read_text(path, encoding)
-    is_json = ".json" in path.name.lower()
-    documents = [parse_json(text, path)] if is_json else parse_yaml(text, path)
+    top = read_document(path, encoding)
     try:
-        if len(documents) != 1:
-            raise InputError(f"It holds {len(documents)} documents, and a rubric is one.")
-        top = documents[0]
         if isinstance(top, dict) and "criteria" in map(key, map(str, top)):
             top = _fields(top, ("criteria", "name", "description"))
             return criteria_from(top["criteria"]), top.get("name") and str(top["name"])

@@ -50,6 +50,15 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
 
 
+def read_document(path: Path, encoding: str | None = None) -> Any:
+    """The one value in a JSON or YAML file."""
+    text = read_text(path, encoding)
+    documents = [parse_json(text, path)] if ".json" in path.name.lower() else parse_yaml(text, path)
+    if len(documents) != 1:
+        raise InputError(f"{path} holds {len(documents)} documents. It needs one.")
+    return documents[0]
+
+
 def parse_json(text: str, where: object, first_line: int = 1) -> Any:
     try:
         return bounded(json.loads(text, object_pairs_hook=_unique), where)

@@ -1,0 +1,125 @@
+"""The command's arguments. This imports nothing heavy, so `--help` is instant."""
+
+import argparse
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def rate(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")
+    return float(text)
+
+
+def parser() -> Parser:
+    top = Parser(prog="reflexion", description="An agent that stops repeating its mistakes.")
+    top.add_argument("--version", action="version", version=version("langgraph-reflexion"))
+    commands = top.add_subparsers(dest="command", required=True)
+
+    run = commands.add_parser("run", help="attempt tasks, reflect, retry and remember")
+    run.add_argument("task", nargs="?", help="one task, instead of --tasks")
+    _loop_options(run)
+    run.add_argument("--strategy", choices=("reflexion", "refine", "resample"))
+    run.add_argument("--review", action="store_true", help="ask you about each final answer")
+    run.add_argument("--no-memory", action="store_true", help="keep and recall no lessons")
+    _store_options(run)
+
+    compare = commands.add_parser("compare", help="measure whether reflection beats retrying")
+    _loop_options(compare)
+    compare.add_argument(
+        "--arms",
+        nargs="+",
+        help="some of single, resample, refine, reflexion, refine+memory, reflexion+memory",
+    )
+    compare.add_argument("--report", type=Path, metavar="FILE.html", help="write a report page")
+    compare.add_argument("--memory", help="where arms keep their own lessons (beside --out)")
+    compare.add_argument("--embeddings", default=_embeddings(), help="default or openai:NAME")
+    compare.set_defaults(task=None)
+
+    _lesson_actions(commands.add_parser("lessons", help="look at and edit what was learned"))
+    return top
+
+
+def _loop_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--tasks", type=Path, metavar="FILE", help="JSON Lines, JSON, CSV, TSV, YAML or text")
+    add("--encoding", help="of the task, rubric and glossary files, where it is unclear")
+    add("--limit", type=count, metavar="N", help="only the first N tasks")
+    add("--dry-run", action="store_true", help="print the tasks as read, and stop")
+    add(
+        "--model",
+        default=os.environ.get("REFLEXION_MODEL") or "local",
+        help="local, local:FILE.gguf, openai:NAME or PROVIDER:NAME (REFLEXION_MODEL, else local)",
+    )
+    add("--instructions", metavar="TEXT", help="the actor's system prompt")
+    add("--recipe", choices=RECIPES)
+    add("--check", action="append", default=[], metavar="CMD", help="a command to run on {file}")
+    add("--rubric", type=Path, metavar="FILE", help="criteria for a judge, in YAML or JSON")
+    add("--threshold", type=rate, metavar="RATE", help="the score that passes (0.8)")
+    add("--max-attempts", type=count, metavar="N", help="attempts for each task (3)")
+    add("--patience", type=count, metavar="N", help="stop after N retries without progress")
+    add("--concurrency", type=count, default=1, metavar="N", help="tasks at once (1)")
+    add("--out", type=Path, metavar="FILE.jsonl", help="write each result here, and resume from it")
+    add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
+    add("--fail-under", type=rate, metavar="RATE", help="exit with 1 below this pass rate")
+
+    add = command.add_argument_group("recipes").add_argument
+    add("--one-prompt", action="store_true", help="draft, critique and mend in a single call")
+    add("--react", action="store_true", help="qa: search the paragraphs instead of reading all")
+    add("--max-steps", type=count, metavar="N", help="alfworld, qa: actions in one attempt")
+    add("--source", metavar="LANGUAGE", help="translate: from (English)")
+    add("--target", metavar="LANGUAGE", help="translate: into (Simplified Chinese)")
+    add("--glossary", type=Path, metavar="FILE", help="translate: terms, in YAML or JSON")
+
+
+def _embeddings() -> str:
+    return os.environ.get("REFLEXION_EMBEDDINGS") or "default"
+
+
+def _store_options(command: argparse.ArgumentParser, *, nested: bool = False) -> None:
+    """`nested` options leave alone what was given before the action's name."""
+    for flag, value, text in (
+        ("--memory", ".reflexion", "a folder or a Chroma server's URL (.reflexion)"),
+        ("--namespace", "default", "which set of lessons (default)"),
+        ("--embeddings", _embeddings(), "default or openai:NAME"),
+    ):
+        command.add_argument(flag, default=argparse.SUPPRESS if nested else value, help=text)
+
+
+def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
+    _store_options(lessons)
+    lessons.add_argument("--json", action="store_true", help="print JSON, a lesson a line")
+    actions = lessons.add_subparsers(dest="action", required=True)
+    for name, text, *positionals in (
+        ("list", "every lesson, with its status, reach and record"),
+        ("search", "what a task would recall, and lessons that contain the text", "text"),
+        ("show", "one lesson, and where it came from", "id"),
+        ("add", "write a lesson; without --task, a house rule", "text"),
+        ("edit", "reword a lesson", "id", "text"),
+        ("delete", "remove a lesson", "id"),
+        ("export", "write the namespace as JSON Lines", "file"),
+        ("load", "merge an export into the namespace", "file"),
+        ("reembed", "switch the whole store to --embeddings"),
+    ):
+        action = actions.add_parser(name, help=text, description=text)
+        for positional in positionals:
+            action.add_argument(positional)
+        if name == "add":
+            action.add_argument("--task", help="recall it only for tasks like this one")
+        _store_options(action, nested=True)
+        action.add_argument("--json", action="store_true", default=argparse.SUPPRESS)

@@ -1,0 +1,68 @@
+"""`reflexion compare`."""
+
+from argparse import Namespace
+from contextlib import ExitStack
+from itertools import count
+
+from langgraph_reflexion.cli.run import dry_run, require_a_run
+from langgraph_reflexion.cli.setup import set_up, task_records
+from langgraph_reflexion.cli.terminal import Terminal, print_json
+from langgraph_reflexion.graphs import compare
+from langgraph_reflexion.graphs.comparison.arms import ARMS, chosen_arms
+from langgraph_reflexion.graphs.display.wording import arms_table, differences_table
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.names import load_embeddings
+from langgraph_reflexion.nodes.result import Result
+
+
+def main(options: Namespace) -> int:
+    records, setup = task_records(options), set_up(options)
+    arms = chosen_arms(",".join(options.arms or ARMS))
+    if options.dry_run:
+        return dry_run(records, options)
+    if report := options.report:
+        if report.is_dir() or report.resolve() in [x.resolve() for x in (options.tasks, options.out) if x]:
+            raise InputError(f"--report {report} is a folder or an input. Name another file.")
+        report.parent.mkdir(parents=True, exist_ok=True)
+    total, done = len(setup.checked_tasks(records)) * len(arms), count(1)
+    progress = Terminal(stderr=True)
+
+    def show(arm: str, result: Result) -> None:
+        outcome = f"{result['stop_reason']} after {len(result['attempts'])} {result['error'] or ''}"
+        progress.line(f"[{next(done)}/{total}] {result['task_id']} {arm}: {outcome.strip()}")
+
+    with ExitStack() as stack:
+        memory = None
+        if any(arm.endswith("+memory") for arm in arms):
+            location = options.memory or (options.out and f"{options.out}.memory")
+            embeddings = load_embeddings(options.embeddings)
+            memory = stack.enter_context(LessonStore(location, embeddings=embeddings))
+        found = compare(
+            options.model,
+            setup.evaluators,
+            records,
+            recipe=setup.recipe,
+            arms=arms,
+            concurrency=options.concurrency,
+            out=options.out,
+            memory=memory,
+            settings=setup.settings,
+            on_result=show,
+            **setup.options,
+        )
+    require_a_run([result for results in found.results.values() for result in results])
+    if options.json:
+        print_json(found.summary)
+    else:
+        terminal = Terminal()
+        for table in (arms_table(found.summary), differences_table(found.summary)):
+            if len(table) > 1:
+                terminal.table(table)
+                terminal.line()
+        terminal.line("In brackets: 95% intervals.", "dim")
+        terminal.line(found.verdict, "bold")
+    if report:
+        report.write_text(found.html(), encoding="utf-8")
+    best = max(arm["pass_rate"]["value"] for arm in found.summary["arms"].values())
+    return int(best < (options.fail_under or 0))

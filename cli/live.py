@@ -1,0 +1,89 @@
+"""Show a run as it happens, from its `custom` events."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langgraph_reflexion.cli.terminal import Terminal
+from langgraph_reflexion.nodes.support.meter import tokens
+from langgraph_reflexion.nodes.support.text import clip, one_line
+
+
+class LiveView:
+    """One task's view."""
+
+    def __init__(self, terminal: Terminal, heading: str, task: str) -> None:
+        self._terminal = terminal
+        self._recalled: set[str] = set()
+        terminal.line()
+        terminal.line(f"{heading} {clip(one_line(task), 240)}", "bold")
+
+    def show(self, event: Mapping[str, Any]) -> None:
+        field = self._terminal.field
+        match event.get("type"):
+            case "recalled":
+                for lesson in event["lessons"]:
+                    if lesson["id"] not in self._recalled:
+                        self._recalled.add(lesson["id"])
+                        field("recalled", one_line(lesson["text"]), "cyan")
+            case "attempt":
+                for move in event["trajectory"]:
+                    field("step", f"{move['action']} -> {clip(one_line(move['observation']), 100)}")
+            case "scored":
+                score = "ungraded" if event["score"] is None else f"score {event['score']:.2f}"
+                word, colour = ("passed", "green") if event["passed"] else ("failed", "red")
+                field(f"attempt {event['attempt']}", f"{word}, {score}", colour)
+                scorecard(self._terminal, event["scores"])
+            case "reflected":
+                field("reflection", event["reflection"], "yellow")
+            case "finished":
+                self.finish(event["result"])
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        field = self._terminal.field
+        best = result["attempts"][result["best"] - 1] if result["best"] else {}
+        steps = best.get("artifacts", {}).get("steps", [])
+        for number, step in enumerate(steps, 1):
+            field(f"step {number}", f"{step['title']}\n{step['text']}")
+        if result["answer"] and result["answer"] != (steps and steps[-1]["text"]):
+            field("answer", result["answer"].strip())
+        if "hidden" in result:
+            field("hidden", "passed" if result["hidden"]["passed"] else "failed")
+        for warning in result["warnings"]:
+            field("warning", warning, "yellow")
+        if result["error"]:
+            field("error", result["error"], "red")
+        elif not result["passed"]:
+            field("stopped", result["stop_reason"], "red")
+
+
+def scorecard(terminal: Terminal, scores: Sequence[Mapping[str, Any]]) -> None:
+    """A rubric's marks with their reasons, and what each failed check said."""
+    for score in scores:
+        details = score["details"]
+        if "criteria" in details:
+            rows = details["criteria"]
+            width = max(len(row["name"]) for row in rows)
+            marks = [
+                f"{row['name']:<{width}}  {row['points']}/{row['max']}  {one_line(row['reason'])}"
+                for row in rows
+            ]
+            text = "\n".join([f"{details['total']}/{details['max']}", *marks])
+            terminal.field(score["name"], text, indent=4)
+        elif score["status"] == "graded" and not score["passed"]:
+            said = "\n".join(score["mistakes"].values()) or score["feedback"] or "failed"
+            terminal.field(score["name"], clip(said, 1200), indent=4)
+
+
+def summary(results: Sequence[Mapping[str, Any]]) -> str:
+    passed = sum(result["passed"] for result in results)
+    first = sum(result["passed"] and len(result["attempts"]) == 1 for result in results)
+    errors = sum(result["stop_reason"] == "error" for result in results)
+    hidden = [result["hidden"]["passed"] for result in results if "hidden" in result]
+    calls = sum(result["usage"]["calls"] for result in results)
+    parts = [
+        f"{passed} of {len(results)} passed, {first} at the first attempt.",
+        f"{sum(hidden)} of {len(hidden)} passed their hidden tests." if hidden else "",
+        f"{errors} ended in an error." if errors else "",
+        f"{calls} model calls, {sum(tokens(result['usage']) for result in results):,} tokens.",
+    ]
+    return " ".join(filter(None, parts))

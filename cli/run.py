@@ -1,0 +1,116 @@
+"""`reflexion run`."""
+
+import threading
+import uuid
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from langgraph_reflexion.cli import review
+from langgraph_reflexion.cli.live import LiveView, summary
+from langgraph_reflexion.cli.setup import set_up, task_records
+from langgraph_reflexion.cli.terminal import Terminal, print_json
+from langgraph_reflexion.graphs.batch.journal import Journal
+from langgraph_reflexion.graphs.batch.task import Task
+from langgraph_reflexion.graphs.batch.workers import work_through
+from langgraph_reflexion.graphs.reflexion import Graph
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models.errors import InputError, ModelError
+from langgraph_reflexion.models.names import load_embeddings
+from langgraph_reflexion.nodes.result import Result
+from langgraph_reflexion.nodes.support.text import clip, one_line
+
+Event = dict[str, Any]
+
+
+def main(options: Namespace) -> int:
+    records, setup = task_records(options), set_up(options)
+    if options.dry_run:
+        return dry_run(records, options)
+    if options.review and options.concurrency > 1:
+        raise InputError("--review asks about one task at a time. Leave out --concurrency.")
+    tasks = setup.checked_tasks(records)
+    # With --json, standard output is for results, and people read standard error.
+    terminal = Terminal(stderr=options.json)
+    with ExitStack() as stack:
+        journal = stack.enter_context(Journal(options.out, tasks, setup.settings))
+        more: dict[str, Any] = {}
+        if not options.no_memory:
+            embeddings = load_embeddings(options.embeddings)
+            store = LessonStore(options.memory, embeddings=embeddings, namespace=options.namespace)
+            more["memory"] = stack.enter_context(store)
+        if options.review:
+            more |= {"review": "always", "checkpointer": InMemorySaver()}
+        runner = Runner(setup.build(options.model, **more), journal, terminal, options, len(tasks))
+        results = work_through(list(enumerate(tasks, 1)), runner.run, options.concurrency)
+    terminal.line()
+    terminal.line(summary(results), "bold")
+    require_a_run(results)
+    passed = sum(result["passed"] for result in results) / len(results)
+    return int(passed < (options.fail_under or 0))
+
+
+def dry_run(records: Sequence[dict[str, Any]], options: Namespace) -> int:
+    terminal = Terminal()
+    for number, record in enumerate(records, 1):
+        if options.json:
+            print_json(record)
+        else:
+            data = ", ".join(name for name in record if name not in ("id", "task"))
+            text = clip(one_line(record["task"]), 120) + (f" [{data}]" if data else "")
+            terminal.field(record.get("id", str(number)), text, indent=0)
+    return 0
+
+
+def require_a_run(results: Sequence[Result]) -> None:
+    """When not one task got an answer, the set-up is at fault."""
+    if not any(result["attempts"] for result in results):
+        raise ModelError(f"No task could be run. {results[0]['error']}")
+
+
+class Runner:
+    def __init__(
+        self, graph: Graph, journal: Journal, terminal: Terminal, options: Namespace, total: int
+    ) -> None:
+        self.graph, self.journal, self.terminal = graph, journal, terminal
+        self.options, self.total = options, total
+        self._showing = threading.Lock()
+
+    def run(self, numbered: tuple[int, Task]) -> Result:
+        number, task = numbered
+        heading = f"[{number}/{self.total}]"
+        result = self.journal.finished(task)
+        events: Iterable[Event] = [] if result else self._events(task)
+        if self.options.concurrency > 1:  # a task shows whole, so that tasks do not interleave
+            events = list(events)
+        with self._showing:
+            view = LiveView(self.terminal, heading + (" (done earlier)" if result else ""), task.text)
+            for event in events:
+                view.show(event)
+                result = event.get("result", result)
+            assert result
+            if self.options.json:
+                print_json(result)
+        return result
+
+    def _events(self, task: Task) -> Iterator[Event]:
+        config: RunnableConfig = {"configurable": {"thread_id": str(uuid.uuid4())}}
+        input: Any = task.input
+        while input:
+            try:
+                for event in self.graph.stream(input, config, stream_mode="custom"):
+                    if event.get("type") == "finished":
+                        self.journal.add(event["result"])
+                    yield event
+            except Exception as error:  # one task's error does not end the batch
+                failed = task.failed(error, self.options.namespace)
+                self.journal.add(failed)
+                yield {"type": "finished", "result": failed}
+                return
+            paused = self.graph.get_state(config).interrupts if self.options.review else ()
+            input = Command(resume=review.ask(self.terminal, paused[0].value)) if paused else None

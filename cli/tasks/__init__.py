@@ -1,0 +1,1 @@
+"""Read task files as people save them."""

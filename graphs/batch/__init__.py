@@ -1,0 +1,1 @@
+"""Run many tasks: side by side, written as they finish, and resumable."""

@@ -1,0 +1,1 @@
+"""Compare strategies on the same tasks."""

@@ -1,0 +1,56 @@
+"""A comparison's figures in plain words, claiming no more than they show."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+FEWEST_TASKS = 6  # below this, even a clean sweep is not significant
+CLOSE = 0.1  # pass rates whose difference is surely within this are called alike
+SIGNIFICANCE = 0.05
+
+
+def verdict(
+    tasks: int, arms: Mapping[str, Mapping[str, Any]], differences: Sequence[Mapping[str, Any]]
+) -> str:
+    errors = sum(figures["errors"] for figures in arms.values())
+    caveat = f" {errors} runs ended in an error and count as failures." if errors else ""
+    if errors == tasks * len(arms):
+        return "No verdict: every run ended in an error."
+    if not differences:
+        return "No verdict: one arm has nothing to be compared with." + caveat
+    if tasks < FEWEST_TASKS:
+        return f"With {tasks}, there are too few tasks to tell the arms apart." + caveat
+
+    def merit(arm: str) -> tuple[int, int]:
+        return arms[arm]["passed"], -arms[arm]["tokens"]
+
+    # The best arm that reflects or remembers, against the best way of simply retrying.
+    bases = {pair["against"] for pair in differences}
+    rivals = [pair for pair in differences if pair["arm"] not in bases] or differences
+    pair = max(rivals, key=lambda pair: (merit(pair["against"]), merit(pair["arm"])))
+    # Having picked the best of several pairs, ask more of it (Bonferroni).
+    return " ".join(_sentences(tasks, arms, pair, SIGNIFICANCE / len(rivals))) + caveat
+
+
+def _sentences(
+    tasks: int, arms: Mapping[str, Mapping[str, Any]], pair: Mapping[str, Any], level: float
+) -> list[str]:
+    arm, base, passing = pair["arm"], pair["against"], pair["pass_rate"]
+    if passing["p"] < level:
+        finding = f"{arm if passing['value'] > 0 else base} solves more"
+    elif passing["low"] >= -CLOSE and passing["high"] <= CLOSE:
+        finding = "they solve about as many"
+    else:
+        finding = "too few tasks to tell which solves more"
+    said = [f"{arm} solved {arms[arm]['passed']} of {tasks} and {base} {arms[base]['passed']}: {finding}."]
+    for name, more, fewer in (
+        ("first_attempt_pass_rate", "passes more first attempts", "passes fewer first attempts"),
+        ("repeated_mistake_rate", "repeats mistakes more often", "repeats mistakes less often"),
+    ):
+        if pair[name]["p"] < level:
+            said.append(f"{arm} {more if pair[name]['value'] > 0 else fewer}.")
+    cost = pair["tokens_per_solved_ratio"]
+    if cost["value"]:
+        sure = (cost["low"] or 0) > 1 or (cost["high"] is not None and cost["high"] < 1)
+        hedge = "" if sure else ", which may be chance"
+        said.append(f"It spent {cost['value']:.2f}× the tokens per solved task{hedge}.")
+    return said

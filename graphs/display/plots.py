@@ -1,0 +1,78 @@
+"""Small SVG charts, so that a report needs no script and no plotting library."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from itertools import accumulate
+from math import ceil, floor, log10
+from typing import Any
+
+Point = tuple[float, float]
+
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 280, 46, 160, 30, 42
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
+
+
+def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> str:
+    """Lines through each series' points, on a y axis from 0 to 100%."""
+    ticks = _ticks(max((x for points in series.values() for x, _ in points), default=1))
+
+    def place(x: float, y: float) -> tuple[str, str]:
+        across, down = WIDTH - LEFT - RIGHT, HEIGHT - TOP - BOTTOM
+        return f"{LEFT + x / ticks[-1] * across:.1f}", f"{TOP + (1 - y) * down:.1f}"
+
+    parts = [_text(LEFT, 16, title, "start", 'font-weight="bold"')]
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        (left, y), (right, _) = place(0, share), place(ticks[-1], share)
+        parts += [f'<path d="M{left} {y}H{right}" stroke="#ddd"/>']
+        parts += [_text(LEFT - 6, float(y) + 4, f"{share:.0%}", "end")]
+    parts += [_text(place(tick, 0)[0], HEIGHT - BOTTOM + 16, f"{tick:,}") for tick in ticks]
+    parts += [_text(place(ticks[-1] / 2, 0)[0], HEIGHT - 6, x_label)]
+    for row, (name, points) in enumerate(series.items()):
+        colour, placed = COLOURS[row % len(COLOURS)], [place(*point) for point in points]
+        path = " ".join(map(",".join, placed))
+        parts += [f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>']
+        key = (str(WIDTH - RIGHT + 18), str(TOP + 20 * row + 4))
+        for x, y in [*(placed if len(placed) <= 12 else []), key]:
+            parts += [f'<circle cx="{x}" cy="{y}" r="5" fill="{colour}"/>']
+        parts += [_text(WIDTH - RIGHT + 28, TOP + 20 * row + 8, name, "start")]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}" '
+        f'role="img" aria-label="{escape(title)}" font-family="sans-serif" font-size="12">'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
+    )
+
+
+def scores_by_attempt(result: Mapping[str, Any]) -> str:
+    points = [(a["number"], a["score"]) for a in result["attempts"] if a["score"] is not None]
+    return chart("Score by attempt", "attempt", {"score": points})
+
+
+def learning_curve(summary: Mapping[str, Any]) -> str:
+    """Arms without memory share their first attempts, so they share a line."""
+    series = {
+        name if name.endswith("+memory") else "without memory": [
+            (count, passed / count)
+            for count, passed in enumerate(accumulate(map(int, arm["first_attempts"])), 1)
+        ]
+        for name, arm in summary["arms"].items()
+    }
+    return chart("Passed at the first attempt, so far", "tasks", series)
+
+
+def pass_rate_by_tokens(summary: Mapping[str, Any]) -> str:
+    series = {
+        name: [(arm["tokens"] / summary["tasks"], arm["pass_rate"]["value"])]
+        for name, arm in summary["arms"].items()
+    }
+    return chart("Pass rate against tokens", "tokens per task", series)
+
+
+def _ticks(largest: float) -> list[int]:
+    unit = 10 ** max(0, floor(log10(max(largest, 1) / 6)))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if largest <= unit * factor * 6)
+    return [step * count for count in range(max(1, ceil(largest / step)) + 1)]
+
+
+def _text(x: object, y: object, text: str, anchor: str = "middle", extra: str = "") -> str:
+    return f'<text x="{x}" y="{y}" text-anchor="{anchor}" fill="#222" {extra}>{escape(text)}</text>'
