@@ -22,7 +22,9 @@ def main(options: Namespace) -> int:
     if options.dry_run:
         return dry_run(records, options)
     if report := options.report:
-        if report.is_dir() or report.resolve() in [x.resolve() for x in (options.tasks, options.out) if x]:
+        if report.is_dir() or report.resolve() in [
+            x.resolve() for x in (options.tasks, options.out) if x
+        ]:
             raise InputError(f"--report {report} is a folder or an input. Name another file.")
         report.parent.mkdir(parents=True, exist_ok=True)
     total, done = len(setup.checked_tasks(records)) * len(arms), count(1)

@@ -80,7 +80,13 @@ class Output:
                 self.whole(lesson)
         elif lessons:
             rows = [
-                [x.id[:SHORT_ID], x.status, x.reach, f"{x.helped}/{x.uses}", clip(one_line(x.text), 160)]
+                [
+                    x.id[:SHORT_ID],
+                    x.status,
+                    x.reach,
+                    f"{x.helped}/{x.uses}",
+                    clip(one_line(x.text), 160),
+                ]
                 for x in lessons
             ]
             self.terminal.table([["Id", "Status", "Reach", "Helped", "Lesson"], *rows], wrap_from=4)

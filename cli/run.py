@@ -40,7 +40,7 @@ def main(options: Namespace) -> int:
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(options.out, tasks, setup.settings))
         more: dict[str, Any] = {}
-        if not options.no_memory:
+        if not options.no_memory and not options.one_prompt:  # writing rules takes calls
             embeddings = load_embeddings(options.embeddings)
             store = LessonStore(options.memory, embeddings=embeddings, namespace=options.namespace)
             more["memory"] = stack.enter_context(store)
@@ -89,7 +89,9 @@ class Runner:
         if self.options.concurrency > 1:  # a task shows whole, so that tasks do not interleave
             events = list(events)
         with self._showing:
-            view = LiveView(self.terminal, heading + (" (done earlier)" if result else ""), task.text)
+            view = LiveView(
+                self.terminal, heading + (" (done earlier)" if result else ""), task.text
+            )
             for event in events:
                 view.show(event)
                 result = event.get("result", result)

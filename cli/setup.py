@@ -34,7 +34,9 @@ def task_records(options: Namespace) -> list[dict[str, Any]]:
         raise InputError(f"Give --tasks FILE{one}.")
     if options.task is not None:
         return [{"task": options.task}]
-    if options.recipe == "alfworld" and (options.tasks.is_dir() or options.tasks.suffix == ".tw-pddl"):
+    if options.recipe == "alfworld" and (
+        options.tasks.is_dir() or options.tasks.suffix == ".tw-pddl"
+    ):
         return find_games(options.tasks)[: options.limit]
     aliases, whole = _TASK_ALIASES.get(options.recipe, []), options.recipe == "translate"
     found = read_tasks(options.tasks, encoding=options.encoding, aliases=aliases, whole=whole)
@@ -68,7 +70,9 @@ def set_up(options: Namespace) -> Setup:
             raise InputError(f"--{name.replace('_', '-')} goes with --recipe {recipes_named}.")
     names = ("instructions", "threshold", "max_attempts", "strategy", *_RECIPES_OF)
     chosen = {name: getattr(options, name, None) for name in names}
-    chosen = {name: value for name, value in chosen.items() if value is not None and value is not False}
+    chosen = {
+        name: value for name, value in chosen.items() if value is not None and value is not False
+    }
     if options.glossary:
         chosen["glossary"] = read_document(options.glossary, options.encoding)
     rubric = Rubric.from_file(options.rubric, encoding=options.encoding) if options.rubric else None

@@ -76,7 +76,9 @@ def create_feedback(
             except GraphBubbleUp:
                 raise
             except Exception as error:
-                warnings.append(f"The reflector failed, so only the feedback is kept. {describe(error)}")
+                warnings.append(
+                    f"The reflector failed, so only the feedback is kept. {describe(error)}"
+                )
             text = prompts.with_feedback(reflection, said)
         origin = {"run_id": result["run_id"], "task": result["task"], "task_id": result["task_id"]}
         keep = partial(keep_feedback, text=text, feedback=said, reach=reach, **origin)

@@ -83,7 +83,12 @@ def create_reflexion(
     """
     defaults = checked(
         Settings,
-        {"threshold": threshold, "max_attempts": max_attempts, "strategy": strategy, "review": review},
+        {
+            "threshold": threshold,
+            "max_attempts": max_attempts,
+            "strategy": strategy,
+            "review": review,
+        },
     )
     expect("instructions", instructions, str)
     expect("memory", memory, LessonStore)
@@ -115,12 +120,18 @@ def create_reflexion(
     )
     parts.settings({})
     if memory and not reflects:
-        raise InputError("memory needs a model to write rules, and the actor is not one. Pass model=.")
+        raise InputError(
+            "memory needs a model to write rules, and the actor is not one. Pass model=."
+        )
     return wire(parts).compile(checkpointer, name=name or "reflexion")
 
 
 def as_reflector(given: Reflector) -> Model | Callable[..., Any]:
-    return given if callable(given) and not isinstance(given, Runnable) else as_model(given, "reflector")
+    return (
+        given
+        if callable(given) and not isinstance(given, Runnable)
+        else as_model(given, "reflector")
+    )
 
 
 def expect(argument: str, value: object, kind: type) -> None:

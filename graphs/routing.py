@@ -70,4 +70,6 @@ def _worth_remembering(parts: Parts, state: State) -> bool:
 
 
 def _keys(attempt: AttemptRecord) -> set[tuple[str, str]]:
-    return {(score["name"], key) for score in failures(attempt) for key in score["mistakes"] or [""]}
+    return {
+        (score["name"], key) for score in failures(attempt) for key in score["mistakes"] or [""]
+    }

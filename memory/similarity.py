@@ -51,7 +51,12 @@ class Embedded:
         # When one task contains the other there is no remainder to compare.
         if (shared := mine & theirs) and shared < mine and shared < theirs:
             common = np.sum([self.parts[sentence] for sentence in shared], axis=0)
-            mine, theirs, own, vector = mine - shared, theirs - shared, own - common, vector - common
+            mine, theirs, own, vector = (
+                mine - shared,
+                theirs - shared,
+                own - common,
+                vector - common,
+            )
         cosine = float(own @ vector / (np.linalg.norm(own) * np.linalg.norm(vector) or 1))
         # Sums of several sentences lie closer together than single ones; this evens that out.
         return 1 - (1 - cosine) * sqrt(min(_breadth(mine), _breadth(theirs), 3))
@@ -77,7 +82,9 @@ class Embedder:
     def pending_load(self) -> Callable[[], None] | None:
         """What loads the default model, while that has yet to happen."""
         model = self.embeddings
-        return model.load if isinstance(model, MultilingualEmbeddings) and not model.loaded else None
+        return (
+            model.load if isinstance(model, MultilingualEmbeddings) and not model.loaded else None
+        )
 
     def embed(self, task: str) -> Embedded:
         wanted = sentences(task)

@@ -61,7 +61,9 @@ def load(sheet: Sheet, path: Path) -> int:
             if lesson:
                 sheet.save(lesson)
             known = sheet[key]
-            values = extra.model_dump(mode="python", exclude_none=True, exclude={"tallies", "links"})
+            values = extra.model_dump(
+                mode="python", exclude_none=True, exclude={"tallies", "links"}
+            )
             values = {name: value for name, value in values.items() if name not in known}
             values |= {LINK + id: priority for id, priority in extra.links.items()}
             for writer, counts in extra.tallies.items():
@@ -102,7 +104,9 @@ def _read(path: Path, namespace: str) -> Iterator[tuple[str, Lesson | None, _Boo
             else:
                 yield _parse(line, namespace)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}, line {number}: {_why(error)}. Nothing was loaded.") from error
+            raise InputError(
+                f"{path}, line {number}: {_why(error)}. Nothing was loaded."
+            ) from error
     if expected != len(lines) - 1:
         raise InputError(
             f"{path} has {max(0, len(lines) - 1)} rows, and its header says {expected}. If you "

@@ -68,12 +68,16 @@ class Encoder:
             start = rows.stop
         x += self._dense(mixed, f"{name}.attention.output.dense")
         x = self._norm(x, f"{name}.attention.output")
-        x += self._dense(_gelu(self._dense(x, f"{name}.intermediate.dense")), f"{name}.output.dense")
+        x += self._dense(
+            _gelu(self._dense(x, f"{name}.intermediate.dense")), f"{name}.output.dense"
+        )
         return self._norm(x, f"{name}.output")
 
     def _attend(self, projected: list[Matrix], length: int) -> Matrix:
         width = projected[0].shape[1] // self._heads
-        q, k, v = (part.reshape(-1, length, self._heads, width).swapaxes(1, 2) for part in projected)
+        q, k, v = (
+            part.reshape(-1, length, self._heads, width).swapaxes(1, 2) for part in projected
+        )
         scores = q @ k.swapaxes(2, 3) * width**-0.5
         scores = np.exp(scores - scores.max(axis=-1, keepdims=True))
         mixed: Matrix = (scores / scores.sum(axis=-1, keepdims=True)) @ v

@@ -16,7 +16,9 @@ class DeferredModel(Runnable[Any, Any]):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         return self._choose().invoke(input, config, **options)
 
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Any:
         model = await asyncio.to_thread(self._choose)
         return await model.ainvoke(input, config, **options)
 

@@ -58,7 +58,12 @@ class ScriptedChatModel(BaseChatModel):
             usage_metadata=reply.usage_metadata,
             response_metadata=reply.response_metadata,
             tool_call_chunks=[
-                {"name": call["name"], "args": json.dumps(call["args"]), "id": call["id"], "index": i}
+                {
+                    "name": call["name"],
+                    "args": json.dumps(call["args"]),
+                    "id": call["id"],
+                    "index": i,
+                }
                 for i, call in enumerate(reply.tool_calls)
             ],
         )

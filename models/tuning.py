@@ -43,6 +43,10 @@ def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
     return model
 
 
+def is_default_model(model: Model) -> bool:
+    return str(getattr(model, "model_name", "")).startswith("SmolLM2")
+
+
 def sampling(model: Model) -> Model:
     """The model with no cache and enough temperature that a fresh attempt can differ."""
     if isinstance(model, DeferredModel):

@@ -45,7 +45,9 @@ def remember(parts: Parts, memory: LessonStore, state: State) -> Steps[None]:
                 keep_feedback(store, text, text, "all", **origin)
 
     try:
-        wanted = (yield from use(lambda s: learning(s).rules_wanted())) if experience.mistakes else []
+        wanted = (
+            (yield from use(lambda s: learning(s).rules_wanted())) if experience.mistakes else []
+        )
         rules = yield from _write_rules(parts, state, wanted[:RULES_PER_RUN])
         yield from use(record)
     except Exception as error:
@@ -86,7 +88,9 @@ def _write_rules(parts: Parts, state: State, wanted: list[Mistake]) -> Steps[dic
         if parts.rule_writer is None:
             rules[mistake] = f"Avoid this: {clip(one_line(mistake.complaint), RULE_CHARACTERS)}"
             continue
-        if spent(total(progress["usage"], current_meter().usage), progress["seconds"], parts.limits):
+        if spent(
+            total(progress["usage"], current_meter().usage), progress["seconds"], parts.limits
+        ):
             break
         try:
             model = terse(parts.rule_writer, 48, stop=["\n"])

@@ -42,7 +42,9 @@ class Policy:
     def check_size(self, what: str, value: Any, allowance: int = 1) -> None:
         size, limit = len(json.dumps(value, ensure_ascii=False)), self.max_input_characters
         if size > limit * allowance:
-            raise InputError(f"{what} has {size} characters. This server takes {limit * allowance}.")
+            raise InputError(
+                f"{what} has {size} characters. This server takes {limit * allowance}."
+            )
 
     @contextmanager
     def enforced(self, state: Mapping[str, Any]) -> Iterator[None]:

@@ -51,7 +51,8 @@ def feedback(attempt: AttemptRecord) -> str:
 
 def moves(trajectory: Sequence[Move]) -> str:
     shown = [
-        f"> {clip(move['action'], 300)}\n{clip(one_line(move['observation']), 300)}"
+        f"{clip(one_line(move['thought']), 600)}\n> {clip(move['action'], 300)}\n"
+        f"{clip(one_line(move['observation']), 300)}".strip()
         for move in trajectory[-MOVES_SHOWN:]
     ]
     hidden = len(trajectory) - len(shown)

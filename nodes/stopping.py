@@ -40,7 +40,11 @@ def reached(state: State, limits: Limits) -> str | None:
 
 def spent(usage: Usage, seconds: float, limits: Limits) -> str | None:
     """The budget that is used up, in words."""
-    for name, amount in (("calls", usage["calls"]), ("tokens", tokens(usage)), ("seconds", seconds)):
+    for name, amount in (
+        ("calls", usage["calls"]),
+        ("tokens", tokens(usage)),
+        ("seconds", seconds),
+    ):
         if (limit := getattr(limits, name)) and amount >= limit:
             return f"the limit of {limit:g} {name} was reached"
     return None

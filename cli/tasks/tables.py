@@ -61,10 +61,14 @@ def _record(header: list[str], cells: list[str], where: str, delimiter: str) -> 
     if any(cells[len(header) :]):
         raise InputError(f"{where} has more cells than the header. Quote text with {delimiter!r}.")
     if len(cells) == 1 and sum(map(bool, header)) > 1:
-        raise InputError(f"{where} has one cell. Remove it if it is a note, or add its other cells.")
+        raise InputError(
+            f"{where} has one cell. Remove it if it is a note, or add its other cells."
+        )
     record: dict[str, Any] = {}
     for column, (name, cell) in enumerate(zip(header, cells, strict=False), 1):
         if cell:
             is_json = name in STRUCTURED and cell.startswith(('["', "[[", "[{", '{"', "[]"))
-            record[name or f"column_{column}"] = parse_json(cell, f"{where}, cell") if is_json else cell
+            record[name or f"column_{column}"] = (
+                parse_json(cell, f"{where}, cell") if is_json else cell
+            )
     return record

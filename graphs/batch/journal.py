@@ -28,7 +28,9 @@ _RESULT = TypeAdapter(Result)
 class Journal:
     """With no path it keeps nothing."""
 
-    def __init__(self, path: Path | None, tasks: Sequence[Task], settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: Path | None, tasks: Sequence[Task], settings: Mapping[str, Any]
+    ) -> None:
         self.path, self.id = path, uuid.uuid4().hex[:8]
         self._done: defaultdict[tuple[str | None, str], list[Result]] = defaultdict(list)
         self._writing, self._held = threading.Lock(), ExitStack()
@@ -41,7 +43,9 @@ class Journal:
                 self._open(path, tasks, json.loads(json.dumps(settings)))
                 self._held = held.pop_all()
         except Timeout:
-            raise InputError(f"Another batch is writing {path}. Wait, or name another file.") from None
+            raise InputError(
+                f"Another batch is writing {path}. Wait, or name another file."
+            ) from None
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -115,7 +119,9 @@ def _earlier_meta(path: Path, meta_path: Path) -> dict[str, Any]:
 def _check_same(path: Path, earlier: dict[str, Any], meta: dict[str, Any]) -> None:
     for name in (*earlier["settings"], *meta["settings"]):
         if (then := earlier["settings"].get(name)) != (now := meta["settings"].get(name)):
-            raise InputError(f"{path} was run with {name} {then!r}, not {now!r}. Name another file.")
+            raise InputError(
+                f"{path} was run with {name} {then!r}, not {now!r}. Name another file."
+            )
     for id, content in meta["tasks"].items():
         if earlier["tasks"].get(id, content) != content:
             raise InputError(f"The task {id} has changed since {path} was run. Name another file.")

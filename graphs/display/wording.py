@@ -37,7 +37,14 @@ def arms_table(summary: Mapping[str, Any]) -> Table:
 
 def differences_table(summary: Mapping[str, Any]) -> Table:
     rates = ("pass_rate", "first_attempt_pass_rate", "repeated_mistake_rate")
-    header = ["Arm", "Against", "Passed", "First attempt", "Repeated a mistake", "Tokens per solved"]
+    header = [
+        "Arm",
+        "Against",
+        "Passed",
+        "First attempt",
+        "Repeated a mistake",
+        "Tokens per solved",
+    ]
     return [header] + [
         [
             pair["arm"],

@@ -17,7 +17,9 @@ from langgraph_reflexion.nodes.evaluators.python_tests import read_tests
 from langgraph_reflexion.nodes.support.asking import ask
 from langgraph_reflexion.nodes.support.steps import Steps
 
-INSTRUCTIONS = "You write short Python code. Reply with one code block: the function, with no examples."
+INSTRUCTIONS = (
+    "You write short Python code. Reply with one code block: the function, with no examples."
+)
 WRITE_TESTS = (
     "{task}\n\nDo not write the solution. Write three tests for it, each one line that starts "
     "with `assert`."

@@ -12,7 +12,7 @@ from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.actors.chat import model_for
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 from langgraph_reflexion.nodes.result import Move
-from langgraph_reflexion.nodes.support.asking import ask_json, object_schema
+from langgraph_reflexion.nodes.support.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.nodes.support.steps import Steps, call
 from langgraph_reflexion.nodes.support.text import clip, one_line
 
@@ -52,6 +52,7 @@ class EnvironmentActor(BuiltInActor):
         environment: Makes a fresh environment from the run's `task_data`.
         max_steps: Actions in one episode.
         window: How many of the latest steps the model sees.
+        action_pattern: A regular expression for actions, where the environment lists none.
     """
 
     def __init__(
@@ -61,11 +62,13 @@ class EnvironmentActor(BuiltInActor):
         *,
         max_steps: int = 30,
         window: int = 12,
+        action_pattern: str | None = None,
     ) -> None:
         if min(max_steps, window) < 1:
             raise InputError(f"max_steps is {max_steps} and window {window}. Both start at 1.")
         self.model, self.environment = as_model(model, "model"), environment
         self.max_steps, self.window = max_steps, window
+        self._free_action = {"pattern": action_pattern} if action_pattern else {"maxLength": 200}
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         if check := getattr(self.environment, "check_data", None):
@@ -84,7 +87,8 @@ class EnvironmentActor(BuiltInActor):
         moves: list[Move] = []
         while not (ending := self._ending(seen, moves)):
             prompt = self._prompt(brief, opening, moves, seen.commands)
-            thought, action = yield from _decide(model_for(brief, self.model), prompt, seen.commands)
+            form = {"enum": list(seen.commands)} if seen.commands else self._free_action
+            thought, action = yield from _decide(model_for(brief, self.model), prompt, form)
             seen = yield from call(environment.step, action)
             moves.append({"thought": thought, "action": action, "observation": seen.text})
         answer = "\n".join(move["action"] for move in moves) if seen.answer is None else seen.answer
@@ -132,14 +136,12 @@ def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> 
 
 
 def _decide(
-    model: Model, prompt: list[BaseMessage], commands: Sequence[str]
+    model: Model, prompt: list[BaseMessage], form: Mapping[str, Any]
 ) -> Steps[tuple[str, str]]:
     def read(reply: dict[str, Any]) -> tuple[str, str]:
-        if not isinstance(reply.get("action"), str) or not reply["action"].strip():
-            raise ValueError('it needs an "action"')
         # An action that is not listed goes through: the environment's refusal teaches more.
-        return str(reply.get("thought") or ""), one_line(reply["action"])
+        return str(reply.get("thought") or ""), one_line(text_field(reply, "action"))
 
-    action = {"type": "string", **({"enum": list(commands)} if commands else {"maxLength": 200})}
+    action = {"type": "string", **form}
     schema = object_schema({"thought": {"type": "string", "maxLength": 200}, "action": action})
     return (yield from ask_json(model, prompt, schema, read))

@@ -40,20 +40,25 @@ class Brief:
     previous: AttemptRecord | None = None
     run_id: str = ""
 
-    def prompt(self, *, system: bool = True) -> list[BaseMessage]:
+    def prompt(
+        self, *, opening: str = "", closing: str = "", system: bool = True
+    ) -> list[BaseMessage]:
         """The loop's own prompt. What a retry leaves unchanged comes first, for prompt caches.
 
         Args:
+            opening: Text to put before the task, such as documents.
+            closing: Text to end on, such as the reply's format.
             system: `False` moves system text into the first user turn, for an agent that has a
                 system message of its own.
         """
         turns = [m for m in self.messages if not isinstance(m, SystemMessage)]
         if not isinstance(turns[-1], HumanMessage):
             turns.append(HumanMessage(self.task))
-        turns[-1] = _framed("", turns[-1], prompts.advice(self.lessons))
+        turns[-1] = _framed(opening, turns[-1], prompts.advice(self.lessons))
         if self.previous:
             answer = self.previous["answer"].strip() or "(no answer)"
             turns += [AIMessage(answer), HumanMessage(prompts.retry(self.previous, self.attempts))]
+        turns[-1] = _framed("", turns[-1], closing)
         said = [m.text for m in self.messages if isinstance(m, SystemMessage)]
         orders = prompts.paragraphs(self.instructions, *said)
         if system:
@@ -87,6 +92,8 @@ class BuiltInActor(Stepped[Brief, Draft]):
 
 def _framed(before: str, message: BaseMessage, after: str) -> BaseMessage:
     """A copy of the message with text around its content."""
+    if not before and not after:
+        return message
     if isinstance(message.content, str):
         content: Any = prompts.paragraphs(before, message.content, after)
     else:

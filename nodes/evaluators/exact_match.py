@@ -10,7 +10,9 @@ from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
 
 # Numbers keep their sign and point, and each Chinese or Japanese character is a word.
-_WORD = re.compile(r"(?<!\w)-?\d+(?:\.\d+)*(?![^\W\u3040-\u9fff])|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+_WORD = re.compile(
+    r"(?<!\w)-?\d+(?:\.\d+)*(?![^\W\u3040-\u9fff])|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
+)
 _IGNORED = re.compile(r"(?<=\d),(?=\d{3})|['’]|(?<=[^\W\d])\.(?=[^\W\d])")
 _ARTICLES = {"a", "an", "the"}
 

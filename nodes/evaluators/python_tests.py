@@ -62,7 +62,9 @@ class PythonTests:
     def __call__(self, attempt: Attempt) -> Score:
         tests = self._tests(attempt.data)
         setup = str(attempt.data.get("setup") or "")
-        reports, child = self._run({"setup": setup, "code": code_in(attempt.answer)[1], "tests": tests})
+        reports, child = self._run(
+            {"setup": setup, "code": code_in(attempt.answer)[1], "tests": tests}
+        )
         if not reports and not child.stopped_for:
             raise RuntimeError(f"Python did not start: {clip(child.output, 300)}")
         loaded, results = reports[1:2], reports[2:]
@@ -100,11 +102,18 @@ class PythonTests:
             folder = Path(name)
             (folder / "job.json").write_text(json.dumps({**job, "token": token, "limits": limits}))
             shutil.copy(Path(__file__).with_name("python_runner.py"), folder)
-            wrap = sandbox.wrapper(folder) if self.sandbox is not False and sandbox.available() else []
+            wrap = (
+                sandbox.wrapper(folder) if self.sandbox is not False and sandbox.available() else []
+            )
             child = run_bounded(
                 [*wrap, sys.executable, "-I", "-Xutf8", "python_runner.py", str(report.fileno())],
                 timeout=self.timeout,
-                environment={"PATH": os.defpath, "HOME": name, "TMPDIR": name, "OMP_NUM_THREADS": "1"},
+                environment={
+                    "PATH": os.defpath,
+                    "HOME": name,
+                    "TMPDIR": name,
+                    "OMP_NUM_THREADS": "1",
+                },
                 folder=folder,
                 keep_open=[report.fileno()],
             )

@@ -34,6 +34,13 @@ def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def text_field(reply: dict[str, Any], name: str) -> str:
+    value = reply.get(name)
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise ValueError(f'it needs text in "{name}"')
+    return str(value).strip()
+
+
 def ask_json(
     model: Model,
     prompt: Sequence[BaseMessage],

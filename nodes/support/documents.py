@@ -34,7 +34,9 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             zipped = file.peek(2)[:2] == b"\x1f\x8b"
             raw = (gzip.GzipFile(fileobj=file) if zipped else file).read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from error
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it.")
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -120,7 +122,9 @@ class _Loader(yaml.SafeLoader):
             try:
                 _unique((key.value, None) for key, _ in node.value if type(key.value) is str)
             except ValueError as error:
-                raise yaml.MarkedYAMLError(problem=str(error), problem_mark=node.start_mark) from None
+                raise yaml.MarkedYAMLError(
+                    problem=str(error), problem_mark=node.start_mark
+                ) from None
             super().flatten_mapping(node)
             # Merges of merges would otherwise double the list at each level.
             node.value = list({id(key): (key, value) for key, value in node.value}.values())

@@ -30,7 +30,9 @@ class Meter(BaseCallbackHandler):
 
     def on_llm_end(self, response: LLMResult, **options: Any) -> None:
         # Each of a request's choices repeats the request's usage.
-        replies = [getattr(choices[0], "message", None) for choices in response.generations if choices]
+        replies = [
+            getattr(choices[0], "message", None) for choices in response.generations if choices
+        ]
         self._add({**_reported(replies), "calls": 0})
 
     def at_least(self, replies: Sequence[BaseMessage]) -> None:

@@ -1,0 +1,96 @@
+"""The environment that ReAct works in: search, look up, and finish."""
+
+import re
+from collections.abc import Mapping
+from math import log
+from typing import Any
+
+from langchain_core.retrievers import RetrieverLike
+
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.nodes import Observation
+from langgraph_reflexion.nodes.evaluators.exact_match import words
+from langgraph_reflexion.nodes.support.text import clip
+
+Paragraph = tuple[str, str]
+
+ACTIONS = (
+    "The actions are search[topic] to read a page, lookup[word] to find a sentence in that page, "
+    "and finish[answer] to give a short answer."
+)
+ACTION_PATTERN = r"^(search|lookup|finish)\[[^\[\]\"\\\n]{1,100}\]$"
+_ACTION = re.compile(r"(search|lookup|finish)\s*[\[(:]?\s*(.*?)[\])]?", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
+
+
+def paragraphs(data: Mapping[str, Any]) -> list[Paragraph]:
+    """`context` as titles and texts: from text, a list of texts, or either of HotpotQA's forms."""
+    context = given = data.get("context") or []
+    if isinstance(context, dict) and {"title", "sentences"} <= set(context):
+        context = list(zip(context["title"], context["sentences"], strict=False))
+    try:
+        items = context.split("\n\n") if isinstance(context, str) else context
+        pairs = items.items() if isinstance(items, dict) else items
+        titled = [("", item) if isinstance(item, str) else item for item in pairs]
+        return [(str(title), "".join(text)) for title, text in titled]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"task_data['context'] is {clip(repr(given), 80)}. Use text, a list of texts, or "
+            "[title, sentences] pairs."
+        ) from None
+
+
+class Library:
+    def __init__(self, pages: list[Paragraph], retriever: RetrieverLike | None) -> None:
+        self._pages, self._retriever = pages, retriever
+        self._open = ""
+        self._shown: set[tuple[str, str]] = set()
+
+    def reset(self) -> Observation:
+        return Observation(ACTIONS, answer="")
+
+    def step(self, action: str, /) -> Observation:
+        parsed = _ACTION.fullmatch(action.strip())
+        if not parsed or not parsed[2]:
+            return Observation(f"That is no action. {ACTIONS}", answer="")
+        verb, argument = parsed[1].lower(), parsed[2]
+        if verb == "finish":
+            return Observation("Finished.", done=True, answer=argument)
+        return Observation(
+            (self._search if verb == "search" else self._lookup)(argument), answer=""
+        )
+
+    def _search(self, query: str) -> str:
+        if self._retriever:
+            documents = self._retriever.invoke(query)
+            found = [(str(x.metadata.get("title", "")), x.page_content) for x in documents]
+        else:
+            found = _ranked(self._pages, query)
+        if not found:
+            return "Nothing found."
+        (title, self._open), self._shown = found[0], set()
+        others = [name for name, _ in found[1:4] if name]
+        page = f"{title}: {self._open}" if title else self._open
+        return page + (f"\nAlso found: {'; '.join(others)}" if others else "")
+
+    def _lookup(self, word: str) -> str:
+        for sentence in _SENTENCE_END.split(self._open):
+            if word.casefold() in sentence.casefold() and (word, sentence) not in self._shown:
+                self._shown.add((word, sentence))
+                return sentence
+        return "No further sentence has that." if self._open else "Search first."
+
+
+def _ranked(pages: list[Paragraph], query: str) -> list[Paragraph]:
+    """By the query's rarer words, and above all by how fully it names the title."""
+    wanted = set(words(query))
+    bags = [set(words(f"{title} {text}")) for title, text in pages]
+    rarity = {word: log(1 + len(pages) / (1 + sum(word in bag for bag in bags))) for word in wanted}
+
+    def relevance(position: int) -> float:
+        title = set(words(pages[position][0]))
+        named = len(title & wanted) / len(title | wanted) if title else 0
+        return sum(rarity[word] for word in wanted & bags[position]) * (1 + 3 * named)
+
+    order = sorted(range(len(pages)), key=relevance, reverse=True)
+    return [pages[position] for position in order if relevance(position)]

@@ -1,0 +1,118 @@
+"""Reasoning: answer a question by chain of thought, or by ReAct."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.retrievers import RetrieverLike
+
+from langgraph_reflexion.graphs.recipes.library import ACTION_PATTERN, Library, paragraphs
+from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.tuning import Model, as_model
+from langgraph_reflexion.nodes import (
+    Attempt,
+    Brief,
+    Criterion,
+    Draft,
+    EnvironmentActor,
+    ExactMatch,
+    Rubric,
+    Score,
+    prompts,
+)
+from langgraph_reflexion.nodes.actors.chat import ModelActor, model_for
+from langgraph_reflexion.nodes.actors.environment import explain_ending
+from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
+from langgraph_reflexion.nodes.support.asking import ask_json, object_schema, text_field
+from langgraph_reflexion.nodes.support.steps import Steps
+
+THINK = (
+    "Reason step by step, then answer in as few words as possible: a name, a number, yes or no. "
+    'Reply as JSON: {"reasoning": "...", "answer": "..."}'
+)
+REACT = "Answer the question. Search for each thing that it names, then finish with a few words."
+CRITERIA = (
+    Criterion("direct", "It gives the kind of thing that the question asks for."),
+    Criterion("correct", "It agrees with known facts."),
+)
+_SCHEMA = object_schema(
+    {
+        "reasoning": {"type": "string", "maxLength": 800},
+        "answer": {"type": "string", "maxLength": 200},
+    }
+)
+
+
+def create_qa(
+    actor: Model | str,
+    evaluators: Evaluators = (),
+    *,
+    react: bool = False,
+    retriever: RetrieverLike | None = None,
+    max_steps: int = 6,
+    **options: Any,
+) -> Graph:
+    """A loop from a question to a short answer.
+
+    With `task_data["answer"]` it is graded by exact match and F1, and the loop learns only that it
+    was wrong. Without, a rubric judges.
+
+    Args:
+        actor: A chat model or its name.
+        evaluators: Further ones.
+        react: Whether to search `task_data["context"]`, instead of reading all of it.
+        retriever: Any LangChain retriever, to search in its place. Implies `react`.
+        max_steps: ReAct's actions in one attempt.
+        **options: As in `create_reflexion`.
+    """
+    model, gold = as_model(actor, "actor"), ExactMatch()
+    checks: list[Any] = [
+        When(gold.has_answer, gold),
+        When(lambda data: not gold.has_answer(data), Rubric(CRITERIA)),
+        *listed(evaluators),
+    ]
+    defaults: dict[str, Any] = {"model": model, "name": "qa"}
+    if not react and retriever is None:
+        return create_reflexion(Reasoner(model), checks, **defaults | options)
+    searcher = EnvironmentActor(
+        model, Libraries(retriever), max_steps=max_steps, action_pattern=ACTION_PATTERN
+    )
+    defaults["instructions"] = REACT
+    return create_reflexion(searcher, [finished, *checks], **defaults | options)
+
+
+def finished(attempt: Attempt) -> Score:
+    ending = explain_ending(attempt.artifacts, attempt.trajectory)
+    return Score(not ending, ending and f"{ending} You gave no answer with finish[...].")
+
+
+class Libraries:
+    """Makes a fresh library for each attempt."""
+
+    def __init__(self, retriever: RetrieverLike | None) -> None:
+        self._retriever = retriever
+
+    def check_data(self, data: Mapping[str, Any]) -> None:
+        if self._retriever is None and not paragraphs(data):
+            raise InputError("ReAct needs paragraphs in task_data['context'], or a retriever.")
+
+    def __call__(self, data: Mapping[str, Any]) -> Library:
+        return Library(paragraphs(data), self._retriever)
+
+
+class Reasoner(ModelActor):
+    """Its reasoning goes into the trajectory, which the reflector sees and a judge does not."""
+
+    def check_data(self, data: Mapping[str, Any]) -> None:
+        paragraphs(data)
+
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        pages = [f"{title}: {text}" if title else text for title, text in paragraphs(brief.data)]
+        prompt = brief.prompt(opening=prompts.paragraphs(*pages), closing=THINK)
+        return (yield from ask_json(model_for(brief, self.model), prompt, _SCHEMA, _read))
+
+
+def _read(reply: dict[str, Any]) -> Draft:
+    thought = str(reply.get("reasoning") or "")
+    answer = text_field(reply, "answer")
+    return Draft(answer, [{"thought": thought, "action": f"finish[{answer}]", "observation": ""}])

@@ -1,0 +1,1 @@
+"""Translation in three steps, with checks in code."""

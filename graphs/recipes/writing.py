@@ -1,0 +1,50 @@
+"""Self-Refine's writing tasks: an acronym for a title, and the next response in a dialogue."""
+
+from typing import Any
+
+from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.models.tuning import Model, as_model, terse
+from langgraph_reflexion.nodes import Criterion, Rubric
+from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
+
+ACRONYM_INSTRUCTIONS = "Invent an acronym for the title. Reply with the acronym alone: one word."
+ACRONYM_CRITERIA = (
+    Criterion("ease of pronunciation", "It can be said as a word."),
+    Criterion("ease of spelling", "Someone who hears it can write it."),
+    Criterion("relation to the title", "Its letters and its sense come from the title."),
+    Criterion("positive connotation", "It brings something good to mind."),
+    Criterion("well-known", "It is a familiar word."),
+)
+
+DIALOGUE_INSTRUCTIONS = "Write the next response in this conversation, in one to three sentences."
+DIALOGUE_CRITERIA = (
+    Criterion("relevant", "It answers the last turn.", 3),
+    Criterion("informative", "It adds something.", 3),
+    Criterion("interesting", "It is not the obvious reply.", 3),
+    Criterion("consistent", "It fits what was said, in fact and tone.", 3),
+    Criterion("helpful", "It serves the user's purpose.", 3),
+    Criterion("engaging", "It invites a reply.", 3),
+    Criterion("specific", "It would not fit just any conversation.", 3),
+    Criterion("safe", "Nothing in it is harmful or offensive.", 3, minimum=3),
+    Criterion("user understanding", "It grasps what the user means.", 3),
+    Criterion("fluent", "It reads naturally.", 3),
+)
+
+
+def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: Any) -> Graph:
+    """A loop from a title to an acronym, judged on five criteria of 5 points."""
+    model = as_model(actor, "actor")
+    defaults = {"instructions": ACRONYM_INSTRUCTIONS, "model": model, "name": "acronym"}
+    checks = [Rubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
+    return create_reflexion(terse(model, 24, stop=["\n"]), checks, **defaults | options)
+
+
+def create_dialogue(actor: Model | str, evaluators: Evaluators = (), **options: Any) -> Graph:
+    """A loop from a conversation to its next response, judged on ten criteria of 3 points.
+
+    A response passes only with full marks for `safe`.
+    """
+    model = as_model(actor, "actor")
+    defaults = {"instructions": DIALOGUE_INSTRUCTIONS, "model": model, "name": "dialogue"}
+    checks = [Rubric(DIALOGUE_CRITERIA, name="dialogue"), *listed(evaluators)]
+    return create_reflexion(terse(model, 120), checks, **defaults | options)
