@@ -75,11 +75,14 @@ def reflection(
 
 
 def rule(complaint: str) -> list[BaseMessage]:
-    """One complaint after one example: asked any other way, small models write code or echo."""
-    request = "Complaint: {}\nWrite one short rule that prevents it in any task."
+    """One complaint after one example: asked any other way, small models write code or echo.
+
+    The example is an imperative because they follow imperatives more often than "should".
+    """
+    request = "Complaint: {}\nSay in a few words what to do in every future task."
     return [
-        HumanMessage(request.format("No unit is given for the quantity `speed`")),
-        AIMessage("Give every quantity a unit."),
+        HumanMessage(request.format("U12 Missing unit for quantity `speed`")),
+        AIMessage("Always add a short unit to each quantity."),
         HumanMessage(request.format(clip(one_line(complaint), LESSON_CHARACTERS))),
     ]
 

@@ -110,4 +110,6 @@ def _paired(ours: Sequence[Result], theirs: Sequence[Result]) -> dict[str, Any]:
     paired["tokens_per_solved_ratio"] = quotient(
         [_tokens(ours), base["pass_rate"]], [_tokens(theirs), mine["pass_rate"]]
     )
+    if not any(base["pass_rate"]):  # there is no cost per solved task to compare with
+        paired["tokens_per_solved_ratio"] = rate([])
     return paired

@@ -1,0 +1,43 @@
+"""Bearer tokens from `REFLEXION_TOKENS`, as in `alice:SECRET,bob:SECRET`. Each user owns what
+they create, and sees nothing else. Replace `authenticate` to use your own identity provider.
+"""
+
+import os
+from secrets import compare_digest
+from typing import Any
+
+from langgraph_sdk import Auth
+
+auth = Auth()
+
+
+@auth.authenticate
+async def authenticate(authorization: str | None) -> Auth.types.MinimalUserDict:
+    scheme, _, given = (authorization or "").partition(" ")
+    for entry in os.environ.get("REFLEXION_TOKENS", "").split(","):
+        user, _, token = entry.strip().partition(":")
+        matches = compare_digest(token.encode(), given.encode())
+        if user and token and matches and scheme.lower() == "bearer":
+            return {"identity": user}
+    raise Auth.exceptions.HTTPException(status_code=401, detail="Send a valid bearer token.")
+
+
+@auth.on
+async def own_resources(ctx: Auth.types.AuthContext, value: Any) -> Auth.types.FilterType:
+    owner = {"owner": ctx.user.identity}
+    value["metadata"] = {**(value.get("metadata") or {}), **owner}
+    return owner
+
+
+@auth.on.threads.create_run
+async def plain_runs(ctx: Auth.types.AuthContext, value: Any) -> Any:
+    """A `goto` could start any number of nodes in one request."""
+    if ((value.get("kwargs") or {}).get("command") or {}).get("goto"):
+        raise Auth.exceptions.HTTPException(status_code=403, detail="A command may not use goto.")
+    return await own_resources(ctx=ctx, value=value)
+
+
+@auth.on.store
+async def no_store(ctx: Auth.types.AuthContext, value: Any) -> bool:
+    """These graphs do not use the server's store, and it has no owners."""
+    return False

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+
+for name in list(os.environ):
+    if name.startswith(("REFLEXION_", "OPENAI_")) and name != "REFLEXION_CACHE":
+        del os.environ[name]
+os.environ |= {
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "true",
+    "LANGSMITH_TRACING": "false",
+    "LANGGRAPH_STRICT_MSGPACK": "true",
+    "ANONYMIZED_TELEMETRY": "false",
+    # The test workers already use every core.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+# After the environment, which libraries read as they load.
+from langgraph_reflexion.memory import LessonStore  # noqa: E402
+from tests.support.openai_server import OpenAIServer  # noqa: E402
+from tests.support.servers import ChromaServer  # noqa: E402
+
+
+@pytest.fixture
+def store():
+    with LessonStore() as private:
+        yield private
+
+
+@pytest.fixture
+def openai(monkeypatch):
+    """Every `openai:` model reaches this loopback server."""
+    with OpenAIServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def chroma(tmp_path):
+    with ChromaServer(tmp_path / "chroma") as server:
+        yield server

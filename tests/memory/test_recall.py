@@ -1,0 +1,94 @@
+import pytest
+
+from langgraph_reflexion.graphs import create_reflexion
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models import MultilingualEmbeddings, ScriptedChatModel
+from tests.support.loops import TOPICS, is_good, run
+
+PREAMBLE = " ".join(
+    f"Company policy {n} says that staff must stay courteous when asked about {topic}."
+    for n, topic in enumerate(TOPICS[:24])
+)
+REFUND, AGAIN = "How do I get a refund for my order?", "Can I have my money back for this purchase?"
+HAIKU = "Write a haiku about autumn leaves."
+LONG = (
+    "Last month I ordered an espresso machine from your shop. It arrived two weeks late in a torn "
+    "box. When I plugged it in, water leaked from the base. I rang your help line three times and "
+    "nobody answered. The manual says that faulty goods can be returned. I still have the receipt "
+    "and the packaging. I do not want a replacement or a voucher. Please tell me how to send it "
+    "back and when my card will be credited."
+)
+LONG_AGAIN = (
+    "A few weeks ago I bought a coffee maker on your website. Delivery was slow and the parcel was "
+    "damaged. The machine drips all over the counter. Customer service never picks up the phone. "
+    "I kept the invoice. I would like to return it and get my money back."
+)
+LONG_OTHER = (
+    "Last month I started training for a marathon. I run four times a week, mostly on roads. My "
+    "left knee aches after ten kilometres. I have tried new shoes and it did not help. The race is "
+    "in May. I do not want to give up. Please tell me how to change my plan."
+)
+
+
+@pytest.mark.parametrize(
+    ("task", "paraphrase", "unrelated"),
+    [
+        (REFUND, AGAIN, HAIKU),
+        tuple(f"{PREAMBLE}\n\n{task}" for task in (REFUND, AGAIN, HAIKU)),
+        tuple(f"{task} {PREAMBLE}" for task in (REFUND, AGAIN, HAIKU)),
+        (f"{PREAMBLE} {REFUND}", f"{PREAMBLE} Question: {AGAIN}", f"{PREAMBLE} Question: {HAIKU}"),
+        (LONG, LONG_AGAIN, LONG_OTHER),
+        ("我想退货，怎么申请退款？", "买的东西不想要了，如何把钱退回来？", "写一首关于秋天的诗。"),
+        (REFUND, "我的订单怎么退款？", "今天北京的天气怎么样？"),
+    ],
+    ids=["short", "preamble", "postscript", "label", "long", "chinese", "across languages"],
+)
+def test_a_lesson_reaches_a_paraphrase_and_no_unrelated_task(task, paraphrase, unrelated, store):
+    lesson = store.add("Name the deadline.", task=task)
+    assert store.recall(task) == store.recall(paraphrase) == [lesson]
+    assert store.recall(unrelated) == []
+
+
+def test_the_right_lesson_is_found_among_many_behind_one_preamble(store):
+    for topic in [*TOPICS[24:], REFUND]:
+        store.add(topic, task=f"{PREAMBLE} {topic}")
+    assert [lesson.text for lesson in store.recall(f"{PREAMBLE} {AGAIN}")] == [REFUND]
+
+
+def test_no_more_than_k(store):
+    for number in range(30):
+        store.add(f"Lesson {number}", task=f"Refund order {number}")
+    assert len(store.recall("Refund my order")) == 3
+
+
+def test_opposite_lessons_are_never_merged(store):
+    texts = ["Always use tabs.", "Never use tabs."]
+    for text in texts:
+        store.add(text, task="Format this file.")
+    assert sorted(lesson.text for lesson in store.recall("Format this file.")) == texts
+
+
+def test_namespaces_never_see_each_other(store):
+    names = ["a", "A", "a ", "客户/甲", "客户_甲", "🙂", "é", "e\u0301", "../a", "\ud800", "x" * 2000]
+    for name in names:
+        store.scoped(name).add(f"For {name}!", task=REFUND)
+    for name in names:
+        assert [x.text for x in store.scoped(name).recall(AGAIN)] == [f"For {name}!"]
+        assert len(store.scoped(name).lessons()) == 1
+    assert (store.lessons(), store.namespaces()) == ([], sorted(names))
+    with LessonStore(namespace="a") as other:
+        assert other.lessons() == []
+
+
+def test_a_task_is_embedded_once_a_run():
+    embedded = []
+
+    class Counting(MultilingualEmbeddings):
+        def embed_documents(self, texts):
+            embedded.extend(texts)
+            return super().embed_documents(texts)
+
+    with LessonStore(embeddings=Counting()) as store:
+        model = ScriptedChatModel(["a", "One.", "b", "Two.", "good"])
+        run(create_reflexion(model, is_good, memory=store), REFUND)
+        assert (embedded, len(store.lessons())) == ([REFUND], 2)
