@@ -1,6 +1,7 @@
 """The entry point: pick the command, and turn errors into exit statuses."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,15 +12,21 @@ from langgraph_reflexion.cli.arguments import parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """0: it ran. 1: below `--fail-under`. 2: bad input, or nothing could run. 130: Ctrl-C."""
     options = parser().parse_args(arguments)
+    resume = " Run the same command to resume." if getattr(options, "out", None) else ""
+
+    def interrupted(*_: object) -> None:
+        """Leave at once, since unwinding would wait for the model. Results are on disk."""
+        os.write(2, f"\nreflexion: interrupted.{resume}\n".encode())
+        os._exit(130)
+
+    before = signal.signal(signal.SIGINT, interrupted)
     try:
         return _dispatch(options.command, options)
-    except KeyboardInterrupt:
-        resume = " Run the same command to resume." if getattr(options, "out", None) else ""
-        print(f"\nreflexion: interrupted.{resume}", file=sys.stderr, flush=True)
-        os._exit(130)  # a normal exit would wait for the embedded model to finish its reply
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _dispatch(command: str, options: object) -> int:

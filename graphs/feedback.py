@@ -80,7 +80,11 @@ def create_feedback(
                     f"The reflector failed, so only the feedback is kept. {describe(error)}"
                 )
             text = prompts.with_feedback(reflection, said)
-        origin = {"run_id": result["run_id"], "task": result["task"], "task_id": result["task_id"]}
+        origin: Update = {
+            "run_id": result["run_id"],
+            "task": result["task"],
+            "task_id": result["task_id"],
+        }
         keep = partial(keep_feedback, text=text, feedback=said, reach=reach, **origin)
         lesson = yield from in_memory(memory, result["namespace"], keep)
         return {"lesson": asdict(lesson), "warnings": warnings}

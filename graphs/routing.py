@@ -57,7 +57,7 @@ def _remembers(parts: Parts, state: State) -> bool:
 
 def _has_steps(parts: Parts, state: State, more: int) -> bool:
     """Whether LangGraph's step limit leaves room for actor, evaluator and learn, and the rest."""
-    reviews = state["run"]["settings"]["review"] != "never"
+    reviews: bool = state["run"]["settings"]["review"] != "never"
     return state["remaining_steps"] > 3 + more + _remembers(parts, state) + reviews
 
 

@@ -42,7 +42,7 @@ class Database:
         if self.closed:
             raise StoreError(f"The lesson store {self.connection.label} is closed.")
         rows = self.ledger.read([HEADER, *ids])
-        self._header = rows.pop(HEADER, None) or self._create_header()
+        self._header = rows.pop(HEADER, {}) or self._create_header()
         if self._header["format"] > FORMAT:
             raise StoreError(
                 f"{self.connection.label} has format {self._header['format']}, and this release "

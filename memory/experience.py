@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 
 @dataclass(frozen=True)
@@ -58,4 +59,4 @@ class Experience:
     def fixed(self, mistake: Mistake) -> bool:
         """Whether it was gone in the attempt after one that made it."""
         states = [outcome.failed(mistake.check, mistake.key) for outcome in self.outcomes]
-        return (True, False) in zip(states, states[1:], strict=False)
+        return (True, False) in pairwise(states)

@@ -166,8 +166,8 @@ class Learning:
                 self.sheet.save(lesson, status="retired")
 
     def _create(self, **fields: Any) -> Lesson:
-        origin = {"task": self.run.task, "task_id": self.run.task_id, "run_id": self.run.run_id}
-        lesson = Lesson(namespace=self.sheet.namespace, created_at=now(), **origin, **fields)
+        fields |= {"task": self.run.task, "task_id": self.run.task_id, "run_id": self.run.run_id}
+        lesson = Lesson(namespace=self.sheet.namespace, created_at=now(), **fields)
         return self.sheet.save(lesson)
 
     def _rule(self, mistake: Mistake) -> Lesson | None:

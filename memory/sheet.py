@@ -82,7 +82,7 @@ class Sheet:
     def count(self, key: str, **increments: int) -> None:
         row = self[key]
         field = TALLY + self.database.writer
-        counts = Counter(row.get(field, {}))
+        counts = Counter[str](row.get(field, {}))
         counts.update({name: int(step) for name, step in increments.items()})
         self.set(key, {field: dict(counts)})
 
@@ -141,7 +141,7 @@ class Sheet:
 
     def _lesson(self, row: Row, baselines: bool) -> Lesson:
         own = tally(row)
-        counts = {"uses": own["uses"], "helped": own["helped"]}
+        counts: Row = {"uses": own["uses"], "helped": own["helped"]}
         if baselines:
             graded, failed = (tally(self[key]) for key in _baseline_keys(row))
             # First attempts that had it, its own task's included, are no baseline.

@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +33,13 @@ class Encoder:
         tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
         # The word table is four fifths of the file, so its rows are read as they are needed.
-        self._file = safe_open(folder / "model.safetensors", framework="numpy")
+        self._file: Any = safe_open(folder / "model.safetensors", framework="numpy")
         self._words = self._file.get_slice(_WORDS)
         names = set(self._file.keys()) - {_WORDS}
         self._weights: dict[str, Matrix] = {name: self._file.get_tensor(name) for name in names}
+        for name in names:  # stored by columns, a short text's products are half as fast again
+            if name.startswith("encoder"):
+                self._weights[name] = np.asfortranarray(self._weights[name])
 
     def encode(self, texts: Sequence[str]) -> Matrix:
         """Encode all texts in one pass, laid end to end so that nothing is padded."""

@@ -52,9 +52,9 @@ class ScriptedChatModel(BaseChatModel):
         reply = self._reply(messages)
         pieces = re.split(r"(?<= )", reply.content) if isinstance(reply.content, str) else []
         for piece in pieces[:-1]:
-            yield ChatGenerationChunk(message=AIMessageChunk(piece))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
         last = AIMessageChunk(
-            pieces[-1] if pieces else reply.content,
+            content=pieces[-1] if pieces else reply.content,
             usage_metadata=reply.usage_metadata,
             response_metadata=reply.response_metadata,
             tool_call_chunks=[

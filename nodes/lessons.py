@@ -24,7 +24,7 @@ from langgraph_reflexion.nodes.support.text import clip, one_line
 
 RULES_PER_RUN = 5
 RULE_CHARACTERS = 240
-_LABEL = re.compile(r"^\W*(rule|advice)\W*:\W*|^([-*>]|\d+[.)])\s+", re.IGNORECASE)
+_LABEL = re.compile(r"^[*#\s]*(rule|advice)\**:[*\s]*|^([-*>]|\d+[.)])\s+", re.IGNORECASE)
 _CODE = re.compile(r"```|[{\[]|(def|class) \w+[(:]|import \w+$")
 
 

@@ -39,12 +39,13 @@ def start(parts: Parts, state: Opening) -> Update:
         "data": _data(state.get("task_data")),
         "settings": parts.settings(requested(context, parts.output_key)),
     }
-    for part in (parts.act, *(grader.evaluator for grader in parts.graders)):
+    for part in (parts.act, *(x.evaluator for x in parts.graders if x.applies(run["data"]))):
         if check_data := getattr(part, "check_data", None):
             check_data(run["data"])
     shared = context.get("shared_attempt") if isinstance(context, dict) else None
-    mine = isinstance(shared, SharedAttempt) and shared.task_id == run["task_id"]
-    attempts = [shared.attempt] if shared and mine else []
+    attempts = []
+    if isinstance(shared, SharedAttempt) and shared.task_id == run["task_id"]:
+        attempts.append(shared.attempt)
     progress: Progress = {
         "usage": attempts[0]["usage"] if attempts else no_usage(),
         "seconds": 0.0,

@@ -69,7 +69,7 @@ def latest_failure(state: State) -> AttemptRecord:
 
 
 def leader(state: State) -> AttemptRecord:
-    """The best attempt. Those from before a reviewer's feedback count only if none is graded since."""
+    """The best attempt since a reviewer's last feedback; if none is graded, the best of all."""
     since = state["attempts"][state["progress"]["feedback_after"] :]
     return best_of([a for a in since if a["score"] is not None] or state["attempts"])
 

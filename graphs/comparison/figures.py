@@ -32,7 +32,7 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         """The figures as JSON: `arms`, paired `differences` and the `verdict`."""
         arms = list(self.results)
-        baselines = [arm for arm in arms if arm in _PLAIN_RETRIES] or arms[:1]
+        baselines = [arm for arm in arms[:-1] if arm in _PLAIN_RETRIES] or arms[:1]
         differences = [
             {"arm": arm, "against": base, **_paired(self.results[arm], self.results[base])}
             for base in baselines

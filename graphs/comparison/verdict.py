@@ -41,9 +41,8 @@ def _sentences(
         finding = "they solve about as many"
     else:
         finding = "too few tasks to tell which solves more"
-    said = [
-        f"{arm} solved {arms[arm]['passed']} of {tasks} and {base} {arms[base]['passed']}: {finding}."
-    ]
+    ours, theirs = arms[arm]["passed"], arms[base]["passed"]
+    said = [f"{arm} solved {ours} of {tasks} and {base} {theirs}: {finding}."]
     for name, more, fewer in (
         ("first_attempt_pass_rate", "passes more first attempts", "passes fewer first attempts"),
         ("repeated_mistake_rate", "repeats mistakes more often", "repeats mistakes less often"),

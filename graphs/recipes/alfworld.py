@@ -46,7 +46,7 @@ def create_alfworld(
     if environment is None and not find_spec("alfworld"):
         raise InputError('ALFWorld needs the "alfworld" extra: pip install ".[alfworld]"')
     player = EnvironmentActor(actor, environment or AlfWorld, max_steps=max_steps, window=window)
-    defaults = {"instructions": INSTRUCTIONS, "name": "alfworld"}
+    defaults: dict[str, Any] = {"instructions": INSTRUCTIONS, "name": "alfworld"}
     return create_reflexion(player, [reward, *listed(evaluators)], **defaults | options)
 
 

@@ -56,7 +56,7 @@ def create_code(
             raise ModelError("The model wrote no test that parses. Give the task its own tests.")
         return visible(replace(attempt, data={**attempt.data, "tests": chosen}))
 
-    defaults = {
+    defaults: dict[str, Any] = {
         "instructions": INSTRUCTIONS,
         "model": model,
         "hidden": When(lambda data: bool(data.get("hidden_tests")), hidden),

@@ -40,7 +40,12 @@ def create_one_prompt(
     the three steps came back.
     """
     model = as_model(actor, "actor")
-    defaults = {"model": model, "max_attempts": 1, "strategy": "refine", "name": "one_prompt"}
+    defaults: dict[str, Any] = {
+        "model": model,
+        "max_attempts": 1,
+        "strategy": "refine",
+        "name": "one_prompt",
+    }
     critic = SelfCritic(model, Rubric(criteria).scales)
     return create_reflexion(critic, listed(evaluators) or [answered], **defaults | options)
 

@@ -34,7 +34,11 @@ DIALOGUE_CRITERIA = (
 def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: Any) -> Graph:
     """A loop from a title to an acronym, judged on five criteria of 5 points."""
     model = as_model(actor, "actor")
-    defaults = {"instructions": ACRONYM_INSTRUCTIONS, "model": model, "name": "acronym"}
+    defaults: dict[str, Any] = {
+        "instructions": ACRONYM_INSTRUCTIONS,
+        "model": model,
+        "name": "acronym",
+    }
     checks = [Rubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
     return create_reflexion(terse(model, 24, stop=["\n"]), checks, **defaults | options)
 
@@ -45,6 +49,10 @@ def create_dialogue(actor: Model | str, evaluators: Evaluators = (), **options: 
     A response passes only with full marks for `safe`.
     """
     model = as_model(actor, "actor")
-    defaults = {"instructions": DIALOGUE_INSTRUCTIONS, "model": model, "name": "dialogue"}
+    defaults: dict[str, Any] = {
+        "instructions": DIALOGUE_INSTRUCTIONS,
+        "model": model,
+        "name": "dialogue",
+    }
     checks = [Rubric(DIALOGUE_CRITERIA, name="dialogue"), *listed(evaluators)]
     return create_reflexion(terse(model, 120), checks, **defaults | options)

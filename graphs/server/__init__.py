@@ -1,1 +1,1 @@
-"""What LangGraph server loads: the graphs, their configuration, and an example of authentication."""
+"""What LangGraph server loads: the graphs, their configuration, and token authentication."""

@@ -25,8 +25,16 @@ async def authenticate(authorization: str | None) -> Auth.types.MinimalUserDict:
 @auth.on
 async def own_resources(ctx: Auth.types.AuthContext, value: Any) -> Auth.types.FilterType:
     owner = {"owner": ctx.user.identity}
-    value["metadata"] = {**(value.get("metadata") or {}), **owner}
+    metadata = value.setdefault("metadata", {})
+    if metadata is not None:  # in place, since the server keeps its own reference
+        metadata.update(owner)
+        metadata.pop("created_by", None)  # it marks the assistants that everyone may use
     return owner
+
+
+@auth.on(resources="assistants", actions=["read", "search"])
+async def own_and_built_in(ctx: Auth.types.AuthContext, value: Any) -> Any:
+    return {"$or": [{"owner": ctx.user.identity}, {"created_by": "system"}]}
 
 
 @auth.on.threads.create_run

@@ -87,4 +87,5 @@ def tokens(usage: Usage) -> int:
 
 def _reported(replies: Sequence[object]) -> Usage:
     found = (getattr(reply, "usage_metadata", None) for reply in replies)
-    return total(no_usage(), *({**usage, "calls": 1} for usage in found if usage))  # type: ignore[typeddict-item]
+    calls: list[Any] = [{**usage, "calls": 1} for usage in found if usage]
+    return total(*calls)

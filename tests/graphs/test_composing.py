@@ -60,7 +60,11 @@ def test_an_agent_is_an_actor(mode, store):
     graph = create_reflexion(agent, is_good, model=reflector, instructions="Ours.", memory=store)
     result = run(graph, mode=mode)
     assert result["attempts"][0]["trajectory"] == [
-        {"thought": "Let me see.", "action": 'send_email({"to": "ann"})', "observation": "sent to ann"}
+        {
+            "thought": "Let me see.",
+            "action": 'send_email({"to": "ann"})',
+            "observation": "sent to ann",
+        }
     ]
     assert (result["answer"], result["usage"]["calls"]) == ("good", 4)
     assert [m.type for m in model.calls[2]] == ["system", "human", "ai", "human"]

@@ -111,6 +111,10 @@ def test_late_feedback_becomes_one_lesson_for_similar_tasks(store):
     assert lesson.text == "A reviewer said: It is 30 days. I will name the deadline."
     assert lesson.run_id == result["run_id"]
     assert store.scoped("shop").recall("Write a haiku.") == store.lessons() == []
-    for bad in ({"feedback": " "}, {"reflexion": {"task": "x"}}, {"reflexion": {**result, "best": 9}}):
+    for bad in (
+        {"feedback": " "},
+        {"reflexion": {"task": "x"}},
+        {"reflexion": {**result, "best": 9}},
+    ):
         with pytest.raises(InputError):
             graph.invoke(input | bad)

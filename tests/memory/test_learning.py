@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -38,7 +39,7 @@ def pupil(heeds=lambda word: True):
 
     def answer(prompt):
         words = text_of(prompt).split()
-        pairs = list(zip(words, words[1:], strict=False))
+        pairs = list(pairwise(words))
         told = [word for before, word in pairs if before == "Missing"]
         advised = [word for before, word in pairs if before == "include" and heeds(word)]
         return " ".join(["Answer", *told, *advised])
@@ -116,10 +117,12 @@ def test_a_model_that_writes_no_usable_rule_is_asked_ever_less(store):
 def test_a_lesson_followed_60_percent_of_the_time_is_proven_within_20_uses(store):
     def proven(seed):
         dice, memory = random.Random(seed), store.scoped(str(seed))
-        actor = pupil(lambda word: dice.random() < 0.6)
+        heeding = []
+        actor = pupil(lambda word: heeding[-1])
         options = {"model": teacher(), "memory": memory, "strategy": "refine"}
         graph = create_reflexion(actor, demands("SIGN"), **options)
         for task in TOPICS:
+            heeding.append(dice.random() < 0.6)
             run(graph, task)
             rule = memory.lessons()[0]
             if rule.status != "trial" or rule.uses == 20:
@@ -142,7 +145,7 @@ def test_a_useless_lesson_seldom_ends_proven(store):
 
 
 @pytest.mark.parametrize(
-    ("without", "with_it", "uses", "share"), [(0, 0.6, 20, (0.9, 1)), (0.5, 0.5, 40, (0, 0.05))]
+    ("without", "with_it", "uses", "share"), [(0, 0.6, 20, (0.85, 1)), (0.5, 0.5, 40, (0, 0.05))]
 )
 def test_the_error_rates_of_the_evidence_over_many_seeds(without, with_it, uses, share):
     def proven(seed):
@@ -159,7 +162,7 @@ def test_the_error_rates_of_the_evidence_over_many_seeds(without, with_it, uses,
                 rule = replace(rule, status=judge(rule))
         return rule.status == "proven"
 
-    assert share[0] - 0.05 <= sum(map(proven, range(500))) / 500 <= share[1]
+    assert share[0] <= sum(map(proven, range(500))) / 500 <= share[1]
 
 
 def test_fishers_test_gives_the_textbook_value():

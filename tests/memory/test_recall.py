@@ -69,7 +69,19 @@ def test_opposite_lessons_are_never_merged(store):
 
 
 def test_namespaces_never_see_each_other(store):
-    names = ["a", "A", "a ", "客户/甲", "客户_甲", "🙂", "é", "e\u0301", "../a", "\ud800", "x" * 2000]
+    names = [
+        "a",
+        "A",
+        "a ",
+        "客户/甲",
+        "客户_甲",
+        "🙂",
+        "é",
+        "e\u0301",
+        "../a",
+        "\ud800",
+        "x" * 2000,
+    ]
     for name in names:
         store.scoped(name).add(f"For {name}!", task=REFUND)
     for name in names:

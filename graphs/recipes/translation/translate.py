@@ -102,8 +102,9 @@ class Translator(BuiltInActor):
         for position, text in enumerate(split(brief.task, self.piece_characters)):
             last = earlier[position] if position < len(earlier) else None
             pieces.append((yield from self._translate(brief, text, last)))
-        literal, free = ("\n\n".join(piece[step] for piece in pieces) for step in (0, 2))
-        problems = [problem for piece in pieces for problem in piece[1]]
+        literals, found, frees = zip(*pieces, strict=True)
+        literal, free = "\n\n".join(literals), "\n\n".join(frees)
+        problems = [problem for some in found for problem in some]
         lines = [f'"{x["where"]}" ({x["kind"]}): {x["problem"]}' for x in problems]
         steps = {
             "Literal translation": literal,
@@ -111,7 +112,7 @@ class Translator(BuiltInActor):
             "Free translation": free,
         }
         artifacts = {"literal": literal, "problems": problems, "free": free, "steps": titled(steps)}
-        return Draft(free, artifacts={**artifacts, "pieces": [piece[2] for piece in pieces]})
+        return Draft(free, artifacts={**artifacts, "pieces": frees})
 
     def _translate(self, brief: Brief, text: str, last: str | None) -> Steps[Piece]:
         if not any(map(str.isalpha, prose := outline(text).prose)):

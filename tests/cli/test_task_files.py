@@ -1,0 +1,128 @@
+import csv
+import gzip
+import io
+import json
+import random
+
+import pytest
+import yaml
+
+from langgraph_reflexion.cli.tasks.files import read_tasks
+from langgraph_reflexion.graphs import InputError, recipes
+from langgraph_reflexion.models import ScriptedChatModel
+from tests.support.loops import run
+
+TASKS = [{"id": "1", "task": "Café, s’il vous plaît", "answer": "no"}, {"id": "007", "task": "Two"}]
+CSV = 'id,task,answer\n1,"Café, s’il vous plaît",no\n007,Two,\n'
+JSONL = "".join(json.dumps(task, ensure_ascii=False) + "\n" for task in TASKS)
+YAML = "- id: 1\n  task: Café, s’il vous plaît\n  answer: no\n- {id: 007, Question: Two}\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(name, content, **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_tasks(tmp_path / name, **options)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", CSV),
+        ("t.CSV", "My tasks\n\n" + CSV.replace("id,task,answer", "ID, Prompt ,Answer") + ",,\n\n"),
+        ("t.csv", "sep=;\nid;input;answer\n1;Café, s’il vous plaît;no\n;;\n007;Two;\n"),
+        ("t.tsv", "id\ttask\tanswer\n1\tCafé, s’il vous plaît\tno\n007\tTwo\n"),
+        ("t.jsonl", JSONL + "\n"),
+        ("t.json", JSONL),
+        ("t.jsonl", json.dumps({"Tasks": TASKS}, indent=2)),
+        ("t.yaml", YAML),
+    ],
+    ids=range(8),
+)
+def test_every_form_gives_the_same_tasks(name, text, encoding, read):
+    assert read(name, text.encode(encoding)) == TASKS
+    assert read(f"{name}.gz", gzip.compress(text.replace("\n", "\r\n").encode(encoding))) == TASKS
+
+
+def test_chinese_and_plain_text(read):
+    found = read("t.txt", "写一首诗，关于秋天。\n\n Two, three \n".encode("gb18030"))
+    assert found == [{"task": "写一首诗，关于秋天。"}, {"task": "Two, three"}]
+    assert read("t.txt", "诗".encode("gb18030"), encoding="gb18030") == [{"task": "诗"}]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_text_survives_any_format(seed, read):
+    dice = random.Random(seed)
+    pieces = ["a", ",", ";", "\t", '"', "\n", "é", "中", "\u2028", ": ", "#", "\\", "[", "no"]
+    tasks = [{"task": f"x{''.join(dice.choices(pieces, k=8))}y", "note": "n"} for _ in range(4)]
+    table = io.StringIO()
+    writer = csv.DictWriter(table, ["task", "note"], delimiter=dice.choice(",;\t"))
+    writer.writeheader()
+    writer.writerows(tasks)
+    lines = "\n".join(json.dumps(task, ensure_ascii=False) for task in tasks)
+    assert read("t.csv", table.getvalue()) == read("t.jsonl", lines) == tasks
+    assert read("t.yaml", yaml.safe_dump(tasks)) == tasks
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("t.txt", "ok\n你".encode("gb18030"), "line 2 .*--encoding"),
+        ("t.txt", "ok\nПривет, мир".encode("cp1251"), "line 2 .*--encoding"),
+        ("t.txt", "ok".encode("utf-16-le"), "NUL.*--encoding"),
+        ("t.txt", " \n", "no tasks"),
+        ("t.csv", "a,b\n1,2", "no header"),
+        ("t.csv", "task\nOne, two", "line 2 has more cells"),
+        ("t.csv", 'task,id\nOne,1\n"Two,2\n', "line 3: its quotes"),
+        ("t.csv", "task,id\nOne,1\nExported today", "line 3 has one cell"),
+        ("t.csv", "task,id\n,1", "line 2 has no task"),
+        ("t.csv", "task,Task\na,b", "twice"),
+        ("t.csv", "question,input\na,b", "both"),
+        ("t.csv", "task,id\na,1\nb,1", "line 3 repeats the id"),
+        ("t.csv", b"PK\x03\x04", "workbook"),
+        ("t.jsonl", '{"task": "a"}\n\n{"task": }', "line 3: not valid JSON"),
+        ("t.jsonl", '{"task": "a", "task": "b"}', "twice"),
+        ("t.jsonl", '{"task": 5}', "has 5"),
+        ("t.jsonl", '{"task": "a", "n": NaN}', "JSON lacks"),
+        ("t.json", "[" * 100_000, "nested"),
+        ("t.yaml", "[" * 100_000, "nested"),
+        ("t.yaml", "&a [*a]", "nested"),
+        ("t.yaml", BOMB, "values"),
+        ("t.json.gz", gzip.compress(b"[]")[:-5], "Cannot read"),
+        ("t.txt.gz", gzip.compress(b" " * 2**20) * 70, "larger than 64 MB"),
+    ],
+    ids=range(23),
+)
+def test_refusals_name_the_cause(name, content, named, read):
+    with pytest.raises(InputError, match=named):
+        read(name, content)
+
+
+def test_humanevals_format_hides_its_tests_and_keeps_its_helpers(read):
+    record = {
+        "task_id": "Own/0",
+        "prompt": 'def one():\n    return 1\n\ndef two():\n    """Two."""\n',
+        "entry_point": "two",
+        "canonical_solution": "    return SOLUTION",
+        "test": "def check(candidate):\n    assert candidate() == 2",
+    }
+    (task,) = read("t.jsonl", json.dumps(record))
+    assert (task["id"], "SOLUTION" in repr(task), "tests" in task) == ("Own/0", False, False)
+    for body, right in (("2 * one()", True), ("3", False)):
+        model = ScriptedChatModel(["assert two()", f"def two(): return {body}"])
+        assert run(recipes.create_code(model), task["task"], task)["hidden"]["passed"] is right
+
+
+def test_dry_run_prints_hotpotqas_format_and_calls_nothing(reflexion, openai, tmp_path):
+    shared = {"answer": "Sel", "context": [["Sel", ["A river."]]]}
+    record = {"_id": "q", "question": "Which?", "supporting_facts": [["Sel", 0]], **shared}
+    (tmp_path / "t.json").write_text(json.dumps([record]))
+    shown = reflexion("run", "--tasks", "t.json", "--dry-run", "--json")
+    assert shown.rows == [{"id": "q", "task": "Which?", **shared}]
+    assert (openai.requests, [path.name for path in tmp_path.iterdir()]) == ([], ["t.json"])

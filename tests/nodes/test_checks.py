@@ -1,0 +1,126 @@
+import random
+import sys
+
+import pytest
+from openevals.exact import exact_match, exact_match_async
+from openevals.llm import create_llm_as_judge
+
+from langgraph_reflexion.graphs import InputError, create_reflexion
+from langgraph_reflexion.models import ScriptedChatModel, load_model
+from langgraph_reflexion.nodes import Attempt, CommandCheck, ExactMatch, JsonSchema, from_openevals
+from langgraph_reflexion.nodes.evaluators.complaints import complaints
+from langgraph_reflexion.nodes.lessons import read_rule
+from tests.support.loops import run
+
+
+@pytest.mark.parametrize("form", ["full", "concise"])
+def test_ruffs_messages_are_mistakes_whose_keys_fit_other_answers(form):
+    check = CommandCheck(
+        f"ruff check --isolated --select ANN001,D103 --output-format {form} {{file}}"
+    )
+    one = check(Attempt(answer="So:\n```python\ndef f(a, b):\n    return a\n```"))
+    other = check(Attempt(answer="\n\ndef longer(value): ..."))
+    assert sorted(key.split()[0] for key in one.mistakes) == ["ANN001", "D103"]
+    assert set(one.mistakes) == set(other.mistakes)
+    assert "answer.py:1:7" in one.feedback
+    assert "/" not in one.feedback
+    assert check(Attempt(answer='def f(a: int):\n    """Doc."""')).value is True
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_keys_ignore_names_numbers_and_paths(seed):
+    def output(dice):
+        name, n = "".join(dice.choices("abc_", k=5)), dice.randint(1, 999)
+        return (
+            f'src/{name}.py:{n}: error: Name "{name}" is not defined  [name-defined]\n'
+            f"{name}.py:{n}:{n}: E501 Line too long ({n} > 88) in /srv/{name}\nFound {n} errors."
+        )
+
+    assert list(complaints(output(random.Random(seed)))) == [
+        "error: Name _ is not defined [name-defined]",
+        "E501 Line too long (N > N) in _",
+    ]
+
+
+def test_the_answer_reaches_a_command_only_as_a_file(tmp_path):
+    answer = f"$(touch {tmp_path}/ran); `touch {tmp_path}/ran` {{file}}\n```py\nx\n```"
+    show = "import sys; sys.exit(open(sys.argv[1]).read())"
+    score = CommandCheck([sys.executable, "-c", show], suffix=".md")(Attempt(answer=answer))
+    assert (score.value, score.feedback) == (False, answer)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("no-such-program {file}", "not found"),
+        ("", "program"),
+        ("a 'b", "quotation"),
+        ("cat | wc", "shell"),
+    ],
+)
+def test_a_bad_command_is_an_error(command, named):
+    with pytest.raises(InputError, match=named):
+        CommandCheck(command)
+
+
+def test_a_mistyped_flag_is_an_error_and_not_a_failed_attempt():
+    result = run(
+        create_reflexion(ScriptedChatModel(["x = 1"]), CommandCheck("ruff check --selct E"))
+    )
+    assert (result["stop_reason"], "--selct" in result["error"]) == ("error", True)
+
+
+def test_json_schema_keys_by_path_and_keyword():
+    items = {"type": "array", "items": {"type": "integer"}}
+    check = JsonSchema({"required": ["id", "name"], "properties": {"items": items}})
+    score = check(Attempt(answer='```json\n{"items": [1, "a", "b"]}\n```'))
+    assert list(score.mistakes) == ["$.id required", "$.name required", "$.items[] type"]
+    assert check(Attempt(answer='{"id": 1, "name": 2}')).value is True
+    assert list(check(Attempt(answer='{"id": NaN, "name": 2}')).mistakes) == ["syntax"]
+    with pytest.raises(InputError, match="invalid"):
+        JsonSchema({"type": "text"})
+
+
+@pytest.mark.parametrize(
+    ("expected", "answer", "passed", "f1"),
+    [
+        ("The U.S.A.", "usa", True, 1),
+        ("1,000", "1000.", True, 1),
+        ("Barack Obama", "Obama", False, 2 / 3),
+        ("3.5", "35", False, 0),
+        ("-5", "5", False, 0),
+        ("A", "the", False, 0),
+        ("北京", "北京市。", False, 0.8),
+        (["NYC", "New York"], "new york", True, 1),
+        (0, "0", True, 1),
+    ],
+)
+def test_exact_match(expected, answer, passed, f1):
+    score = ExactMatch()(Attempt(answer=answer, data={"answer": expected}))
+    assert (score.passed, score.value) == (passed, pytest.approx(f1))
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_openevals(mode, openai):
+    judge = create_llm_as_judge(prompt="{inputs} {outputs}", judge=load_model("openai:m"))
+    checks = [from_openevals(x, judge=False) for x in (exact_match, exact_match_async)]
+    model = ScriptedChatModel(["bad", "good"])
+    graph = create_reflexion(model, [*checks, from_openevals(judge)], strategy="refine")
+    result = run(graph, data={"reference_outputs": "good"}, mode=mode)
+    assert (result["best"], result["passed"], result["usage"]["calls"]) == (2, True, 3)
+    assert "The task. good" in openai.requests[0]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "rule"),
+    [
+        ("Rule: Always sign.\nBecause...", "Always sign."),
+        ("Here is the rule:\n- Always sign.", "Always sign."),
+        ("def f(): pass", ""),
+        ('{"rule": "x"}', ""),
+        ("word " * 99, ""),
+    ],
+)
+def test_reading_a_rule(reply, rule):
+    assert read_rule(reply) == rule
