@@ -10,7 +10,7 @@ from langgraph_reflexion.graphs.display.wording import record
 from langgraph_reflexion.memory import Lesson, LessonStore
 from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.models.names import load_embeddings
-from langgraph_reflexion.nodes.support.text import clip, one_line
+from langgraph_reflexion.nodes.support.text import headline
 
 SHORT_ID = 8
 
@@ -85,7 +85,7 @@ class Output:
                     x.status,
                     x.reach,
                     f"{x.helped}/{x.uses}",
-                    clip(one_line(x.text), 160),
+                    headline(x.text, 160),
                 ]
                 for x in lessons
             ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.nodes.support.meter import tokens
-from langgraph_reflexion.nodes.support.text import clip, one_line
+from langgraph_reflexion.nodes.support.text import clip, headline, one_line
 
 
 class LiveView:
@@ -15,7 +15,7 @@ class LiveView:
         self._terminal = terminal
         self._recalled: set[str] = set()
         terminal.line()
-        terminal.line(f"{heading} {clip(one_line(task), 240)}", "bold")
+        terminal.line(f"{heading} {headline(task, 240)}", "bold")
 
     def show(self, event: Mapping[str, Any]) -> None:
         field = self._terminal.field
@@ -27,7 +27,7 @@ class LiveView:
                         field("recalled", one_line(lesson["text"]), "cyan")
             case "attempt":
                 for move in event["trajectory"]:
-                    field("step", f"{move['action']} -> {clip(one_line(move['observation']), 100)}")
+                    field("step", f"{move['action']} -> {headline(move['observation'], 100)}")
             case "scored":
                 score = "ungraded" if event["score"] is None else f"score {event['score']:.2f}"
                 word, colour = ("passed", "green") if event["passed"] else ("failed", "red")

@@ -23,7 +23,7 @@ from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models.errors import InputError, ModelError
 from langgraph_reflexion.models.names import load_embeddings
 from langgraph_reflexion.nodes.result import Result
-from langgraph_reflexion.nodes.support.text import clip, one_line
+from langgraph_reflexion.nodes.support.text import headline
 
 Event = dict[str, Any]
 
@@ -62,7 +62,7 @@ def dry_run(records: Sequence[dict[str, Any]], options: Namespace) -> int:
             print_json(record)
         else:
             data = ", ".join(name for name in record if name not in ("id", "task"))
-            text = clip(one_line(record["task"]), 120) + (f" [{data}]" if data else "")
+            text = headline(record["task"], 120) + (f" [{data}]" if data else "")
             terminal.field(record.get("id", str(number)), text, indent=0)
     return 0
 

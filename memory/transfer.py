@@ -93,6 +93,8 @@ def _read(path: Path, namespace: str) -> Iterator[tuple[str, Lesson | None, _Boo
         lines = [(n, raw) for n, raw in enumerate(path.read_bytes().splitlines(), 1) if raw.strip()]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if not lines:
+        raise InputError(f"{path} is empty. Nothing was loaded.")
     expected = None
     for number, raw in lines:
         try:
@@ -109,7 +111,7 @@ def _read(path: Path, namespace: str) -> Iterator[tuple[str, Lesson | None, _Boo
             ) from error
     if expected != len(lines) - 1:
         raise InputError(
-            f"{path} has {max(0, len(lines) - 1)} rows, and its header says {expected}. If you "
+            f"{path} has {len(lines) - 1} rows, and its header says {expected}. If you "
             'added or removed lines, correct "rows" there. Nothing was loaded.'
         )
 

@@ -11,7 +11,7 @@ from langgraph_reflexion.memory.lesson import digest
 from langgraph_reflexion.models.errors import InputError, describe
 from langgraph_reflexion.nodes.result import Result
 from langgraph_reflexion.nodes.support.meter import no_usage
-from langgraph_reflexion.nodes.support.text import clip
+from langgraph_reflexion.nodes.support.text import clip, headline
 
 
 @dataclass(frozen=True)
@@ -72,4 +72,4 @@ def check_tasks(graph: Graph, tasks: Iterable[Task]) -> None:
         try:
             graph.invoke(task.input, interrupt_after=["start"])
         except InputError as error:
-            raise InputError(f"The task {clip(task.text, 40)!r} ({task.id}): {error}") from None
+            raise InputError(f"The task {headline(task.text, 40)!r} ({task.id}): {error}") from None

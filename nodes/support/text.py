@@ -31,6 +31,12 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def headline(text: str, limit: int) -> str:
+    """Its start, on one line, for people."""
+    line = one_line(text)
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
 def fenced_blocks(text: str) -> list[tuple[str, str]]:
     """Each code fence's language and content."""
     fences = (token for token in MarkdownIt().parse(text) if token.type == "fence")

@@ -111,7 +111,7 @@ def test_export_and_load_keep_everything_and_count_nothing_twice(store, tmp_path
         (lambda lines: lines[:-1], "header says"),
         (lambda lines: lines[1:], "line 1: it is not the header"),
         (lambda lines: [json.dumps({"format": 9, "rows": 0})], "upgrade"),
-        (lambda lines: [], "0 rows"),
+        (lambda lines: [], "is empty"),
     ],
 )
 def test_a_bad_export_is_named_and_nothing_loads(spoil, named, store, tmp_path):

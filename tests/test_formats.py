@@ -1,0 +1,43 @@
+"""What a release stored opens whole. Never regenerate these samples: add a folder for a new format."""
+
+import shutil
+import tarfile
+
+import pytest
+
+from langgraph_reflexion.graphs import compare
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models import ScriptedChatModel
+from tests.support.servers import ROOT
+
+pytestmark = pytest.mark.parametrize("sample", sorted(ROOT.glob("tests/formats/*")), ids=lambda x: x.name)
+
+
+def assert_whole(store):
+    records = [(x.kind, x.status, x.helped, x.uses, x.baseline_uses) for x in store.lessons()]
+    assert records == [
+        *[("rule", "trial", 4, 4, 2)] * 3,
+        ("reflection", "retired", 0, 0, 6),
+        ("rule", "proven", 0, 0, 6),
+    ]
+    recalled = store.recall("How can I have my money refunded?")
+    assert [lesson.house for lesson in recalled] == [True, True, True, False]
+
+
+def test_a_store(sample, tmp_path):
+    with tarfile.open(sample / "store.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with LessonStore(tmp_path) as store:
+        assert_whole(store)
+
+
+def test_an_export(sample, store):
+    store.load(sample / "lessons.jsonl")
+    assert_whole(store)
+
+
+def test_a_results_file(sample, tmp_path):
+    out = shutil.copytree(sample, tmp_path / "copy") / "results.jsonl"
+    options = {"arms": ["refine"], "out": out, "settings": {"sample": 1}}
+    found = compare(ScriptedChatModel([]), lambda attempt: False, ["A task."], **options)
+    assert found.results["refine"][0]["answer"] == "good"
