@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from functools import partial
 
 from deepagents.middleware.rubric import RubricMiddleware
 from langchain.agents import create_agent
@@ -12,7 +13,6 @@ from timing import medians, report
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel
 
-ATTEMPTS = 5
 numbers = itertools.count()
 model = ScriptedChatModel(lambda prompt: f"Answer {next(numbers)}")
 agent = create_agent(model, [])
@@ -23,13 +23,13 @@ class Bare(MessagesState):
     passed: bool
 
 
-def bare_loop():
+def bare_loop(attempts):
     def actor(state):
         reply = agent.invoke({"messages": state["messages"]})["messages"][-1]
         return {"messages": [reply], "attempts": state.get("attempts", 0) + 1}
 
     graph = StateGraph(Bare).add_node(actor).add_edge(START, "actor")
-    graph.add_node("evaluator", lambda state: {"passed": state["attempts"] == ATTEMPTS})
+    graph.add_node("evaluator", lambda state: {"passed": state["attempts"] == attempts})
     graph.add_node(
         "reflector", lambda state: {"messages": [HumanMessage(model.invoke("Why?").text)]}
     )
@@ -38,9 +38,9 @@ def bare_loop():
     return graph.compile()
 
 
-def rubric_middleware():
+def rubric_middleware(attempts):
     """Its grader is a model call an attempt, as the other two loops' reflector is."""
-    verdicts = itertools.cycle([False] * (ATTEMPTS - 1) + [True])
+    verdicts = itertools.cycle([False] * (attempts - 1) + [True])
 
     def grade(prompt):
         passed = next(verdicts)
@@ -54,22 +54,27 @@ def rubric_middleware():
         return AIMessage("", tool_calls=[{"name": "GraderResponse", "args": verdict, "id": "1"}])
 
     with warnings.catch_warnings(action="ignore"):  # it announces that it is in beta
-        middleware = RubricMiddleware(model=ScriptedChatModel(grade), max_iterations=ATTEMPTS)
+        middleware = RubricMiddleware(model=ScriptedChatModel(grade), max_iterations=attempts)
     return create_agent(model, [], middleware=[middleware])
 
 
-bare, rival = bare_loop(), rubric_middleware()
-ours = create_reflexion(agent, lambda a: a.number == ATTEMPTS, model=model, max_attempts=ATTEMPTS)
-task = {"messages": "The task."}
-assert len(rival.invoke({**task, "rubric": "It is good."})["messages"]) == 2 * ATTEMPTS
-times = medians(
-    {
-        "bare": lambda: bare.invoke(task),
-        "ours": lambda: ours.invoke(task),
-        "rival": lambda: rival.invoke({**task, "rubric": "It is good."}),
-    },
-    rounds=100,
-)
-each = {name: time / ATTEMPTS for name, time in times.items()}
-report("An attempt, against a bare loop", each["ours"], each["bare"], 1.3)
-report("deepagents' RubricMiddleware, against a bare loop", each["rival"], each["bare"])
+def our_loop(attempts):
+    return create_reflexion(
+        agent, lambda a: a.number == attempts, model=model, max_attempts=attempts
+    )
+
+
+task = {"messages": "The task.", "rubric": "It is good."}
+assert len(rubric_middleware(5).invoke(task)["messages"]) == 2 * 5
+loops = {"bare": bare_loop, "ours": our_loop, "deepagents' RubricMiddleware": rubric_middleware}
+runs = {(name, n): partial(build(n).invoke, task) for name, build in loops.items() for n in (1, 5)}
+times = medians(runs, rounds=150)
+for name, target in zip(list(loops)[1:], (1.3, None), strict=True):
+    each, bare = ((times[loop, 5] - times[loop, 1]) / 4 for loop in (name, "bare"))
+    report(f"Each further attempt, {name}, against a bare loop", each, bare, target)
+    report(
+        f"A whole run of five, {name}, against a bare loop",
+        times[name, 5],
+        times["bare", 5],
+        target,
+    )

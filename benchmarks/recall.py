@@ -75,9 +75,7 @@ with tempfile.TemporaryDirectory() as root:
         },
         rounds=100,
     )
-    print(
-        f"Lessons recalled: {len(small.recall(question()))} and {len(large.recall(question()))} of 6"
-    )
+    print("Recalled, of 6:", *(len(store.recall(question())) for store in (small, large)))
     report(f"Recall at {LARGE:,} lessons, against 1,000", times["large"], times["small"], 2)
     report("The same, against a bare embed and query", times["large"], times["bare"], 2)
 

@@ -1,13 +1,13 @@
 """Time rivals in turns, so that a busy moment hits them alike."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from statistics import median
 
 
-def medians(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def medians(rivals: Mapping[Hashable, Callable[[], object]], rounds: int) -> dict[Hashable, float]:
     """Each rival's median time in milliseconds, after one round to warm up."""
-    times: dict[str, list[float]] = {name: [] for name in rivals}
+    times: dict[Hashable, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds + 1):
         for name, work in rivals.items():
             began = time.perf_counter()

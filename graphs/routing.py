@@ -7,16 +7,12 @@ from langgraph_reflexion.nodes.result import AttemptRecord, failures
 from langgraph_reflexion.nodes.state import State, sent_back
 from langgraph_reflexion.nodes.stopping import reached, stop_reason
 
-Next = Literal["recall", "actor", "evaluator", "reflector", "review", "learn"]
+Next = Literal["recall", "actor", "reflector", "review", "learn"]
 
 
 def after_start(parts: Parts, state: State) -> Next:
     """A run that `compare` started has its first attempt already."""
     return after_evaluator(parts, state) if state["attempts"] else _attempt(parts, state)
-
-
-def after_actor(parts: Parts, state: State) -> Next:
-    return "learn" if state["progress"]["error"] else "evaluator"
 
 
 def after_evaluator(parts: Parts, state: State) -> Next:

@@ -40,7 +40,7 @@ def wire(parts: Parts) -> Builder:
     graph.add_edge(START, "start")
     route("start", routing.after_start, *attempt, "reflector", *ending)
     graph.add_edge("recall", "actor")
-    route("actor", routing.after_actor, "evaluator", "learn")
+    graph.add_edge("actor", "evaluator")
     route("evaluator", routing.after_evaluator, "reflector", *attempt, *ending)
     route("reflector", routing.after_reflector, *attempt, *ending)
     route("review", routing.after_review, "reflector", *attempt, *ending)

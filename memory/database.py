@@ -1,7 +1,8 @@
 """An open store: its ledger, the vector index beside it, and the check that both fit this code."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from langgraph_reflexion.memory.connection import Connection
 from langgraph_reflexion.memory.ledger import Ledger, Row
 from langgraph_reflexion.memory.lesson import Lesson, digest
 from langgraph_reflexion.memory.similarity import Embedded, Embedder, Vector
+from langgraph_reflexion.models.batching import Batcher
 from langgraph_reflexion.models.errors import StoreError
 
 FORMAT = 1
 HEADER = "header"
 _PAGE = 500
+
+Search = tuple[str, int, Vector]
 
 
 class Database:
@@ -25,6 +29,8 @@ class Database:
         self.connection, self.embedder = connection, embedder
         self.ledger = Ledger(connection)
         self.closed = False
+        self.commits = Batcher[Any, None](50)
+        self._searches = Batcher[Search, dict[str, Vector]](100)
         self._header: Row = {}
 
     def read(self, ids: Sequence[str]) -> dict[str, Row]:
@@ -74,20 +80,12 @@ class Database:
         if ids:
             self.connection.call(self._collection(namespace), "delete", ids=ids)
 
-    def nearest(self, namespace: str, task: Embedded, count: int) -> Iterator[tuple[str, Vector]]:
+    def nearest(self, namespace: str, task: Embedded, count: int) -> dict[str, Vector]:
+        """The closest lessons' ids, each with its task's vector."""
         if not self._header:
             self.read([])
-        found = self.connection.call(
-            self._collection(namespace),
-            "query",
-            query_embeddings=[task.vector / (np.linalg.norm(task.vector) or 1)],
-            n_results=count,
-            include=["embeddings", "metadatas"],
-        )
-        columns = (found[column][0] if found else () for column in _COLUMNS)
-        for id, vector, extra in zip(*columns, strict=True):
-            if extra:  # None for a row that is being deleted
-                yield id, np.asarray(vector * extra["length"], dtype=np.float32)
+        query = task.vector / (np.linalg.norm(task.vector) or 1)
+        return self._searches.run([(self._collection(namespace), count, query)], self._search)[0]
 
     def reindex(self, namespaces: Sequence[Sequence[Lesson]]) -> None:
         """Build a new index beside the old one, then switch in one write."""
@@ -102,6 +100,26 @@ class Database:
         if not self.closed:
             self.closed = True
             self.connection.release()
+
+    def _search(self, searches: list[Search]) -> list[dict[str, Vector]]:
+        answers: list[dict[str, Vector]] = [{} for _ in searches]
+        for name, count in {search[:2] for search in searches}:
+            places = [i for i, search in enumerate(searches) if search[:2] == (name, count)]
+            found = self.connection.call(
+                name,
+                "query",
+                query_embeddings=[searches[place][2] for place in places],
+                n_results=count,
+                include=["embeddings", "metadatas"],
+            )
+            for row, place in enumerate(places if found else []):
+                hits = (found[column][row] for column in ("ids", "embeddings", "metadatas"))
+                answers[place] = {
+                    id: np.asarray(vector * extra["length"], dtype=np.float32)
+                    for id, vector, extra in zip(*hits, strict=True)
+                    if extra  # None for a row that is being deleted
+                }
+        return answers
 
     def _keep_only(self, generation: int) -> None:
         self.connection.drop(lambda name: not name.startswith(("ledger", f"index-{generation}-")))
@@ -118,6 +136,3 @@ class Database:
         }
         self.ledger.write({HEADER: header})
         return header
-
-
-_COLUMNS = ("ids", "embeddings", "metadatas")

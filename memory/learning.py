@@ -27,7 +27,7 @@ class Learning:
 
     def rules_wanted(self) -> list[Mistake]:
         """The mistakes that have no live rule, and were fixed here or made on another task too."""
-        self._fetch()
+        self.sheet.fetch(self.rows())
         if self.sheet[run_key(self.run.run_id)]:
             return []
         wanted = []
@@ -40,27 +40,28 @@ class Learning:
 
     def record(self, rules: Mapping[Mistake, str]) -> None:
         """Write the run once. `rules` has what a model wrote for `rules_wanted`, if anything."""
-        with self.sheet.database.connection.writing:
-            self._fetch()
-            if self.sheet[run_key(self.run.run_id)]:
-                return
-            self.sheet.set(run_key(self.run.run_id), {})
-            self._count_first_attempt()
-            for mistake in self.run.mistakes:
-                self._note_mistake(mistake, rules.get(mistake))
-            self._note_reflections()
-            self.sheet.commit()
+        self.sheet.database.commits.run([(self, rules)], _record_together)
 
-    def _fetch(self) -> None:
-        first = self.run.outcomes[0]
-        self.sheet.fetch(
-            [
-                *(run_key(self.run.run_id), task_key(self.run.task_id), HOUSE),
-                *(check_key(check) for check in (None, *first.checks)),
-                *(mistake_key(made.check, made.key) for made in self.run.mistakes),
-                *(lesson_key(id) for outcome in self.run.outcomes for id in outcome.lessons),
-            ]
-        )
+    def rows(self) -> list[str]:
+        """What it will read, so that one call can fetch it."""
+        outcomes, task_id = self.run.outcomes, self.run.task_id
+        lessons = [id for outcome in outcomes for id in outcome.lessons]
+        lessons += [digest(task_id, x.reflection) for x in outcomes if x.reflection]
+        return [
+            *(run_key(self.run.run_id), task_key(task_id), HOUSE),
+            *(check_key(check) for check in (None, *outcomes[0].checks)),
+            *(mistake_key(made.check, made.key) for made in self.run.mistakes),
+            *map(lesson_key, lessons),
+        ]
+
+    def apply(self, rules: Mapping[Mistake, str]) -> None:
+        if self.sheet[run_key(self.run.run_id)]:
+            return
+        self.sheet.set(run_key(self.run.run_id), {})
+        self._count_first_attempt()
+        for mistake in self.run.mistakes:
+            self._note_mistake(mistake, rules.get(mistake))
+        self._note_reflections()
 
     def _count_first_attempt(self) -> None:
         """Only first attempts are evidence: a retry also has the raw feedback to thank."""
@@ -181,6 +182,20 @@ class Learning:
     def _unlike(self, other: str) -> bool:
         embed = self.sheet.database.embedder.embed
         return embed(self.run.task).similarity(other, embed(other).vector) < self.floor
+
+
+def _record_together(batch: list[tuple[Learning, Mapping[Mistake, str]]]) -> list[None]:
+    """Runs that finish together share one transaction for each namespace."""
+    database = batch[0][0].sheet.database
+    for namespace in {learning.sheet.namespace for learning, _ in batch}:
+        group = [pair for pair in batch if pair[0].sheet.namespace == namespace]
+        with database.connection.writing:
+            sheet = Sheet(database, namespace)
+            sheet.fetch(key for learning, _ in group for key in learning.rows())
+            for learning, rules in group:
+                Learning(sheet, learning.run, learning.floor).apply(rules)
+            sheet.commit()
+    return [None] * len(batch)
 
 
 def _same(one: str, other: str) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from langgraph_reflexion.memory.connection import Connection
+from langgraph_reflexion.models.batching import Batcher
 
 Row = dict[str, Any]
 TALLY = "tally:"
@@ -20,13 +21,10 @@ PAGE = 2000
 class Ledger:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._reads = Batcher[list[str], dict[str, Row]](100)
 
     def read(self, ids: Iterable[str]) -> dict[str, Row]:
-        wanted = list(dict.fromkeys(ids))
-        rows: dict[str, Row] = {}
-        for start in range(0, len(wanted), PAGE):
-            rows |= self._get(ids=wanted[start : start + PAGE])
-        return rows
+        return self._reads.run([list(ids)], self._read_together)[0]
 
     def scan(self, field: str, value: str) -> Iterator[tuple[str, Row]]:
         """Every row with this value. Chroma's filters are slow, so runs never call this."""
@@ -53,6 +51,13 @@ class Ledger:
 
     def remove(self, ids: list[str]) -> None:
         self._connection.call("ledger", "delete", ids=ids)
+
+    def _read_together(self, requests: list[list[str]]) -> list[dict[str, Row]]:
+        wanted = list({id for ids in requests for id in ids})
+        rows: dict[str, Row] = {}
+        for start in range(0, len(wanted), PAGE):
+            rows |= self._get(wanted[start : start + PAGE])
+        return [{id: dict(rows[id]) for id in ids if id in rows} for ids in requests]
 
     def _get(self, ids: list[str]) -> dict[str, Row]:
         found = self._connection.call("ledger", "get", ids=ids, include=["metadatas"])

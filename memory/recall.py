@@ -31,7 +31,7 @@ def choose(
         experiment: Whether this is a first attempt, which may serve as a rule's control.
     """
     embedded = sheet.database.embedder.embed(task)
-    near = dict(sheet.database.nearest(sheet.namespace, embedded, 2 * k + 2))
+    near = sheet.database.nearest(sheet.namespace, embedded, 2 * k + 2)
     sheet.fetch(
         [HOUSE, task_key(task_id), *map(lesson_key, near), *(mistake_key(*m) for m in mistakes)]
     )

@@ -43,7 +43,7 @@ def actor(parts: Parts, state: State) -> Steps[Update]:
         "score": None,
         "reflection": None,
         "lessons": state["progress"]["lessons"],
-        "artifacts": plain(dict(draft.artifacts)),
+        "artifacts": plain(draft.artifacts),
         "usage": current_meter().usage,
         "trajectory": [_move(step) for step in draft.trajectory],
         "scores": [],

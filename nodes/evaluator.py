@@ -15,6 +15,8 @@ from langgraph_reflexion.nodes.support.steps import Steps
 
 
 def evaluator(parts: Parts, state: State) -> Steps[Update]:
+    if state["progress"]["error"]:  # the actor failed, so there is nothing new to grade
+        return {}
     record = state["attempts"][-1]
     graders = [grader for grader in parts.graders if grader.applies(state["run"]["data"])]
     groups: dict[str, list[ScoreRecord]] = {}

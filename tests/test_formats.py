@@ -1,4 +1,4 @@
-"""What a release stored opens whole. Never regenerate these samples: add a folder for a new format."""
+"""What a release stored opens whole. Never regenerate a sample: add one for a new format."""
 
 import shutil
 import tarfile
@@ -10,7 +10,9 @@ from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.servers import ROOT
 
-pytestmark = pytest.mark.parametrize("sample", sorted(ROOT.glob("tests/formats/*")), ids=lambda x: x.name)
+pytestmark = pytest.mark.parametrize(
+    "sample", sorted(ROOT.glob("tests/formats/*")), ids=lambda x: x.name
+)
 
 
 def assert_whole(store):

@@ -94,7 +94,7 @@ class Grader:
                 "or a list of scores."
             )
         for field, kind in _FIELDS.items():
-            if not isinstance(found := getattr(score, field), kind | None):
+            if not isinstance(found := getattr(score, field), kind):
                 raise InputError(f"Its Score has {clip(repr(found), 80)} as {field}.")
         passed = bool(value) if is_bool else meets(float(value), threshold)
         passed = passed if score.passed is None else bool(score.passed)
@@ -106,16 +106,16 @@ class Grader:
             "passed": passed,
             "feedback": str(score.feedback or ""),
             "mistakes": {str(key): str(complaint) for key, complaint in mistakes.items()},
-            "details": plain(dict(score.details or {})),
+            "details": plain(score.details),
         }
 
 
 _FIELDS: dict[str, Any] = {
-    "feedback": str,
-    "name": str,
-    "passed": bool | np.bool_,
-    "mistakes": Mapping,
-    "details": Mapping,
+    "feedback": str | None,
+    "name": str | None,
+    "passed": bool | np.bool_ | None,
+    "mistakes": Mapping | None,
+    "details": Mapping | None,
 }
 
 Evaluators = Evaluator | When | Sequence[Evaluator | When]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -76,10 +76,12 @@ def _objects(text: str) -> list[tuple[int, dict[str, Any]]]:
     return found
 
 
-def plain(value: Any) -> Any:
+def plain(value: Mapping[str, Any] | None) -> Any:
     """A copy that is plain JSON, as checkpoints need. NumPy numbers convert; the rest is text."""
 
     def convert(other: Any) -> Any:
         return other.tolist() if hasattr(other, "tolist") else str(other)
 
-    return json.loads(json.dumps(value, default=convert), parse_constant=lambda _: None)
+    if not value:
+        return {}
+    return json.loads(json.dumps(dict(value), default=convert), parse_constant=lambda _: None)
