@@ -7,7 +7,6 @@ import json
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +32,10 @@ class Encoder:
         tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
         # The word table is four fifths of the file, so its rows are read as they are needed.
-        self._file: Any = safe_open(folder / "model.safetensors", framework="numpy")
-        self._words = self._file.get_slice(_WORDS)
-        names = set(self._file.keys()) - {_WORDS}
-        self._weights: dict[str, Matrix] = {name: self._file.get_tensor(name) for name in names}
+        file = safe_open(folder / "model.safetensors", framework="numpy")
+        self._words = file.get_slice(_WORDS)
+        names = set(file.keys()) - {_WORDS}
+        self._weights: dict[str, Matrix] = {name: file.get_tensor(name) for name in names}
         for name in names:  # stored by columns, a short text's products are half as fast again
             if name.startswith("encoder"):
                 self._weights[name] = np.asfortranarray(self._weights[name])

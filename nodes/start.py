@@ -43,7 +43,7 @@ def start(parts: Parts, state: Opening) -> Update:
         if check_data := getattr(part, "check_data", None):
             check_data(run["data"])
     shared = context.get("shared_attempt") if isinstance(context, dict) else None
-    attempts = []
+    attempts: list[AttemptRecord] = []
     if isinstance(shared, SharedAttempt) and shared.task_id == run["task_id"]:
         attempts.append(shared.attempt)
     progress: Progress = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.errors import ModelError
@@ -20,9 +20,11 @@ from langgraph_reflexion.nodes.support.steps import Steps
 INSTRUCTIONS = (
     "You write short Python code. Reply with one code block: the function, with no examples."
 )
-WRITE_TESTS = (
-    "{task}\n\nDo not write the solution. Write three tests for it, each one line that starts "
-    "with `assert`."
+WRITE_TESTS = "{task}\n\nDo not solve this. Write three one-line asserts that test a solution."
+# Without an example, a small model writes the solution all the same.
+EXAMPLE = (
+    HumanMessage(WRITE_TESTS.format(task="Write `negate(n)`, which flips a number's sign.")),
+    AIMessage("assert negate(2) == -2\nassert negate(-5) == 5\nassert negate(0) == 0"),
 )
 MAX_WRITTEN_TESTS = 6
 
@@ -83,7 +85,7 @@ class Programmer(ModelActor):
         if brief.attempts:
             tests = brief.attempts[0]["artifacts"]["tests"]
         else:
-            prompt = [HumanMessage(WRITE_TESTS.format(task=brief.task))]
+            prompt = [*EXAMPLE, HumanMessage(WRITE_TESTS.format(task=brief.task))]
             tests = asserts_in((yield from ask(self._tester, prompt)))
         draft = yield from super().steps(brief)
         return replace(draft, artifacts={"tests": tests})

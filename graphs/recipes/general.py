@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.tuning import Model, as_model
-from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric, Score
+from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric
 from langgraph_reflexion.nodes.actors.chat import ModelActor, model_for
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 from langgraph_reflexion.nodes.support.asking import ask_json, object_schema, text_field
@@ -50,8 +50,8 @@ def create_one_prompt(
     return create_reflexion(critic, listed(evaluators) or [answered], **defaults | options)
 
 
-def answered(attempt: Attempt) -> Score:
-    return Score(bool(attempt.answer.strip()), "The final answer is empty.")
+def answered(attempt: Attempt) -> bool:
+    return bool(attempt.answer.strip())
 
 
 class SelfCritic(ModelActor):

@@ -14,9 +14,10 @@ from langgraph_reflexion.nodes.support.text import clip
 
 Paragraph = tuple[str, str]
 
+# An example, because a small model copies a placeholder such as search[topic] word for word.
 ACTIONS = (
-    "The actions are search[topic] to read a page, lookup[word] to find a sentence in that page, "
-    "and finish[answer] to give a short answer."
+    "You can search for a page, lookup a word in that page, and finish with a short answer. To "
+    "learn who built Tower Bridge: search[Tower Bridge], lookup[built], finish[John Wolfe Barry]."
 )
 ACTION_PATTERN = r"^(search|lookup|finish)\[[^\[\]\"\\\n]{1,100}\]$"
 _ACTION = re.compile(r"(search|lookup|finish)\s*[\[(:]?\s*(.*?)[\])]?", re.IGNORECASE)

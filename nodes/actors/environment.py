@@ -1,10 +1,11 @@
 """An actor that thinks, acts and observes in an environment."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.models.tuning import Model, as_model
@@ -97,8 +98,8 @@ class EnvironmentActor(BuiltInActor):
     def _ending(self, seen: Observation, moves: list[Move]) -> Ending | None:
         if seen.done:
             return "done"
-        latest = [(move["action"], move["observation"]) for move in moves[-3:]]
-        if len(latest) == 3 and len(set(latest)) == 1:
+        latest = [(move["action"], move["observation"]) for move in moves[-5:]]
+        if latest and latest.count(latest[-1]) >= 3:  # in a row, or pacing between two places
             return "stuck"
         return "out_of_steps" if len(moves) >= self.max_steps else None
 
@@ -108,22 +109,25 @@ class EnvironmentActor(BuiltInActor):
         # The window moves by halves, so that most steps only add to a cached prompt.
         stride = max(1, self.window // 2)
         start = max(0, -(-(len(moves) - self.window) // stride) * stride)
-        history = [
-            f"> {move['action']}\n{clip(move['observation'], OBSERVATION_CHARACTERS)}"
-            for move in moves[start:]
-        ]
-        text = prompts.paragraphs(
+        said = prompts.paragraphs(
             opening.text,
             f"Your task: {prompts.transcript(brief.messages)}",
             brief.notes(),
             'Take one step at a time. Reply as JSON: {"thought": "...", "action": "..."}',
             f"[{start} earlier steps left out]" if start else "",
-            "\n".join(history),
-            f"Possible actions: {'; '.join(commands)}" if commands else "",
-            "Your next step?",
         )
-        system = [SystemMessage(brief.instructions)] if brief.instructions else []
-        return [*system, HumanMessage(text)]
+        prompt: list[BaseMessage] = (
+            [SystemMessage(brief.instructions)] if brief.instructions else []
+        )
+        # As turns, because a small model overlooks a history that is pasted into one message.
+        for move in moves[start:]:
+            step = json.dumps(
+                {"thought": move["thought"], "action": move["action"]}, ensure_ascii=False
+            )
+            prompt += [HumanMessage(said), AIMessage(step)]
+            said = clip(move["observation"], OBSERVATION_CHARACTERS) or "(nothing)"
+        choices = f"Possible actions: {'; '.join(commands)}" if commands else ""
+        return [*prompt, HumanMessage(prompts.paragraphs(said, choices, "Your next step?"))]
 
 
 def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> str:

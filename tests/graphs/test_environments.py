@@ -54,6 +54,12 @@ def test_trials_end_early_and_the_reflector_is_told_why(mode, corridors):
     assert [corridor.closed for corridor in made] == [True] * 3
 
 
+def test_pacing_between_two_actions_is_stuck_too(corridors):
+    model = ScriptedChatModel(steps("wait", "sit", "wait", "sit", "wait"))
+    result = run(create_alfworld(model, environment=corridors[0], max_attempts=1))
+    assert result["attempts"][0]["artifacts"]["ending"] == "stuck"
+
+
 def test_the_environment_is_closed_when_the_model_fails(corridors):
     environment, made = corridors
     with pytest.raises(OSError):

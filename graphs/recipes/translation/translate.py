@@ -122,9 +122,11 @@ class Translator(BuiltInActor):
         request = prompts.paragraphs(
             REQUEST.format(source=source, target=target),
             f"Use these terms: {'; '.join(terms)}" if terms else "",
-            f"<text>\n{text}\n</text>",
-            last and f"Your last translation of it:\n{last}",
+            last and f"Your last translation:\n{last}",
             brief.notes(),
+            # Last, and without delimiters, which small models copy into the translation.
+            f"Write both translations in {target}. The text is all that follows.",
+            text,
         )
         system = [SystemMessage(brief.instructions)] if brief.instructions else []
         prompt, model = [*system, HumanMessage(request)], model_for(brief, self.model)
