@@ -131,8 +131,13 @@ class Server(Connection):
     """Every call has a deadline, and the first one that gets through connects."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        try:
+            parts = urlsplit(url)
+            self._port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+            usable = parts.scheme.startswith("http") and parts.hostname and not parts.username
+        except (ValueError, KeyError):
+            usable = False
+        if not usable:
             raise InputError("A Chroma server's URL is http(s)://HOST:PORT, without credentials.")
         super().__init__(url, "reflexion")
         self.writer = uuid.uuid4().hex[:12]
@@ -156,11 +161,10 @@ class Server(Connection):
         return super()._guard(bounded, bulk=bulk)
 
     def _connect(self) -> ClientAPI:
-        secure = self.label.startswith("https")
         return chromadb.HttpClient(
             self.label,
-            port=urlsplit(self.label).port or (443 if secure else 80),
-            ssl=secure,
+            port=self._port,
+            ssl=self.label.startswith("https"),
             headers=dict(self._headers),
             settings=Settings(anonymized_telemetry=False),
         )

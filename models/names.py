@@ -22,7 +22,8 @@ def load_model(name: str, **options: Any) -> BaseChatModel:
         **options: Passed to the model's class, such as `temperature` or `timeout`.
 
     Example:
-        >>> model = load_model("openai:gpt-5-mini", timeout=30)  # doctest: +SKIP
+        >>> load_model("openai:gpt-5-mini", api_key="...", timeout=30).request_timeout
+        30.0
     """
     provider, _, model = name.partition(":")
     if provider == "local":

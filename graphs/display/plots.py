@@ -10,7 +10,13 @@ Point = tuple[float, float]
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 280, 46, 160, 30, 42
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
+COLOURS = {
+    "single": "#56b4e9",
+    "resample": "#e69f00",
+    "reflexion": "#cc79a7",
+    "refine+memory": "#009e73",
+    "reflexion+memory": "#d55e00",
+}
 
 
 def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> str:
@@ -29,7 +35,7 @@ def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> st
     parts += [_text(place(tick, 0)[0], HEIGHT - BOTTOM + 16, f"{tick:,}") for tick in ticks]
     parts += [_text(place(ticks[-1] / 2, 0)[0], HEIGHT - 6, x_label)]
     for row, (name, points) in enumerate(series.items()):
-        colour, placed = COLOURS[row % len(COLOURS)], [place(*point) for point in points]
+        colour, placed = COLOURS.get(name, "#0072b2"), [place(*point) for point in points]
         path = " ".join(map(",".join, placed))
         parts += [f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>']
         key = (str(WIDTH - RIGHT + 18), str(TOP + 20 * row + 4))

@@ -40,7 +40,14 @@ def test_add_get_edit_delete(store):
 
 
 @pytest.mark.parametrize(
-    "options", [{"k": 0}, {"namespace": ""}, {"embeddings": "x"}, {"location": "ftp://x"}]
+    "options",
+    [
+        {"k": 0},
+        {"namespace": ""},
+        {"embeddings": "x"},
+        {"location": "ftp://x"},
+        {"location": "http://x:y"},
+    ],
 )
 def test_bad_arguments(options):
     with pytest.raises(InputError):
