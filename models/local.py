@@ -91,8 +91,6 @@ def _serve(path: Path) -> Any:
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
     params.n_ctx = CONTEXT_TOKENS
-    params.n_parallel = 4  # so that a short request need not wait for a long one
-    params.kv_unified = True  # so that any one request may use the whole context
     params.api_keys = [_KEY]
     params.offline = True
     params.ui = False

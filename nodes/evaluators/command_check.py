@@ -7,7 +7,6 @@ import shlex
 import shutil
 import sys
 import tempfile
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -100,8 +99,7 @@ def _suffix(language: str, code: str) -> str:
     if re.fullmatch(r"[a-z0-9]{1,12}", language):
         return f".{_SUFFIXES.get(language, language)}"
     try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(code)
+        ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ".txt"
     return ".py"
