@@ -63,16 +63,13 @@ class Setup:
 
 
 def set_up(options: Namespace) -> Setup:
-    given = {name: value for name, value in vars(options).items() if value not in (None, False)}
+    names = ("instructions", "threshold", "max_attempts", "strategy", *_RECIPES_OF)
+    values = ((name, getattr(options, name, None)) for name in names)
+    chosen = {name: value for name, value in values if value is not None and value is not False}
     for name, allowed in _RECIPES_OF.items():
-        if name in given and options.recipe not in allowed:
+        if name in chosen and options.recipe not in allowed:
             recipes_named = " or ".join(filter(None, allowed))
             raise InputError(f"--{name.replace('_', '-')} goes with --recipe {recipes_named}.")
-    names = ("instructions", "threshold", "max_attempts", "strategy", *_RECIPES_OF)
-    chosen = {name: getattr(options, name, None) for name in names}
-    chosen = {
-        name: value for name, value in chosen.items() if value is not None and value is not False
-    }
     if options.glossary:
         chosen["glossary"] = read_document(options.glossary, options.encoding)
     rubric = Rubric.from_file(options.rubric, encoding=options.encoding) if options.rubric else None

@@ -17,6 +17,7 @@ from langgraph_reflexion.memory.ledger import TALLY, Row, tally
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.sheet import COUNTS, LINK, STORED, Sheet, lesson_key
 from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.files import replacing
 
 Count = Annotated[int, Field(ge=0, strict=True)]
 _KEY = re.compile(r"house|(lesson|check|mistake|task|run)/[0-9a-f]{16}")
@@ -43,10 +44,9 @@ def export(sheet: Sheet, path: Path) -> int:
     lines = [_line(key, row) for key, row in rows if row["type"] != "lesson" or row.get("text")]
     header = {"format": FORMAT, "namespace": sheet.namespace, "rows": len(lines)}
     text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in [header, *lines])
-    partial = path.with_name(f"{path.name}.partial")
     try:
-        partial.write_bytes(text.encode(errors="backslashreplace"))
-        partial.replace(path)
+        with replacing(path) as partial:
+            partial.write_bytes(text.encode(errors="backslashreplace"))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     return sum("text" in line for line in lines)

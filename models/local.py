@@ -14,6 +14,7 @@ from langchain_openai import ChatOpenAI
 from platformdirs import user_cache_path
 
 from langgraph_reflexion.models.errors import InputError, ModelError, describe
+from langgraph_reflexion.models.files import replacing
 from langgraph_reflexion.models.hub import fetch
 from langgraph_reflexion.models.tuning import EMBEDDED
 
@@ -62,12 +63,8 @@ def converted(repository: str, revision: str, size: str) -> Path:
         if not target.exists():
             checkpoint = fetch(repository, FILES, size=size, revision=revision)
             print(f"Converting {repository} into {target} (once).", file=sys.stderr)
-            partial = target.with_suffix(".partial")
-            try:
+            with replacing(target) as partial:
                 convert(checkpoint, partial)
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
     return target
 
 

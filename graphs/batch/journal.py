@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 from langgraph_reflexion.graphs.batch.task import Task
 from langgraph_reflexion.memory.lesson import digest
 from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.models.files import replacing
 from langgraph_reflexion.nodes.result import Result
 
 FORMAT = 1
@@ -128,6 +129,5 @@ def _check_same(path: Path, earlier: dict[str, Any], meta: dict[str, Any]) -> No
 
 
 def _replace(path: Path, content: bytes) -> None:
-    partial = Path(f"{path}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_bytes(content)

@@ -17,8 +17,6 @@ from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score, meets
 from langgraph_reflexion.nodes.support.asking import ask_json, object_schema
 from langgraph_reflexion.nodes.support.steps import Stepped, Steps
 
-__all__ = ["Criterion", "Rubric"]
-
 Mark = tuple[int, str]
 
 

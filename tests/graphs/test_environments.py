@@ -9,11 +9,7 @@ from langgraph_reflexion.graphs.recipes import create_alfworld
 from langgraph_reflexion.graphs.recipes.alfworld import find_games
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Observation
-from tests.support.loops import run, text_of
-
-
-def steps(*actions):
-    return [json.dumps({"thought": "Hm.", "action": action}) for action in actions]
+from tests.support.loops import run, steps, text_of
 
 
 @pytest.fixture

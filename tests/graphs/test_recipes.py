@@ -7,7 +7,7 @@ from langchain_core.runnables import RunnableLambda
 from langgraph_reflexion.graphs import InputError, ResultView, recipes
 from langgraph_reflexion.graphs.recipes.writing import ACRONYM_CRITERIA, DIALOGUE_CRITERIA
 from langgraph_reflexion.models import ScriptedChatModel
-from tests.support.loops import run, text_of, verdict
+from tests.support.loops import run, steps, text_of, verdict
 
 CONTEXT = [
     ["Lake Orin", ["Lake Orin is deep.", " The river Sel drains it."]],
@@ -17,10 +17,6 @@ CONTEXT = [
 
 def marks(criteria, points):
     return verdict(**{c.name: mark for c, mark in zip(criteria, points, strict=True)})
-
-
-def steps(*actions):
-    return [json.dumps({"thought": "Hm.", "action": action}) for action in actions]
 
 
 def test_hidden_tests_grade_the_final_answer_and_steer_nothing():

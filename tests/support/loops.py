@@ -40,3 +40,7 @@ def text_of(prompt):
 
 def verdict(**points):
     return json.dumps({name: {"reason": f"On {name}.", "points": n} for name, n in points.items()})
+
+
+def steps(*actions):
+    return [json.dumps({"thought": "Hm.", "action": action}) for action in actions]
