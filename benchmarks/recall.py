@@ -9,11 +9,11 @@ import chromadb
 import numpy as np
 from timing import medians, report
 
+from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.memory import Lesson, LessonStore
+from langgraph_reflexion.memory.chroma.sheet import lesson_key
 from langgraph_reflexion.memory.experience import Experience, Outcome
 from langgraph_reflexion.memory.learning import Learning
-from langgraph_reflexion.memory.lesson import digest, now
-from langgraph_reflexion.memory.sheet import lesson_key
 from langgraph_reflexion.models import MultilingualEmbeddings
 
 LARGE = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000

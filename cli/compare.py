@@ -7,13 +7,13 @@ from itertools import count
 from langgraph_reflexion.cli.run import dry_run, require_a_run
 from langgraph_reflexion.cli.setup import set_up, task_records
 from langgraph_reflexion.cli.terminal import Terminal, print_json
-from langgraph_reflexion.graphs import compare
-from langgraph_reflexion.graphs.comparison.arms import ARMS, chosen_arms
-from langgraph_reflexion.graphs.display.wording import arms_table, differences_table
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.result import Result
+from langgraph_reflexion.experiments import compare
+from langgraph_reflexion.experiments.comparison.arms import ARMS, chosen_arms
+from langgraph_reflexion.experiments.display.wording import arms_table, differences_table
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.models.names import load_embeddings
-from langgraph_reflexion.nodes.result import Result
 
 
 def main(options: Namespace) -> int:

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from langgraph_reflexion.cli.terminal import Terminal, print_json
-from langgraph_reflexion.graphs.display.wording import record
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.experiments.display.wording import record
 from langgraph_reflexion.memory import Lesson, LessonStore
-from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.models.names import load_embeddings
-from langgraph_reflexion.nodes.support.text import headline
 
 SHORT_ID = 8
 

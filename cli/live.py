@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langgraph_reflexion.cli.terminal import Terminal
-from langgraph_reflexion.nodes.support.meter import tokens
-from langgraph_reflexion.nodes.support.text import clip, headline, one_line
+from langgraph_reflexion.core.text import clip, headline, one_line
+from langgraph_reflexion.models.meter import tokens
 
 
 class LiveView:

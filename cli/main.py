@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(command: str, options: object) -> int:
     from langgraph_reflexion.cli.terminal import harmless
-    from langgraph_reflexion.models.errors import ReflexionError, describe
+    from langgraph_reflexion.core.errors import ReflexionError, describe
 
     try:
         status: int = import_module(f"langgraph_reflexion.cli.{command}").main(options)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from langgraph_reflexion.cli.terminal import Terminal
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
 
 
 def ask(terminal: Terminal, question: Mapping[str, Any]) -> dict[str, str]:

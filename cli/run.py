@@ -15,15 +15,15 @@ from langgraph_reflexion.cli import review
 from langgraph_reflexion.cli.live import LiveView, summary
 from langgraph_reflexion.cli.setup import set_up, task_records
 from langgraph_reflexion.cli.terminal import Terminal, print_json
-from langgraph_reflexion.graphs.batch.journal import Journal
-from langgraph_reflexion.graphs.batch.task import Task
-from langgraph_reflexion.graphs.batch.workers import work_through
+from langgraph_reflexion.core.errors import InputError, ModelError
+from langgraph_reflexion.core.result import Result
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.experiments.batch.journal import Journal
+from langgraph_reflexion.experiments.batch.task import Task
+from langgraph_reflexion.experiments.batch.workers import work_through
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.errors import InputError, ModelError
 from langgraph_reflexion.models.names import load_embeddings
-from langgraph_reflexion.nodes.result import Result
-from langgraph_reflexion.nodes.support.text import headline
 
 Event = dict[str, Any]
 

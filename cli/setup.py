@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from langgraph_reflexion.cli.tasks.files import read_tasks
+from langgraph_reflexion.core.documents import read_document
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.experiments.batch.task import Task, as_tasks, check_tasks
 from langgraph_reflexion.graphs import Limits, create_reflexion, recipes
-from langgraph_reflexion.graphs.batch.task import Task, as_tasks, check_tasks
 from langgraph_reflexion.graphs.recipes.alfworld import find_games
 from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA
 from langgraph_reflexion.graphs.reflexion import Graph
-from langgraph_reflexion.memory.lesson import digest
 from langgraph_reflexion.models import ScriptedChatModel
-from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.nodes import CommandCheck, Rubric
-from langgraph_reflexion.nodes.support.documents import read_document
 
 _TASK_ALIASES = {"acronym": ["title"], "dialogue": ["context"], "translate": ["text", "source"]}
 _RECIPES_OF = {

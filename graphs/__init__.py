@@ -1,14 +1,17 @@
-"""The loop, the graphs around it, and the comparison of its strategies."""
+"""The loop, and the graphs around it."""
 
-from langgraph_reflexion.graphs.comparison.arms import compare
-from langgraph_reflexion.graphs.comparison.figures import Comparison
-from langgraph_reflexion.graphs.display import ResultView
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from langgraph_reflexion.core.errors import InputError, ModelError, ReflexionError
 from langgraph_reflexion.graphs.feedback import create_feedback
 from langgraph_reflexion.graphs.reducers import merge_results
 from langgraph_reflexion.graphs.reflexion import create_reflexion
-from langgraph_reflexion.models.errors import InputError, ModelError, ReflexionError
 from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.settings import Limits
+
+if TYPE_CHECKING:
+    from langgraph_reflexion.experiments import Comparison, ResultView, compare
 
 __all__ = [
     "Comparison",
@@ -23,3 +26,10 @@ __all__ = [
     "create_reflexion",
     "merge_results",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Three names live in `experiments`, which imports this folder, so they load when used."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("langgraph_reflexion.experiments"), name)

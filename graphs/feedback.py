@@ -10,20 +10,19 @@ from langgraph.graph import START, StateGraph
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.result import AttemptRecord, Result, failed_by
+from langgraph_reflexion.core.steps import Inline, Steps
 from langgraph_reflexion.graphs.reflexion import Graph, Reflector, as_reflector, check_reach
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.errors import InputError, describe
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.lessons import keep_feedback
 from langgraph_reflexion.nodes.parts import FeedbackReach
 from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.reflector import reflect
-from langgraph_reflexion.nodes.result import AttemptRecord, Result
-from langgraph_reflexion.nodes.review import failed_by
+from langgraph_reflexion.nodes.remembering import in_memory
 from langgraph_reflexion.nodes.state import Update
-from langgraph_reflexion.nodes.support.remembering import in_memory
-from langgraph_reflexion.nodes.support.steps import Inline, Steps
 
 _RESULT = TypeAdapter(Result)
 

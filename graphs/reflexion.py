@@ -7,10 +7,11 @@ from langchain_core.runnables import Runnable
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.wiring import wire
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.models.tuning import Model, as_model, is_model
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model, is_model
 from langgraph_reflexion.nodes.actors.adapt import adapt
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from langgraph_reflexion.core.result import AttemptRecord, failures
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import AttemptRecord, failures
 from langgraph_reflexion.nodes.state import State, sent_back
 from langgraph_reflexion.nodes.stopping import reached, stop_reason
 

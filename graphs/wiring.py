@@ -9,7 +9,9 @@ from typing import Any
 from langgraph.graph import END, START, StateGraph
 from typing_extensions import TypedDict
 
+from langgraph_reflexion.core.steps import Inline, Steps
 from langgraph_reflexion.graphs import routing
+from langgraph_reflexion.models.meter import metering, total
 from langgraph_reflexion.nodes.actor import actor
 from langgraph_reflexion.nodes.evaluator import evaluator
 from langgraph_reflexion.nodes.learn import learn
@@ -19,8 +21,6 @@ from langgraph_reflexion.nodes.reflector import reflector
 from langgraph_reflexion.nodes.review import review
 from langgraph_reflexion.nodes.start import start
 from langgraph_reflexion.nodes.state import Conversation, Input, Opening, State, Update
-from langgraph_reflexion.nodes.support.meter import metering, total
-from langgraph_reflexion.nodes.support.steps import Inline, Steps
 
 Builder = StateGraph[Any, Any, Any, Any]
 

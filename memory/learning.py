@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from langgraph_reflexion.memory.evidence import judge
-from langgraph_reflexion.memory.experience import Experience, Mistake, Outcome
-from langgraph_reflexion.memory.lesson import Lesson, digest, now
-from langgraph_reflexion.memory.recall import rule_id
-from langgraph_reflexion.memory.sheet import (
+from langgraph_reflexion.core.ids import digest, now
+from langgraph_reflexion.memory.chroma.sheet import (
     HOUSE,
     Sheet,
     check_key,
@@ -16,6 +13,10 @@ from langgraph_reflexion.memory.sheet import (
     run_key,
     task_key,
 )
+from langgraph_reflexion.memory.evidence import judge
+from langgraph_reflexion.memory.experience import Experience, Mistake, Outcome
+from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.recall import rule_id
 
 REFLECTIONS_PER_TASK = 3
 FAILURE_CHARACTERS = 2000

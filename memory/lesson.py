@@ -1,9 +1,6 @@
 """A lesson, as users see it."""
 
-import hashlib
-import json
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal
 
 Kind = Literal["reflection", "rule"]
@@ -54,12 +51,3 @@ class Lesson:
         if self.house:
             return "every task"
         return "same task" if self.status == "candidate" else "similar tasks"
-
-
-def digest(*parts: object) -> str:
-    """A stable id. Stored rows are found by it, so it is part of the format."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.memory.chroma.sheet import HOUSE, Sheet, lesson_key, mistake_key, task_key
 from langgraph_reflexion.memory.evidence import needs_control
-from langgraph_reflexion.memory.lesson import Lesson, digest
-from langgraph_reflexion.memory.sheet import HOUSE, Sheet, lesson_key, mistake_key, task_key
+from langgraph_reflexion.memory.lesson import Lesson
 
 MAX_HOUSE_RULES = 16
 

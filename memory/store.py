@@ -11,15 +11,16 @@ from typing import Self
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_reflexion.memory import transfer
-from langgraph_reflexion.memory.connection import Location, Server, connect
-from langgraph_reflexion.memory.database import Database
-from langgraph_reflexion.memory.lesson import Lesson, digest, now
+from langgraph_reflexion.core.errors import InputError, StoreError
+from langgraph_reflexion.core.ids import digest, now
+from langgraph_reflexion.memory.chroma import transfer
+from langgraph_reflexion.memory.chroma.connection import Location, Server, connect
+from langgraph_reflexion.memory.chroma.database import Database
+from langgraph_reflexion.memory.chroma.sheet import Sheet
+from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall import choose
-from langgraph_reflexion.memory.sheet import Sheet
 from langgraph_reflexion.memory.similarity import Embedder
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
-from langgraph_reflexion.models.errors import InputError, StoreError
 
 
 class LessonStore:

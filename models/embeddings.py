@@ -5,8 +5,8 @@ from functools import cache
 
 from langchain_core.embeddings import Embeddings
 
+from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.models import bert
-from langgraph_reflexion.models.batching import Batcher
 from langgraph_reflexion.models.hub import fetch
 
 REPOSITORY = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

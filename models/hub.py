@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from langgraph_reflexion.models.errors import ModelError, describe
+from langgraph_reflexion.core.errors import ModelError, describe
 
 
 def fetch(repository: str, files: Sequence[str], *, size: str, revision: str = "main") -> Path:

@@ -13,8 +13,8 @@ from filelock import FileLock
 from langchain_openai import ChatOpenAI
 from platformdirs import user_cache_path
 
-from langgraph_reflexion.models.errors import InputError, ModelError, describe
-from langgraph_reflexion.models.files import replacing
+from langgraph_reflexion.core.errors import InputError, ModelError, describe
+from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.models.hub import fetch
 from langgraph_reflexion.models.tuning import EMBEDDED
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
 
+from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
-from langgraph_reflexion.models.errors import InputError, describe
+from langgraph_reflexion.models.tuning import Model, is_model
 
 TIMEOUT_SECONDS = 120
 CHOICES = "local, local:FILE.gguf, local:HUB/REPO/FILE.gguf, openai:NAME or PROVIDER:NAME"
@@ -49,6 +51,13 @@ def load_model(name: str, **options: Any) -> BaseChatModel:
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot load the model {name!r}. {describe(error)}") from error
     return loaded
+
+
+def as_model(value: object, argument: str) -> Model:
+    model = load_model(value) if isinstance(value, str) else value
+    if isinstance(model, Runnable) and is_model(model):
+        return model
+    raise InputError(f"{argument} is {value!r}. Use a chat model or a model's name.")
 
 
 def load_embeddings(name: str) -> Embeddings:

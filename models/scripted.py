@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import Field, PrivateAttr
 
-from langgraph_reflexion.models.errors import ModelError
+from langgraph_reflexion.core.errors import ModelError
 
 Reply = str | AIMessage | Exception
 Responder = Callable[[list[BaseMessage]], Reply]

@@ -6,8 +6,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 
 from langgraph_reflexion.models.deferred import DeferredModel
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.models.names import load_model
 
 Model = Runnable[Any, Any]
 
@@ -25,13 +23,6 @@ def is_model(candidate: object) -> bool:
         return True
     inner = (vars(candidate).get(name) for name in ("bound", "runnable", "first", "default"))
     return any(is_model(part) for part in inner)
-
-
-def as_model(value: object, argument: str) -> Model:
-    model = load_model(value) if isinstance(value, str) else value
-    if isinstance(model, Runnable) and is_model(model):
-        return model
-    raise InputError(f"{argument} is {value!r}. Use a chat model or a model's name.")
 
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:

@@ -6,16 +6,16 @@ from copy import deepcopy
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from langgraph_reflexion.models.errors import InputError, describe
+from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.result import AttemptRecord, Move
+from langgraph_reflexion.core.steps import Steps, call
+from langgraph_reflexion.core.text import plain
+from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import AttemptRecord, Move
+from langgraph_reflexion.nodes.quiet import quietly
 from langgraph_reflexion.nodes.state import State, Update, latest_failure, sent_back
-from langgraph_reflexion.nodes.support.meter import current_meter
-from langgraph_reflexion.nodes.support.quiet import quietly
-from langgraph_reflexion.nodes.support.steps import Steps, call
-from langgraph_reflexion.nodes.support.text import plain
 
 _HANDOFF = (
     "The actor handed off with a Command, and a handoff cannot be graded or retried. "

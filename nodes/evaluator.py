@@ -1,17 +1,15 @@
 """evaluator: grade the latest attempt."""
 
-from copy import deepcopy
 from statistics import fmean
 
+from langgraph_reflexion.core.result import ScoreRecord
+from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.models.meter import current_meter, total
 from langgraph_reflexion.nodes.evaluators.grading import distinct
-from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import AttemptRecord, ScoreRecord
-from langgraph_reflexion.nodes.state import State, Update, replaced
-from langgraph_reflexion.nodes.support.meter import current_meter, total
-from langgraph_reflexion.nodes.support.quiet import quietly
-from langgraph_reflexion.nodes.support.steps import Steps
+from langgraph_reflexion.nodes.quiet import quietly
+from langgraph_reflexion.nodes.state import State, Update, as_attempt, replaced
 
 
 def evaluator(parts: Parts, state: State) -> Steps[Update]:
@@ -48,18 +46,3 @@ def evaluator(parts: Parts, state: State) -> Steps[Update]:
         "attempts": replaced(state, record, usage=usage, **verdict),
         "progress": {"error": " ".join(errors) or None},
     }
-
-
-def as_attempt(state: State, record: AttemptRecord) -> Attempt:
-    """A copy for one evaluator, which can then change nothing for the next."""
-    run = state["run"]
-    return Attempt(
-        task=run["task"],
-        messages=list(state["messages"]),
-        answer=record["answer"],
-        data=deepcopy(run["data"]),
-        trajectory=deepcopy(record["trajectory"]),
-        artifacts=deepcopy(record["artifacts"]),
-        number=record["number"],
-        threshold=run["settings"]["threshold"],
-    )

@@ -4,17 +4,16 @@ from dataclasses import replace
 
 from langchain_core.messages import AIMessage
 
-from langgraph_reflexion.nodes.evaluator import as_attempt
+from langgraph_reflexion.core.result import Result
+from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.models.meter import current_meter, total, warn
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.lessons import remember
 from langgraph_reflexion.nodes.parts import Parts
 from langgraph_reflexion.nodes.policy import owned
-from langgraph_reflexion.nodes.result import Result
-from langgraph_reflexion.nodes.state import State, Update, leader
+from langgraph_reflexion.nodes.quiet import quietly
+from langgraph_reflexion.nodes.state import State, Update, as_attempt, leader
 from langgraph_reflexion.nodes.stopping import reached, stop_reason
-from langgraph_reflexion.nodes.support.meter import current_meter, total, warn
-from langgraph_reflexion.nodes.support.quiet import quietly
-from langgraph_reflexion.nodes.support.steps import Steps
 
 _OUT_OF_STEPS = (
     "Stopped early, at LangGraph's step limit. To allow every attempt, invoke with "

@@ -4,23 +4,22 @@ import re
 from functools import partial
 from typing import Any
 
+from langgraph_reflexion.core.errors import describe
+from langgraph_reflexion.core.ids import digest, now
+from langgraph_reflexion.core.result import REVIEW, AttemptRecord, failures, feedback_on
+from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.memory import Lesson, LessonStore
 from langgraph_reflexion.memory.experience import Experience, Mistake, Outcome
 from langgraph_reflexion.memory.learning import Learning
-from langgraph_reflexion.memory.lesson import digest, now
-from langgraph_reflexion.models.errors import describe
+from langgraph_reflexion.models.asking import ask
+from langgraph_reflexion.models.meter import current_meter, total, warn
 from langgraph_reflexion.models.tuning import terse
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.parts import FeedbackReach, Parts
-from langgraph_reflexion.nodes.result import AttemptRecord, failures, feedback_on
-from langgraph_reflexion.nodes.review import REVIEW
+from langgraph_reflexion.nodes.remembering import in_memory
 from langgraph_reflexion.nodes.state import State
 from langgraph_reflexion.nodes.stopping import spent
-from langgraph_reflexion.nodes.support.asking import ask
-from langgraph_reflexion.nodes.support.meter import current_meter, total, warn
-from langgraph_reflexion.nodes.support.remembering import in_memory
-from langgraph_reflexion.nodes.support.steps import Steps
-from langgraph_reflexion.nodes.support.text import clip, one_line
 
 RULES_PER_RUN = 5
 RULE_CHARACTERS = 240

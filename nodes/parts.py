@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.evaluators.grading import Grader
 from langgraph_reflexion.nodes.policy import Policy

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from langchain_core.messages import BaseMessage
 from langgraph.runtime import get_runtime
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.nodes.settings import Settings, checked
 
 _settings: ContextVar[Mapping[str, Any]] = ContextVar("reflexion_settings")

@@ -1,14 +1,14 @@
 """recall: fetch the lessons for the next attempt."""
 
+from langgraph_reflexion.core.errors import describe
+from langgraph_reflexion.core.result import RecalledLesson, failures
+from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory import Lesson, LessonStore
-from langgraph_reflexion.models.errors import describe
+from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import RecalledLesson, failures
+from langgraph_reflexion.nodes.remembering import in_memory
 from langgraph_reflexion.nodes.state import State, Update, latest_failure
-from langgraph_reflexion.nodes.support.meter import warn
-from langgraph_reflexion.nodes.support.remembering import in_memory
-from langgraph_reflexion.nodes.support.steps import Steps
 
 
 def recall(parts: Parts, state: State) -> Steps[Update]:

@@ -6,19 +6,18 @@ from typing import Any
 from langchain_core.runnables import Runnable
 from langgraph.errors import GraphBubbleUp
 
-from langgraph_reflexion.models.errors import ModelError, describe
+from langgraph_reflexion.core.errors import ModelError, describe
+from langgraph_reflexion.core.result import AttemptRecord
+from langgraph_reflexion.core.steps import Steps, call
+from langgraph_reflexion.models.asking import ask
+from langgraph_reflexion.models.meter import current_meter, total, warn
 from langgraph_reflexion.models.tuning import Model, terse
 from langgraph_reflexion.nodes import prompts
-from langgraph_reflexion.nodes.evaluator import as_attempt
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import AttemptRecord
-from langgraph_reflexion.nodes.state import State, Update, latest_failure, replaced
-from langgraph_reflexion.nodes.support.asking import ask
-from langgraph_reflexion.nodes.support.meter import current_meter, total, warn
-from langgraph_reflexion.nodes.support.quiet import quietly
-from langgraph_reflexion.nodes.support.steps import Steps, call
+from langgraph_reflexion.nodes.quiet import quietly
+from langgraph_reflexion.nodes.state import State, Update, as_attempt, latest_failure, replaced
 
 
 def reflector(parts: Parts, state: State) -> Steps[Update]:

@@ -1,17 +1,15 @@
 """review: give a person the last word. It runs again on resuming, so it has no side effect."""
 
-from statistics import fmean
 from typing import Any
 
 from langgraph.types import interrupt
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.result import REVIEW, failed_by
+from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import BY_PERSON, AttemptRecord, ScoreRecord
 from langgraph_reflexion.nodes.state import State, Update, leader, replaced
-from langgraph_reflexion.nodes.support.text import clip
 
-REVIEW = "review"
 _TEXT_FIELD = {"approve": None, "edit": "answer", "feedback": "text", "reject": None}
 _REPLIES = (
     '{"type": "approve"}, {"type": "edit", "answer": ...}, {"type": "feedback", "text": ...} '
@@ -50,21 +48,6 @@ def review(parts: Parts, state: State) -> Update:
         "attempts": replaced(state, shown, **failed_by(text, shown, len(parts.graders))),
         "progress": {"reply_problem": None, **progress},
     }
-
-
-def failed_by(feedback: str, attempt: AttemptRecord, evaluators: int) -> dict[str, Any]:
-    """The changes to an attempt when a person, as one more evaluator, fails it."""
-    score: ScoreRecord = {
-        "name": REVIEW,
-        "status": "graded",
-        "value": 0.0,
-        "passed": False,
-        "feedback": feedback,
-        "mistakes": {},
-        "details": dict(BY_PERSON),
-    }
-    mean = fmean([attempt["score"] or 0] * evaluators + [0])
-    return {"passed": False, "score": mean, "scores": [*attempt["scores"], score]}
 
 
 def _read(reply: Any) -> tuple[str, str]:

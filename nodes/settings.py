@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.text import clip
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip
 
 Strategy = Literal["reflexion", "refine", "resample"]
 Review = Literal["never", "on_failure", "always"]

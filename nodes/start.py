@@ -9,13 +9,13 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage
 from langgraph.runtime import get_runtime
 
-from langgraph_reflexion.memory.lesson import digest
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.result import AttemptRecord
+from langgraph_reflexion.models.meter import no_usage
 from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.result import AttemptRecord
 from langgraph_reflexion.nodes.settings import requested
 from langgraph_reflexion.nodes.state import Opening, Progress, Run, Update
-from langgraph_reflexion.nodes.support.meter import no_usage
 
 
 @dataclass(frozen=True)

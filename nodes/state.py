@@ -1,5 +1,6 @@
 """The loop's private state. It is plain JSON, and `start` replaces all of it."""
 
+from copy import deepcopy
 from typing import Annotated, Any, Literal
 
 from langchain_core.messages import AnyMessage
@@ -8,7 +9,8 @@ from langgraph.graph import add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.nodes.result import AttemptRecord, RecalledLesson, Usage, best_of
+from langgraph_reflexion.core.result import AttemptRecord, RecalledLesson, Usage, best_of
+from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 
 Update = dict[str, Any]
 
@@ -77,3 +79,18 @@ def leader(state: State) -> AttemptRecord:
 def replaced(state: State, attempt: AttemptRecord, **changes: Any) -> list[Any]:
     """The attempts, with changes to one."""
     return [{**a, **changes} if a is attempt else a for a in state["attempts"]]
+
+
+def as_attempt(state: State, record: AttemptRecord) -> Attempt:
+    """A copy for one evaluator, which can then change nothing for the next."""
+    run = state["run"]
+    return Attempt(
+        task=run["task"],
+        messages=list(state["messages"]),
+        answer=record["answer"],
+        data=deepcopy(run["data"]),
+        trajectory=deepcopy(record["trajectory"]),
+        artifacts=deepcopy(record["artifacts"]),
+        number=record["number"],
+        threshold=run["settings"]["threshold"],
+    )

@@ -2,10 +2,10 @@
 
 import re
 
-from langgraph_reflexion.nodes.result import AttemptRecord, StopReason, Usage
+from langgraph_reflexion.core.result import AttemptRecord, StopReason, Usage
+from langgraph_reflexion.models.meter import tokens
 from langgraph_reflexion.nodes.settings import Limits
 from langgraph_reflexion.nodes.state import State, sent_back
-from langgraph_reflexion.nodes.support.meter import tokens
 
 
 def stop_reason(state: State, limits: Limits) -> StopReason | None:

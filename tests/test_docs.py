@@ -8,13 +8,13 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from langgraph_reflexion.nodes.support.text import fenced_blocks
+from langgraph_reflexion.core.text import fenced_blocks
 from tests.support.servers import ROOT
 
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
 SOURCES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
-    for folder in ("graphs", "nodes", "memory", "models")
+    for folder in ("experiments", "graphs", "nodes", "memory", "models", "core")
     for path in sorted(ROOT.glob(f"{folder}/**/*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]

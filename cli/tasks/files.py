@@ -7,8 +7,8 @@ from typing import Any
 
 from langgraph_reflexion.cli.tasks import tables
 from langgraph_reflexion.cli.tasks.records import TASK_NAMES, folded, normalised
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.documents import parse_json, parse_yaml, read_text
+from langgraph_reflexion.core.documents import parse_json, parse_yaml, read_text
+from langgraph_reflexion.core.errors import InputError
 
 MAX_TASKS = 100_000
 MAX_TASK_CHARACTERS = 1_000_000

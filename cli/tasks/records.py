@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.text import clip
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip
 
 TASK_NAMES = ("task", "question", "prompt", "input")
 ID_NAMES = ("id", "task_id", "_id")

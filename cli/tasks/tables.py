@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_reflexion.cli.tasks.records import STRUCTURED, TASK_NAMES, folded
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.documents import MAX_BYTES, parse_json
+from langgraph_reflexion.core.documents import MAX_BYTES, parse_json
+from langgraph_reflexion.core.errors import InputError
 
 HEADER_WITHIN = 20
 DELIMITERS = ",;\t|"

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes import Attempt, Environment, EnvironmentActor, Observation, Score
 from langgraph_reflexion.nodes.actors.environment import explain_ending

@@ -7,15 +7,16 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from langgraph_reflexion.core.errors import ModelError
+from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.errors import ModelError
-from langgraph_reflexion.models.tuning import Model, as_model, terse
+from langgraph_reflexion.models.asking import ask
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model, terse
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, PythonTests, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
 from langgraph_reflexion.nodes.evaluators.python_tests import read_tests
-from langgraph_reflexion.nodes.support.asking import ask
-from langgraph_reflexion.nodes.support.steps import Steps
 
 INSTRUCTIONS = (
     "You write short Python code. Reply with one code block: the function, with no examples."

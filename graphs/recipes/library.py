@@ -7,10 +7,10 @@ from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes import Observation
 from langgraph_reflexion.nodes.evaluators.exact_match import words
-from langgraph_reflexion.nodes.support.text import clip
 
 Paragraph = tuple[str, str]
 

@@ -5,10 +5,14 @@ from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
 
+from langgraph_reflexion.core import prompting
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.recipes.library import ACTION_PATTERN, Library, paragraphs
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.models.tuning import Model, as_model
+from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes import (
     Attempt,
     Brief,
@@ -18,13 +22,10 @@ from langgraph_reflexion.nodes import (
     ExactMatch,
     Rubric,
     Score,
-    prompts,
 )
 from langgraph_reflexion.nodes.actors.chat import ModelActor, model_for
 from langgraph_reflexion.nodes.actors.environment import explain_ending
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
-from langgraph_reflexion.nodes.support.asking import ask_json, object_schema, text_field
-from langgraph_reflexion.nodes.support.steps import Steps
 
 THINK = (
     "Reason step by step, then answer in as few words as possible: a name, a number, yes or no. "
@@ -108,7 +109,7 @@ class Reasoner(ModelActor):
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
         pages = [f"{title}: {text}" if title else text for title, text in paragraphs(brief.data)]
-        prompt = brief.prompt(opening=prompts.paragraphs(*pages), closing=THINK)
+        prompt = brief.prompt(opening=prompting.paragraphs(*pages), closing=THINK)
         return (yield from ask_json(model_for(brief, self.model), prompt, _SCHEMA, _read))
 
 

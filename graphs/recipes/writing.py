@@ -3,7 +3,8 @@
 from typing import Any
 
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.tuning import Model, as_model, terse
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model, terse
 from langgraph_reflexion.nodes import Criterion, Rubric
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 

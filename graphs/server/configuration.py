@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA
 from langgraph_reflexion.models import load_model
 from langgraph_reflexion.models.deferred import DeferredModel
-from langgraph_reflexion.models.errors import InputError
 from langgraph_reflexion.nodes import Criterion, Rubric
 from langgraph_reflexion.nodes.evaluators.criteria import criteria_from
 from langgraph_reflexion.nodes.policy import Policy, run_settings

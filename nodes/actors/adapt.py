@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.runnables import Runnable
 from langgraph.pregel.remote import RemoteGraph
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.models.tuning import is_model
 from langgraph_reflexion.nodes.actors.agent import AgentActor
 from langgraph_reflexion.nodes.actors.chat import FunctionActor, ModelActor

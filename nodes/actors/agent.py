@@ -9,13 +9,13 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langchain_core.runnables import Runnable
 from langgraph.pregel import Pregel
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.result import Move
+from langgraph_reflexion.core.steps import Steps, invoke
+from langgraph_reflexion.models.asking import text_of
+from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes.actors.chat import as_draft
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
-from langgraph_reflexion.nodes.result import Move
-from langgraph_reflexion.nodes.support.asking import text_of
-from langgraph_reflexion.nodes.support.meter import current_meter
-from langgraph_reflexion.nodes.support.steps import Steps, invoke
 
 
 class AgentActor(BuiltInActor):

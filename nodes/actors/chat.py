@@ -5,12 +5,12 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.steps import Steps, call, invoke
+from langgraph_reflexion.models.asking import text_of
+from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.tuning import Model, sampling
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
-from langgraph_reflexion.nodes.support.asking import text_of
-from langgraph_reflexion.nodes.support.meter import warn
-from langgraph_reflexion.nodes.support.steps import Steps, call, invoke
 
 
 class ModelActor(BuiltInActor):

@@ -7,15 +7,16 @@ from typing import Any, Literal, Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.models.tuning import Model, as_model
-from langgraph_reflexion.nodes import prompts
+from langgraph_reflexion.core import prompting
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.result import Move
+from langgraph_reflexion.core.steps import Steps, call
+from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.actors.chat import model_for
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
-from langgraph_reflexion.nodes.result import Move
-from langgraph_reflexion.nodes.support.asking import ask_json, object_schema, text_field
-from langgraph_reflexion.nodes.support.steps import Steps, call
-from langgraph_reflexion.nodes.support.text import clip, one_line
 
 Ending = Literal["done", "stuck", "out_of_steps"]
 OBSERVATION_CHARACTERS = 1000
@@ -109,9 +110,9 @@ class EnvironmentActor(BuiltInActor):
         # The window moves by halves, so that most steps only add to a cached prompt.
         stride = max(1, self.window // 2)
         start = max(0, -(-(len(moves) - self.window) // stride) * stride)
-        said = prompts.paragraphs(
+        said = prompting.paragraphs(
             opening.text,
-            f"Your task: {prompts.transcript(brief.messages)}",
+            f"Your task: {prompting.transcript(brief.messages)}",
             brief.notes(),
             'Take one step at a time. Reply as JSON: {"thought": "...", "action": "..."}',
             f"[{start} earlier steps left out]" if start else "",
@@ -127,7 +128,7 @@ class EnvironmentActor(BuiltInActor):
             prompt += [HumanMessage(said), AIMessage(step)]
             said = clip(move["observation"], OBSERVATION_CHARACTERS) or "(nothing)"
         choices = f"Possible actions: {'; '.join(commands)}" if commands else ""
-        return [*prompt, HumanMessage(prompts.paragraphs(said, choices, "Your next step?"))]
+        return [*prompt, HumanMessage(prompting.paragraphs(said, choices, "Your next step?"))]
 
 
 def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> str:

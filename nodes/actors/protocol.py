@@ -6,9 +6,10 @@ from typing import Any, Protocol, runtime_checkable
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from langgraph_reflexion.core import prompting
+from langgraph_reflexion.core.result import AttemptRecord, Move
+from langgraph_reflexion.core.steps import Stepped
 from langgraph_reflexion.nodes import prompts
-from langgraph_reflexion.nodes.result import AttemptRecord, Move
-from langgraph_reflexion.nodes.support.steps import Stepped
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Brief:
             turns += [AIMessage(answer), HumanMessage(prompts.retry(self.previous, self.attempts))]
         turns[-1] = _framed("", turns[-1], closing)
         said = [m.text for m in self.messages if isinstance(m, SystemMessage)]
-        orders = prompts.paragraphs(self.instructions, *said)
+        orders = prompting.paragraphs(self.instructions, *said)
         if system:
             return [SystemMessage(orders), *turns] if orders else turns
         first = next(i for i, turn in enumerate(turns) if isinstance(turn, HumanMessage))
@@ -71,7 +72,7 @@ class Brief:
         """The lessons and the short-term memory as one text, for an actor with its own prompt."""
         heading = "Your last attempt failed:"
         hindsight = self.previous and prompts.hindsight(self.previous, self.attempts, heading)
-        return prompts.paragraphs(prompts.advice(self.lessons), hindsight)
+        return prompting.paragraphs(prompts.advice(self.lessons), hindsight)
 
     @property
     def resampling(self) -> bool:
@@ -95,7 +96,7 @@ def _framed(before: str, message: BaseMessage, after: str) -> BaseMessage:
     if not before and not after:
         return message
     if isinstance(message.content, str):
-        content: Any = prompts.paragraphs(before, message.content, after)
+        content: Any = prompting.paragraphs(before, message.content, after)
     else:
         head, tail = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
         content = [*head, *message.content, *tail]

@@ -6,8 +6,8 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, interrupt
 
+from langgraph_reflexion.core.steps import Step, Steps, invoke
 from langgraph_reflexion.nodes.actors.agent import AgentActor
-from langgraph_reflexion.nodes.support.steps import Step, Steps, invoke
 
 
 class RemoteActor(AgentActor):

@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip, code_in
 from langgraph_reflexion.nodes.evaluators.complaints import complaints
 from langgraph_reflexion.nodes.evaluators.process import run_bounded
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
-from langgraph_reflexion.nodes.support.text import clip, code_in
 
 FEEDBACK_CHARACTERS = 8000
 _SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh", "rust": "rs"}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.documents import read_document
-from langgraph_reflexion.nodes.support.text import clip
+from langgraph_reflexion.core.documents import read_document
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip
 
 MAX_CRITERIA = 50
 

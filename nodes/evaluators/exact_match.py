@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
 
 # Numbers keep their sign and point, and each Chinese or Japanese character is a word.

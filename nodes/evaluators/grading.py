@@ -9,14 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from langgraph.errors import GraphBubbleUp
 
-from langgraph_reflexion.models.errors import InputError, describe
+from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.result import ScoreRecord
+from langgraph_reflexion.core.steps import Steps, call
+from langgraph_reflexion.core.text import clip, plain
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score, meets
 from langgraph_reflexion.nodes.evaluators.rubric import Rubric
-from langgraph_reflexion.nodes.result import ScoreRecord
-from langgraph_reflexion.nodes.support.steps import Steps, call
-from langgraph_reflexion.nodes.support.text import clip, plain
 
 Condition = Callable[[Mapping[str, Any]], bool]
 

@@ -9,9 +9,9 @@ from jsonschema.validators import validator_for
 from pydantic import BaseModel
 from referencing import Registry
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip, fenced_blocks
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
-from langgraph_reflexion.nodes.support.text import clip, fenced_blocks
 
 MAX_MISTAKES = 20
 

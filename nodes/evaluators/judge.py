@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.steps import Stepped, Steps, call
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator
-from langgraph_reflexion.nodes.support.steps import Stepped, Steps, call
 
 
 class Judge(Stepped[Attempt, Any]):

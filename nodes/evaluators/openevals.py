@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from langgraph_reflexion.core.steps import Stepped, Steps, call
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score
-from langgraph_reflexion.nodes.support.steps import Stepped, Steps, call
 
 
 def from_openevals(

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.nodes.result import Move, ScoreRecord
+from langgraph_reflexion.core.result import Move, ScoreRecord
 
 
 @dataclass(frozen=True, kw_only=True)

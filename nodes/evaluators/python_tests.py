@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.models.errors import InputError
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip, code_in
 from langgraph_reflexion.nodes.evaluators import sandbox
 from langgraph_reflexion.nodes.evaluators.process import MAX_OUTPUT_BYTES, Finished, run_bounded
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
-from langgraph_reflexion.nodes.support.text import clip, code_in
 
 PROBLEMS_SHOWN = 5
 

@@ -7,8 +7,7 @@ from langgraph.types import Command, interrupt
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import MultilingualEmbeddings, ScriptedChatModel
-from langgraph_reflexion.nodes import Rubric, Score
-from langgraph_reflexion.nodes.support import remembering
+from langgraph_reflexion.nodes import Rubric, Score, remembering
 from tests.support.loops import by_answer, is_good, run, text_of, verdict
 
 

@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.memory import LessonStore, StoreError, connection
+from langgraph_reflexion.memory import LessonStore, StoreError
+from langgraph_reflexion.memory.chroma import connection
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import is_good, run
 from tests.support.servers import free_port

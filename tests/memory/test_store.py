@@ -7,7 +7,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.memory import LessonStore, StoreError
-from langgraph_reflexion.memory.database import HEADER
+from langgraph_reflexion.memory.chroma.database import HEADER
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, run
 

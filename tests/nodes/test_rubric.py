@@ -3,10 +3,10 @@ import random
 
 import pytest
 
+from langgraph_reflexion.core.text import json_objects
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Attempt, Criterion, Rubric
-from langgraph_reflexion.nodes.support.text import json_objects
 from tests.support.loops import text_of, verdict
 
 GOOD = verdict(tone=4, safe=3)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.graphs.recipes.translation.markdown import Outline, outline
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.nodes.support.text import clip
 
 _SCRIPTS = {
     r"chinese|中文|^zh": r"[\u3400-\u9fff]",

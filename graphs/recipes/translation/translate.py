@@ -6,19 +6,21 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
+from langgraph_reflexion.core import prompting
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.recipes.general import listing, titled
 from langgraph_reflexion.graphs.recipes.translation.checks import faults, read_glossary, terms_in
 from langgraph_reflexion.graphs.recipes.translation.markdown import outline, split
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.errors import InputError
-from langgraph_reflexion.models.tuning import Model, as_model, is_default_model
-from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score, prompts
+from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
+from langgraph_reflexion.models.meter import warn
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model, is_default_model
+from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
 from langgraph_reflexion.nodes.actors.chat import model_for
 from langgraph_reflexion.nodes.actors.protocol import BuiltInActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
-from langgraph_reflexion.nodes.support.asking import ask_json, object_schema, text_field
-from langgraph_reflexion.nodes.support.meter import warn
-from langgraph_reflexion.nodes.support.steps import Steps
 
 REQUEST = """Translate the text below from {source} into {target}, in three steps.
 1. literal: a literal translation that keeps the Markdown format and omits nothing.
@@ -119,7 +121,7 @@ class Translator(BuiltInActor):
             return text, [], text
         source, target, glossary = self._job(brief.data)
         terms = [f"{term} = {wanted}" for term, wanted in terms_in(prose, glossary).items()]
-        request = prompts.paragraphs(
+        request = prompting.paragraphs(
             REQUEST.format(source=source, target=target),
             f"Use these terms: {'; '.join(terms)}" if terms else "",
             last and f"Your last translation:\n{last}",

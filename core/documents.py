@@ -1,0 +1,180 @@
+"""Read the files that people write: tasks and rubrics."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from langgraph_reflexion.core.errors import InputError
+
+MAX_BYTES = 64 * 2**20
+MAX_YAML_CHARACTERS = 2 * 2**20  # YAML parses about a hundred times slower than JSON
+MAX_DEPTH = 32
+MAX_VALUES = 5_000_000
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The file's text with plain newlines, unzipped if it is gzipped."""
+    try:
+        with path.open("rb") as file:
+            zipped = file.peek(2)[:2] == b"\x1f\x8b"
+            raw = (gzip.GzipFile(fileobj=file) if zipped else file).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it.")
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a workbook or an archive. Save it as CSV.")
+    try:
+        text = raw.decode(encoding or _encoding(raw, path))
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or gb18030.") from None
+    except UnicodeDecodeError as error:
+        raise _undecodable(path, raw, error.start, f"is not {error.encoding}") from None
+    if "\0" in text:
+        raise _undecodable(path, raw, raw.find(b"\0"), "holds a NUL, so it is not text")
+    return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
+
+
+def read_document(path: Path, encoding: str | None = None) -> Any:
+    """The one value in a JSON or YAML file."""
+    text = read_text(path, encoding)
+    documents = [parse_json(text, path)] if ".json" in path.name.lower() else parse_yaml(text, path)
+    if len(documents) != 1:
+        raise InputError(f"{path} holds {len(documents)} documents. It needs one.")
+    return documents[0]
+
+
+def parse_json(text: str, where: object, first_line: int = 1) -> Any:
+    try:
+        return bounded(json.loads(text, object_pairs_hook=_unique), where)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{where}, line {line}: not valid JSON ({error.msg}).") from None
+    except RecursionError:
+        raise _too_deep(where) from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{where}, from line {first_line}: {error}.") from None
+
+
+def parse_yaml(text: str, where: object) -> list[Any]:
+    """The file's documents, without the empty ones."""
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise InputError(f"{where} is over 2 MB, the limit for YAML. Use JSON Lines.")
+    try:
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise _too_deep(where)
+        documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{where}{line}: not valid YAML ({problem}).") from None
+    bounded(documents, where)
+    return documents
+
+
+def bounded(value: Any, where: object) -> Any:
+    """Refuse what is nested too deeply, or what YAML's aliases blow up."""
+    level, seen = [value], 0
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if (seen := seen + sum(map(len, containers))) > MAX_VALUES:
+            raise InputError(f"{where} holds more than {MAX_VALUES:,} values. Split it.")
+        level = [x for item in containers for x in (item.values() if type(item) is dict else item)]
+        if not level:
+            return value
+    raise _too_deep(where)
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps `no`, `007`, `1:30` and dates as the text that was typed, and refuses repeated keys."""
+
+    def as_typed(self, node: yaml.ScalarNode) -> Any:
+        with suppress(ValueError):
+            if json.dumps(value := json.loads(node.value.lower())) == node.value.lower():
+                return value
+        return node.value
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        if not hasattr(node, "flat"):
+            try:
+                _unique((key.value, None) for key, _ in node.value if type(key.value) is str)
+            except ValueError as error:
+                raise yaml.MarkedYAMLError(
+                    problem=str(error), problem_mark=node.start_mark
+                ) from None
+            super().flatten_mapping(node)
+            # Merges of merges would otherwise double the list at each level.
+            node.value = list({id(key): (key, value) for key, value in node.value}.values())
+            vars(node)["flat"] = True
+
+
+for _tag in ("bool", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.as_typed)
+
+
+def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {key!r} appears twice")
+        mapping[key] = value
+    return mapping
+
+
+def _encoding(raw: bytes, path: Path) -> str:
+    for mark, name in _MARKS.items():
+        if raw.startswith(mark):
+            return name
+    try:
+        raw.decode()
+        return "utf-8"
+    except UnicodeDecodeError as error:
+        start = error.start
+    # Guess only when exactly one reading looks like real text: common Chinese characters, or
+    # Western text, in which accented letters never come in long runs.
+    readings = []
+    with suppress(UnicodeError):
+        foreign = re.sub(r"[\0-\x7f]", "", raw.decode("gb18030"))
+        if len(foreign.encode("gb2312", "ignore")) >= 1.8 * len(foreign):
+            readings.append("gb18030")
+    with suppress(UnicodeError):
+        if not re.search(r"[^\0-\x7f]{4}|[ÂÃ][^\0-\x7f]|â€", raw.decode("cp1252")):
+            readings.append("cp1252")
+    if len(readings) != 1:
+        raise _undecodable(path, raw, start, "is not UTF-8, and its encoding is unclear")
+    return readings[0]
+
+
+def _undecodable(path: Path, raw: bytes, position: int, problem: str) -> InputError:
+    line = raw.count(b"\n", 0, position) + 1
+    return InputError(
+        f"{path}, line {line} {problem}. Save it as UTF-8, or name its encoding with --encoding "
+        "(such as cp1252, gb18030 or utf-16-le)."
+    )
+
+
+def _too_deep(where: object) -> InputError:
+    return InputError(f"{where} is nested more than {MAX_DEPTH} levels deep.")

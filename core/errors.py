@@ -1,0 +1,28 @@
+"""The package's exceptions.
+
+Each is also a `ValueError` or a `RuntimeError`: LangGraph server hides other messages from clients.
+"""
+
+
+class ReflexionError(Exception):
+    """The base of every error that this package raises."""
+
+
+class InputError(ReflexionError, ValueError):
+    """An argument, setting, input or file is not valid."""
+
+
+class ModelError(ReflexionError, RuntimeError):
+    """A model could not be loaded, or its reply could not be used."""
+
+
+class StoreError(ReflexionError, RuntimeError):
+    """A lesson store cannot be opened or reached."""
+
+
+def describe(error: BaseException) -> str:
+    """One line that names the cause."""
+    text = " ".join(str(error).split())
+    if isinstance(error, ReflexionError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

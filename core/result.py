@@ -1,0 +1,102 @@
+"""A run's result, which is plain JSON, and the choice of its best attempt."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+StopReason = Literal[
+    "passed", "max_attempts", "no_progress", "limit", "approved", "rejected", "error"
+]
+REVIEW = "review"  # the name of a person's score
+BY_PERSON = {"by": "person"}  # the details of a reviewer's score
+
+
+class Usage(TypedDict):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+class Move(TypedDict):
+    thought: str
+    action: str
+    observation: str
+
+
+class RecalledLesson(TypedDict):
+    id: str
+    kind: str
+    status: str
+    text: str
+
+
+class ScoreRecord(TypedDict):
+    name: str
+    status: Literal["graded", "skipped", "error"]
+    value: float | None
+    passed: bool
+    feedback: str
+    mistakes: dict[str, str]
+    details: dict[str, Any]
+
+
+class AttemptRecord(TypedDict):
+    number: int
+    answer: str
+    passed: bool
+    score: float | None
+    reflection: str | None
+    lessons: list[RecalledLesson]
+    artifacts: dict[str, Any]
+    usage: Usage
+    trajectory: list[Move]
+    scores: list[ScoreRecord]
+
+
+class Result(TypedDict):
+    run_id: str
+    task: str
+    task_id: str
+    namespace: str
+    answer: str | None
+    passed: bool
+    score: float | None
+    best: int | None
+    error: str | None
+    warnings: list[str]
+    stop_reason: StopReason
+    attempts: list[AttemptRecord]
+    usage: Usage
+    hidden: NotRequired[ScoreRecord]
+
+
+def failures(attempt: AttemptRecord) -> list[ScoreRecord]:
+    return [s for s in attempt["scores"] if s["status"] == "graded" and not s["passed"]]
+
+
+def feedback_on(attempt: AttemptRecord) -> str | None:
+    """What a person said of the attempt."""
+    last = attempt["scores"][-1] if attempt["scores"] else None
+    return last["feedback"] if last and last["details"] == BY_PERSON else None
+
+
+def best_of(attempts: Sequence[AttemptRecord]) -> AttemptRecord:
+    """A passing attempt, else the highest score; the earliest on a tie."""
+    return max(attempts, key=lambda a: (a["passed"], -1 if a["score"] is None else a["score"]))
+
+
+def failed_by(feedback: str, attempt: AttemptRecord, evaluators: int) -> dict[str, Any]:
+    """The changes to an attempt when a person, as one more evaluator, fails it."""
+    score: ScoreRecord = {
+        "name": REVIEW,
+        "status": "graded",
+        "value": 0.0,
+        "passed": False,
+        "feedback": feedback,
+        "mistakes": {},
+        "details": dict(BY_PERSON),
+    }
+    mean = fmean([attempt["score"] or 0] * evaluators + [0])
+    return {"passed": False, "score": mean, "scores": [*attempt["scores"], score]}

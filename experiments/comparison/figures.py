@@ -1,0 +1,120 @@
+"""What a comparison found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from langgraph_reflexion.core.result import AttemptRecord, Result
+from langgraph_reflexion.experiments.comparison.statistics import (
+    difference,
+    quotient,
+    rate,
+    sign_test,
+)
+from langgraph_reflexion.experiments.comparison.verdict import verdict
+from langgraph_reflexion.experiments.display import comparison_page
+from langgraph_reflexion.memory import Lesson
+from langgraph_reflexion.models.meter import tokens
+
+FORMAT = 1
+_PLAIN_RETRIES = ("resample", "refine")
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Each arm's results in the tasks' order, and each memory arm's lessons."""
+
+    results: Mapping[str, Sequence[Result]]
+    lessons: Mapping[str, Sequence[Lesson]]
+    settings: Mapping[str, Any]
+
+    @property
+    def verdict(self) -> str:
+        return str(self.summary["verdict"])
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The figures as JSON: `arms`, paired `differences` and the `verdict`."""
+        arms = list(self.results)
+        baselines = [arm for arm in arms[:-1] if arm in _PLAIN_RETRIES] or arms[:1]
+        differences = [
+            {"arm": arm, "against": base, **_paired(self.results[arm], self.results[base])}
+            for base in baselines
+            for arm in arms[arms.index(base) + 1 :]
+        ]
+        figures = {arm: _figures(results) for arm, results in self.results.items()}
+        count = len(self.results[arms[0]])
+        return {
+            "format": FORMAT,
+            "settings": dict(self.settings),
+            "tasks": count,
+            "arms": figures,
+            "differences": differences,
+            "verdict": verdict(count, figures, differences),
+            "lessons": {arm: [asdict(x) for x in found] for arm, found in self.lessons.items()},
+        }
+
+    def html(self) -> str:
+        """One self-contained page."""
+        return comparison_page(self.summary, self.results)
+
+    def __repr__(self) -> str:
+        return f"Comparison({self.verdict!r})"
+
+
+def repeats(results: Sequence[Result]) -> list[int]:
+    """For each task, its first attempt's mistakes that an earlier task had already made."""
+    made: set[tuple[str, str]] = set()
+    counts = []
+    for result in results:
+        counts.append(len(_mistakes(result["attempts"][:1]) & made))
+        made |= _mistakes(result["attempts"])
+    return counts
+
+
+def _mistakes(attempts: Sequence[AttemptRecord]) -> set[tuple[str, str]]:
+    return {(s["name"], key) for a in attempts for s in a["scores"] for key in s["mistakes"]}
+
+
+def _columns(results: Sequence[Result]) -> dict[str, list[bool]]:
+    return {
+        "pass_rate": [result["passed"] for result in results],
+        "first_attempt_pass_rate": [any(a["passed"] for a in r["attempts"][:1]) for r in results],
+        "repeated_mistake_rate": [count > 0 for count in repeats(results)],
+    }
+
+
+def _tokens(results: Sequence[Result]) -> list[int]:
+    return [tokens(result["usage"]) for result in results]
+
+
+def _figures(results: Sequence[Result]) -> dict[str, Any]:
+    columns = _columns(results)
+    hidden = [result["hidden"]["passed"] for result in results if "hidden" in result]
+    return {
+        **{name: rate(column) for name, column in columns.items()},
+        "hidden_pass_rate": rate(hidden),
+        "passed": sum(columns["pass_rate"]),
+        "errors": sum(result["stop_reason"] == "error" for result in results),
+        "repeated_mistakes": sum(repeats(results)),
+        "calls": sum(result["usage"]["calls"] for result in results),
+        "tokens": sum(_tokens(results)),
+        "tokens_per_solved": quotient([_tokens(results)], [columns["pass_rate"]]),
+        "first_attempts": columns["first_attempt_pass_rate"],
+    }
+
+
+def _paired(ours: Sequence[Result], theirs: Sequence[Result]) -> dict[str, Any]:
+    mine, base = _columns(ours), _columns(theirs)
+    paired: dict[str, Any] = {}
+    for name in mine:
+        pairs = list(zip(mine[name], base[name], strict=True))
+        more, fewer = pairs.count((True, False)), pairs.count((False, True))
+        paired[name] = {**difference(more, fewer, len(pairs)), "p": sign_test(more, fewer)}
+    paired["tokens_per_solved_ratio"] = quotient(
+        [_tokens(ours), base["pass_rate"]], [_tokens(theirs), mine["pass_rate"]]
+    )
+    if not any(base["pass_rate"]):  # there is no cost per solved task to compare with
+        paired["tokens_per_solved_ratio"] = rate([])
+    return paired

@@ -1,0 +1,1 @@
+"""Everything that knows Chroma's rows and collections."""

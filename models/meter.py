@@ -1,0 +1,91 @@
+"""Count the model calls, and collect the warnings, of whatever runs inside a node."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.tracers.context import register_configure_hook
+
+from langgraph_reflexion.core.result import Usage
+
+
+class Meter(BaseCallbackHandler):
+    run_inline = True
+    ignore_chain = True
+
+    def __init__(self) -> None:
+        self.usage = no_usage()
+        self.warnings: list[str] = []
+        self._lock = threading.Lock()
+
+    def on_chat_model_start(self, *arguments: Any, **options: Any) -> None:
+        self._add({"calls": 1, "input_tokens": 0, "output_tokens": 0})
+
+    on_llm_start = on_chat_model_start
+
+    def on_llm_end(self, response: LLMResult, **options: Any) -> None:
+        # Each of a request's choices repeats the request's usage.
+        replies = [
+            getattr(choices[0], "message", None) for choices in response.generations if choices
+        ]
+        self._add({**_reported(replies), "calls": 0})
+
+    def at_least(self, replies: Sequence[BaseMessage]) -> None:
+        """Take in calls that no callback saw: on a remote graph, or before an interrupt."""
+        reported = _reported(replies)
+        if reported["calls"] > self.usage["calls"]:
+            self.usage = reported
+
+    def _add(self, usage: Usage) -> None:
+        with self._lock:
+            self.usage = total(self.usage, usage)
+
+
+_current: ContextVar[Meter | None] = ContextVar("reflexion_meter", default=None)
+register_configure_hook(_current, inheritable=True)
+
+
+@contextmanager
+def metering() -> Iterator[Meter]:
+    meter = Meter()
+    token = _current.set(meter)
+    try:
+        yield meter
+    finally:
+        _current.reset(token)
+
+
+def current_meter() -> Meter:
+    return _current.get() or Meter()
+
+
+def warn(text: str) -> None:
+    """Add a line to the run's `warnings`."""
+    current_meter().warnings.append(text)
+
+
+def no_usage() -> Usage:
+    return {"calls": 0, "input_tokens": 0, "output_tokens": 0}
+
+
+def total(*usages: Usage) -> Usage:
+    return {
+        "calls": sum(usage["calls"] for usage in usages),
+        "input_tokens": sum(usage["input_tokens"] for usage in usages),
+        "output_tokens": sum(usage["output_tokens"] for usage in usages),
+    }
+
+
+def tokens(usage: Usage) -> int:
+    return usage["input_tokens"] + usage["output_tokens"]
+
+
+def _reported(replies: Sequence[object]) -> Usage:
+    found = (getattr(reply, "usage_metadata", None) for reply in replies)
+    calls: list[Any] = [{**usage, "calls": 1} for usage in found if usage]
+    return total(*calls)

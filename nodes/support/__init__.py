@@ -1,1 +1,0 @@
-"""What the nodes share: running, metering, asking a model, reading text."""
