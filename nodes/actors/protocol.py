@@ -10,6 +10,9 @@ from langgraph_reflexion.core import prompting
 from langgraph_reflexion.core.result import AttemptRecord, Move
 from langgraph_reflexion.core.steps import Stepped
 from langgraph_reflexion.nodes import prompts
+from langgraph_reflexion.nodes.excerpt import excerpt
+
+Content = str | list[Any]
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,14 @@ class Brief:
             turns.append(HumanMessage(self.task))
         turns[-1] = _framed(opening, turns[-1], prompts.advice(self.lessons))
         if self.previous:
-            answer = self.previous["answer"].strip() or "(no answer)"
+            answer = excerpt(self.previous) or "(no answer)"
             turns += [AIMessage(answer), HumanMessage(prompts.retry(self.previous, self.attempts))]
         turns[-1] = _framed("", turns[-1], closing)
-        said = [m.text for m in self.messages if isinstance(m, SystemMessage)]
-        orders = prompting.paragraphs(self.instructions, *said)
+        said = [m for m in self.messages if isinstance(m, SystemMessage)]
+        orders = _joined(self.instructions or "", *(m.content for m in said))
         if system:
-            return [SystemMessage(orders), *turns] if orders else turns
+            options = {key: value for m in said for key, value in m.additional_kwargs.items()}
+            return [SystemMessage(orders, additional_kwargs=options), *turns] if orders else turns
         first = next(i for i, turn in enumerate(turns) if isinstance(turn, HumanMessage))
         turns[first] = _framed(orders, turns[first], "")
         return turns
@@ -91,13 +95,17 @@ class BuiltInActor(Stepped[Brief, Draft]):
         return self(brief)
 
 
-def _framed(before: str, message: BaseMessage, after: str) -> BaseMessage:
-    """A copy of the message with text around its content."""
+def _framed(before: Content, message: BaseMessage, after: str) -> BaseMessage:
+    """A copy of the message with more around its content."""
     if not before and not after:
         return message
-    if isinstance(message.content, str):
-        content: Any = prompting.paragraphs(before, message.content, after)
-    else:
-        head, tail = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
-        content = [*head, *message.content, *tail]
-    return message.model_copy(update={"content": content})
+    return message.model_copy(update={"content": _joined(before, message.content, after)})
+
+
+def _joined(*parts: Content) -> Content:
+    """Blocks stay blocks, since they carry images and marks such as `cache_control`."""
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
+        return prompting.paragraphs(*texts)
+    blocks = (b for part in parts for b in ([part] if isinstance(part, str) else part) if b)
+    return [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
