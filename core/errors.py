@@ -26,3 +26,14 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ReflexionError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status behind a client's error. Each client keeps it somewhere else."""
+    if error is None:
+        return None
+    response = getattr(error, "response", None)
+    for holder, name in ((error, "status_code"), (error, "code"), (response, "status_code")):
+        if isinstance(status := getattr(holder, name, None), int):
+            return status
+    return status_of(error.__cause__)
