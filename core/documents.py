@@ -1,8 +1,8 @@
 """Read the files that people write: tasks and rubrics."""
 
-import codecs
 import gzip
 import json
+import logging
 import re
 import zlib
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import chardet
 import yaml
 
 from langgraph_reflexion.core.errors import InputError
@@ -18,13 +19,11 @@ MAX_BYTES = 64 * 2**20
 MAX_YAML_CHARACTERS = 2 * 2**20  # YAML parses about a hundred times slower than JSON
 MAX_DEPTH = 32
 MAX_VALUES = 5_000_000
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_USUAL = ("cp1252", "gb18030")
+_RARER = ("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman", "cp932", "cp949")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", *_USUAL, *_RARER, "big5")
+_GUESSED = "Reading %r as %s. If that is wrong, name its encoding with --encoding."
+_ASCII_STRETCH = re.compile(rb"(?<=[\0-\x7f]{8})(?:[\0-\x7f]{4}(?=[\0-\x7f]{8}))++")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -49,7 +48,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise _undecodable(path, raw, error.start, f"is not {error.encoding}") from None
     if "\0" in text:
         raise _undecodable(path, raw, raw.find(b"\0"), "holds a NUL, so it is not text")
-    return re.sub(r"\r\n?", "\n", text.lstrip("\ufeff"))
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_document(path: Path, encoding: str | None = None) -> Any:
@@ -145,27 +144,16 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _encoding(raw: bytes, path: Path) -> str:
-    for mark, name in _MARKS.items():
-        if raw.startswith(mark):
-            return name
-    try:
-        raw.decode()
-        return "utf-8"
-    except UnicodeDecodeError as error:
-        start = error.start
-    # Guess only when exactly one reading looks like real text: common Chinese characters, or
-    # Western text, in which accented letters never come in long runs.
-    readings = []
-    with suppress(UnicodeError):
-        foreign = re.sub(r"[\0-\x7f]", "", raw.decode("gb18030"))
-        if len(foreign.encode("gb2312", "ignore")) >= 1.8 * len(foreign):
-            readings.append("gb18030")
-    with suppress(UnicodeError):
-        if not re.search(r"[^\0-\x7f]{4}|[ÂÃ][^\0-\x7f]|â€", raw.decode("cp1252")):
-            readings.append("cp1252")
-    if len(readings) != 1:
-        raise _undecodable(path, raw, start, "is not UTF-8, and its encoding is unclear")
-    return readings[0]
+    """What chardet finds. Where it is unsure, UTF-8, whose error then names the line."""
+    sample = _ASCII_STRETCH.sub(b"", raw, 10_000)  # it scores only the first 16 KB
+    found = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
+    # A few accents fit many code pages about equally, so the usual ones get a head start.
+    best = max(found, key=lambda x: (x["confidence"] + 0.04) * (1 + (x["encoding"] in _USUAL)))
+    sure = best["encoding"] in _USUAL or best["confidence"] > chardet.MINIMUM_THRESHOLD
+    name = (sure and best["encoding"]) or "utf-8"
+    if not name.startswith("utf") and not raw.isascii():
+        logging.getLogger(__name__).warning(_GUESSED, path.name, name)
+    return name
 
 
 def _undecodable(path: Path, raw: bytes, position: int, problem: str) -> InputError:

@@ -53,6 +53,24 @@ def test_chinese_and_plain_text(read):
     assert read("t.txt", "诗".encode("gb18030"), encoding="gb18030") == [{"task": "诗"}]
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1252") for text in ("It’s", "Résumé", "£5", "Größe", "¿Qué año?")),
+        ("Plain words.\n" * 30_000 + "Café", "cp1252"),
+        ("Plain words.\n" * 30_000 + "写一首诗", "gb18030"),
+        *((text, "gb18030") for text in ("ok\n你", "你好", "解释 DNS")),
+        ("Напиши стихотворение об осени.", "cp1251"),
+        ("秋の詩を書いて", "cp932"),
+        *(("ID3 tags, \x1b[2J and +AGE-", name) for name in ("utf-8", "utf-16", "utf-32")),
+    ],
+    ids=range(15),
+)
+def test_encodings_are_read_and_a_guess_is_named(text, encoding, read, caplog):
+    assert "\n".join(task["task"] for task in read("t.txt", text.encode(encoding))) == text
+    assert (encoding in caplog.text) is not encoding.startswith("utf")
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_any_text_survives_any_format(seed, read):
     dice = random.Random(seed)
@@ -73,7 +91,6 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
 @pytest.mark.parametrize(
     ("name", "content", "named"),
     [
-        ("t.txt", "ok\n你".encode("gb18030"), "line 2 .*--encoding"),
         ("t.txt", "ok\nПривет, мир".encode("cp1251"), "line 2 .*--encoding"),
         ("t.txt", "ok".encode("utf-16-le"), "NUL.*--encoding"),
         ("t.txt", " \n", "no tasks"),
@@ -97,7 +114,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
         ("t.json.gz", gzip.compress(b"[]")[:-5], "Cannot read"),
         ("t.txt.gz", gzip.compress(b" " * 2**20) * 70, "larger than 64 MB"),
     ],
-    ids=range(23),
+    ids=range(22),
 )
 def test_refusals_name_the_cause(name, content, named, read):
     with pytest.raises(InputError, match=named):
