@@ -15,6 +15,7 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
+from langgraph_reflexion.models.batches import FittedBatches
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
 Vector = NDArray[np.float32]
@@ -67,6 +68,7 @@ class Embedder:
 
     def __init__(self, embeddings: Embeddings) -> None:
         self.embeddings = embeddings
+        self._batches = FittedBatches(embeddings)
         self._cache = OrderedDict[str, Vector]()
         self._lock = threading.Lock()
 
@@ -91,7 +93,7 @@ class Embedder:
         with self._lock:
             parts = {text: self._cache[text] for text in wanted if text in self._cache}
         if missing := [text for text in wanted if text not in parts]:
-            for text, values in zip(missing, self.embeddings.embed_documents(missing), strict=True):
+            for text, values in zip(missing, self._batches.embed(missing), strict=True):
                 vector = np.asarray(values, dtype=np.float32)
                 parts[text] = vector * np.float32(_weight(text) / (np.linalg.norm(vector) or 1))
         with self._lock:

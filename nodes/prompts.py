@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph_reflexion.core.prompting import bullets, paragraphs, section, transcript, with_media
 from langgraph_reflexion.core.result import AttemptRecord, Move, failures, feedback_on
 from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.nodes.excerpt import excerpt
 
 LESSON_CHARACTERS = 600
 FEEDBACK_CHARACTERS = 3000
@@ -67,7 +68,7 @@ def reflection(
         section("Criteria:", "\n".join(criteria)),
         section("Advice you had:", bullets([lesson["text"] for lesson in attempt["lessons"]])),
         section("Your steps:", moves(attempt["trajectory"])),
-        section("Your answer:", attempt["answer"] or "(none)"),
+        section("Your answer:", excerpt(attempt) or "(none)"),
         section("It failed:", feedback(attempt)),
         "In two sentences and without code, say what went wrong and what you will do next time.",
     )

@@ -24,7 +24,7 @@ def test_a_system_message_keeps_its_options():
     assert Brief(task="Task", messages=[marked, HumanMessage("Task")]).prompt()[0] == marked
 
 
-@pytest.mark.parametrize("strategy", ["refine"])
+@pytest.mark.parametrize("strategy", ["refine", "reflexion"])
 def test_a_runaway_answer_is_cut_in_later_prompts_and_kept_in_the_result(strategy):
     runaway = "START " + "word " * 200_000 + "END"
     model = ScriptedChatModel([runaway, "good", "good"])
