@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from langchain_core.messages import BaseMessage
 from langgraph.runtime import get_runtime
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.nodes.blocks import image_characters
 from langgraph_reflexion.nodes.settings import Settings, checked
 
 _settings: ContextVar[Mapping[str, Any]] = ContextVar("reflexion_settings")
@@ -27,20 +27,22 @@ class Policy:
     Attributes:
         max_attempts: No setting and no reviewer's feedback gets a run past it.
         max_input_characters: For the conversation and `task_data` together, and for a reply.
+        max_image_bytes: For all of the conversation's inline images, which count as no characters.
         settings: The class that validates a run's settings.
     """
 
     max_attempts: int = 5
     max_input_characters: int = 20_000
+    max_image_bytes: int = 5_000_000
     settings: type[Settings] = Settings
 
     def __post_init__(self) -> None:
-        for name in ("max_attempts", "max_input_characters"):
+        for name in ("max_attempts", "max_input_characters", "max_image_bytes"):
             if type(value := getattr(self, name)) is not int or value < 1:
                 raise InputError(f"Policy.{name} is {value!r}. Use a whole number from 1.")
 
-    def check_size(self, what: str, value: Any, allowance: int = 1) -> None:
-        size, limit = len(json.dumps(value, ensure_ascii=False)), self.max_input_characters
+    def check_size(self, what: str, value: Any, allowance: int = 1, *, free: int = 0) -> None:
+        size, limit = len(json.dumps(value, ensure_ascii=False)) - free, self.max_input_characters
         if size > limit * allowance:
             raise InputError(
                 f"{what} has {size} characters. This server takes {limit * allowance}."
@@ -53,10 +55,13 @@ class Policy:
         settings = checked(self.settings, run["settings"])
         if (attempts := max(settings["max_attempts"], len(state["attempts"]))) > self.max_attempts:
             raise InputError(f"max_attempts is {attempts}. This server allows {self.max_attempts}.")
-        for message in messages:
-            _refuse_links(message)
+        images = sum(image_characters(message.content) for message in messages)
+        if (size := images * 3 // 4) > self.max_image_bytes:
+            raise InputError(
+                f"The images have {size} bytes. This server takes {self.max_image_bytes}."
+            )
         said = [m.model_dump(exclude_defaults=True, exclude=_UNSENT) for m in messages]
-        self.check_size("The input", [said, run["data"]])
+        self.check_size("The input", [said, run["data"]], free=images)
         self.check_size("The task", run["task"])
         self.check_size("The settings", settings)
         for part in (*state["attempts"], state["progress"]):
@@ -82,18 +87,3 @@ def owned(namespace: str) -> str:
     identity = server.user.identity if server and server.user else None
     prefix = f"user:{quote(identity, safe='')}/" if identity else ""
     return namespace if namespace.startswith(prefix) else prefix + namespace
-
-
-def _refuse_links(message: BaseMessage) -> None:
-    """A model server would fetch what a content block points at."""
-    for block in [] if isinstance(message.content, str) else message.content:
-        if isinstance(block, str) or (block.get("type") == "text" and set(block) <= _TEXT_KEYS):
-            continue
-        image = block.get("image_url")
-        url = image.get("url") if isinstance(image, dict) else image
-        inline = set(block) == {"type", "image_url"} and str(url).startswith("data:image/")
-        if not inline and set(block) != {"type", "base64", "mime_type"}:
-            raise InputError("This server takes text and inline data, not links to files or URLs.")
-
-
-_TEXT_KEYS = {"type", "text", "id", "index", "annotations", "extras"}

@@ -71,8 +71,12 @@ def policy(base: type[Settings] = Settings) -> Policy:
         max_attempts=(int, Field(min(3, most), ge=1, le=most, description="Attempts in a run.")),
         model=(choice, Field(names[0], description="The model that acts, judges and reflects.")),
     )
-    size = _number("REFLEXION_MAX_INPUT_CHARACTERS", Policy.max_input_characters)
-    return Policy(max_attempts=most, max_input_characters=size, settings=settings)
+    return Policy(
+        max_attempts=most,
+        max_input_characters=_number("REFLEXION_MAX_INPUT_CHARACTERS", Policy.max_input_characters),
+        max_image_bytes=_number("REFLEXION_MAX_IMAGE_BYTES", Policy.max_image_bytes),
+        settings=settings,
+    )
 
 
 def _number(variable: str, default: int) -> int:
