@@ -16,6 +16,14 @@ class ModelError(ReflexionError, RuntimeError):
     """A model could not be loaded, or its reply could not be used."""
 
 
+class RefusalError(ModelError):
+    """A model declined to answer, or its provider withheld the answer."""
+
+
+class EmptyReplyError(ModelError):
+    """A model's reply holds no text, and nothing says that it was refused."""
+
+
 class StoreError(ReflexionError, RuntimeError):
     """A lesson store cannot be opened or reached."""
 

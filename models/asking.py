@@ -1,17 +1,20 @@
 """Ask a model for text, or for JSON of a given shape."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
+from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from langgraph_reflexion.core.errors import ModelError
+from langgraph_reflexion.core.errors import ModelError, status_of
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.core.text import clip, json_objects, without_thinking
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.endings import check_ending, is_cut_off, origin
+from langgraph_reflexion.models.tuning import Model, constrained, unstreamed
 
 T = TypeVar("T")
+
+_REPAIRED_CHARACTERS = 16_000  # of an unreadable reply, in the request to repair it
 
 
 def text_of(reply: BaseMessage | str) -> str:
@@ -19,8 +22,26 @@ def text_of(reply: BaseMessage | str) -> str:
     return without_thinking(str(reply if isinstance(reply, str) else reply.text))
 
 
+def reply_to(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
+    """The model's reply. A refusal raises `RefusalError`, and an error with status 200 is named."""
+    try:
+        try:
+            reply = yield from invoke(model, list(prompt))
+        except ValueError as error:
+            if "No generations found in stream" not in str(error):
+                raise
+            # The server sent a plain body, most likely an error, which a stream's reader drops.
+            reply = yield from invoke(unstreamed(model), list(prompt))
+    except (ValueError, TypeError) as error:
+        if said := _error_in_body(error):
+            raise ModelError(f"The model's server sent an error: {said}") from error
+        raise
+    check_ending(origin(reply))
+    return reply
+
+
 def ask(model: Model, prompt: Sequence[BaseMessage]) -> Steps[str]:
-    reply = yield from invoke(model, list(prompt))
+    reply = yield from reply_to(model, prompt)
     return text_of(reply).rpartition("</think>")[2].strip()
 
 
@@ -50,47 +71,70 @@ def ask_json(
     repair: bool = True,
 ) -> Steps[T]:
     """Return what `read` makes of the reply. It raises `ValueError` to say what is wrong."""
-    parsed, text = yield from _constrained(model, prompt, schema)
-    try:
-        return _read(parsed, text, read)
-    except ValueError as error:
-        problem = error
-    if repair:
-        complaint = f"That reply cannot be used: {problem}. Reply with the JSON object alone."
-        again = [*prompt, AIMessage(text or "(nothing)"), HumanMessage(complaint)]
-        parsed, text = yield from _constrained(model, again, schema)
+    for last in (not repair, True):
+        parsed, reply = yield from _reply_in_json(model, prompt, schema)
+        text = text_of(reply)
         try:
             return _read(parsed, text, read)
         except ValueError as error:
-            problem = error
+            problem = "it was cut off at the token limit" if is_cut_off(origin(reply)) else error
+        if last:
+            break
+        complaint = f"That reply cannot be used: {problem}. Reply with the JSON object alone."
+        shown = clip(text.strip(), _REPAIRED_CHARACTERS) or "(nothing)"
+        prompt = [*prompt, AIMessage(shown), HumanMessage(complaint)]
     raise ModelError(f"The model's reply is unreadable ({problem}): {clip(text, 200)!r}")
 
 
-def _constrained(
+def _reply_in_json(
     model: Model, prompt: Sequence[BaseMessage], schema: dict[str, Any]
-) -> Steps[tuple[Any, str]]:
-    titled = {"title": "reply", "description": "The reply.", **schema}
-    structured = None
-    with suppress(NotImplementedError, AttributeError):
-        structured = model.with_structured_output(titled, include_raw=True)  # type: ignore[attr-defined]
+) -> Steps[tuple[Any, BaseMessage | str]]:
+    """The object, where it came as a tool call, and the reply."""
     try:
-        if structured and isinstance(reply := (yield from invoke(structured, list(prompt))), dict):
-            return reply["parsed"], text_of(reply["raw"])
+        reply = yield from invoke(constrained(model, schema), list(prompt))
     except Exception as error:
-        if completion := getattr(error, "completion", None):  # OpenAI's client: it was cut off
-            return None, completion.choices[0].message.content or ""
-        unsupported = getattr(error, "status_code", None) in (400, 422, 501)
-        if not unsupported and not isinstance(error, ValueError | NotImplementedError):
+        if completion := getattr(error, "completion", None):  # OpenAI's client: cut or filtered
+            choice = completion.choices[0]
+            ending = {"finish_reason": choice.finish_reason}
+            reply = AIMessage(choice.message.content or "", response_metadata=ending)
+        elif _may_be_the_schema(error):
+            reply = yield from reply_to(model, prompt)
+        else:
             raise
-    return None, text_of((yield from invoke(model, list(prompt))))
+    parsed, reply = (reply["parsed"], reply["raw"]) if isinstance(reply, dict) else (None, reply)
+    check_ending(origin(reply))
+    if calls := getattr(reply, "tool_calls", None):
+        parsed = calls[0]["args"]
+    # LangChain completes arguments that were cut off.
+    return None if is_cut_off(origin(reply)) else parsed, reply
+
+
+def _may_be_the_schema(error: Exception) -> bool:
+    if isinstance(error, ContextOverflowError):
+        return False
+    # The last two are how OpenAI's client, given a schema, trips over an error with status 200.
+    kinds = ModelInvalidRequestError, NotImplementedError, ValueError, TypeError, AssertionError
+    return isinstance(error, kinds) or status_of(error) in (400, 422, 501)
+
+
+def _error_in_body(error: Exception) -> str | None:
+    """What clients make of an error that comes with status 200."""
+    if str(error) == "'NoneType' object is not iterable":
+        return "a body with no reply in it, whose text the provider's client drops."
+    body = error.args[0] if type(error) is ValueError and error.args else None
+    said = body.get("message", body) if isinstance(body, dict) else getattr(body, "message", None)
+    return str(said) if said else None
 
 
 def _read(parsed: Any, text: str, read: Callable[[dict[str, Any]], T]) -> T:
     problems = []
-    # The text comes first: LangChain's parser completes JSON that was cut off.
     for candidate in list(json_objects(text)) or ([parsed] if isinstance(parsed, dict) else []):
         try:
             return read(candidate)
         except ValueError as error:
             problems.append(error)
-    raise problems[0] if problems else ValueError("it holds no JSON object")
+    raise (
+        problems[0]
+        if problems
+        else ValueError("it holds no JSON object" if text else "it is empty")
+    )

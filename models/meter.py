@@ -21,6 +21,7 @@ class Meter(BaseCallbackHandler):
     def __init__(self) -> None:
         self.usage = no_usage()
         self.warnings: list[str] = []
+        self.last_reply: BaseMessage | None = None
         self._lock = threading.Lock()
 
     def on_chat_model_start(self, *arguments: Any, **options: Any) -> None:
@@ -33,6 +34,7 @@ class Meter(BaseCallbackHandler):
         replies = [
             getattr(choices[0], "message", None) for choices in response.generations if choices
         ]
+        self.last_reply = replies[-1] if replies else None
         self._add({**_reported(replies), "calls": 0})
 
     def at_least(self, replies: Sequence[BaseMessage]) -> None:

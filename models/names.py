@@ -35,6 +35,9 @@ def load_model(name: str, **options: Any) -> BaseChatModel:
     if not provider or not model:
         raise InputError(f"Unknown model {name!r}. Use {CHOICES}.")
     options = {"timeout": TIMEOUT_SECONDS, **options}
+    if provider == "ollama":  # its class ignores `timeout`, and its client has none by default
+        timeout = options.pop("timeout")
+        options["client_kwargs"] = {"timeout": timeout, **(options.get("client_kwargs") or {})}
     if provider == "openai":
         from langchain_openai import ChatOpenAI
 
@@ -48,7 +51,7 @@ def load_model(name: str, **options: Any) -> BaseChatModel:
         raise InputError(f"The model {name!r} needs LangChain: pip install langchain") from None
     try:
         loaded: BaseChatModel = init_chat_model(model, model_provider=provider, **options)
-    except (ImportError, ValueError) as error:
+    except Exception as error:  # each provider has its own class for a missing setting
         raise InputError(f"Cannot load the model {name!r}. {describe(error)}") from error
     return loaded
 
@@ -68,11 +71,19 @@ def load_embeddings(name: str) -> Embeddings:
     if provider != "openai" or not model:
         raise InputError(f"Unknown embeddings {name!r}. Use default or openai:NAME.")
     from langchain_openai import OpenAIEmbeddings
+    from openai import DefaultHttpxClient
 
+    access = _openai_access(name, {})
+    if "base_url" in access and not os.environ.get("OPENAI_PROXY"):  # which excludes a client
+        access["http_client"] = DefaultHttpxClient(event_hooks={"response": [_notice_error]})
     # The length check would send token ids, which compatible servers refuse.
-    return OpenAIEmbeddings(
-        model=model, timeout=30, check_embedding_ctx_length=False, **_openai_access(name, {})
-    )
+    return OpenAIEmbeddings(model=model, timeout=30, check_embedding_ctx_length=False, **access)
+
+
+def _notice_error(response: Any) -> None:
+    """Some servers send an error with status 200, and OpenAI's client then drops its message."""
+    if response.status_code == 200 and b'"embedding"' not in response.read():
+        response.status_code = 400
 
 
 def _openai_access(name: str, options: dict[str, Any]) -> dict[str, Any]:

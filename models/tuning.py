@@ -1,9 +1,14 @@
 """Recognise a chat model, and adjust one for a particular call."""
 
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.configurable import DynamicRunnable
 
 from langgraph_reflexion.models.deferred import DeferredModel
 
@@ -27,11 +32,13 @@ def is_model(candidate: object) -> bool:
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
     """Cut the embedded model short, since it rambles. A cap would break a reasoning model."""
-    if isinstance(model, DeferredModel):
-        return model.then(lambda chosen: terse(chosen, tokens, stop))
-    if isinstance(model, BaseChatModel) and EMBEDDED in (model.metadata or {}):
-        return model.model_copy(update={"max_tokens": tokens, "stop": stop})
-    return model
+
+    def capped(part: Model) -> Model:
+        if _is_embedded(part) and isinstance(part, BaseChatModel):
+            return part.model_copy(update={"max_tokens": tokens, "stop": stop})
+        return part
+
+    return _rebuilt(model, capped)
 
 
 def is_default_model(model: Model) -> bool:
@@ -40,10 +47,93 @@ def is_default_model(model: Model) -> bool:
 
 def sampling(model: Model) -> Model:
     """The model with no cache and enough temperature that a fresh attempt can differ."""
+
+    def warmed(part: Model) -> Model:
+        if isinstance(part, BaseChatModel):
+            return part.model_copy(update={"cache": False, **_warmer(vars(part))})
+        if isinstance(part, RunnableBindingBase):
+            return part.model_copy(update={"kwargs": {**part.kwargs, **_warmer(part.kwargs)}})
+        return part
+
+    return _rebuilt(model, warmed)
+
+
+def unstreamed(model: Model) -> Model:
+    def whole(part: Model) -> Model:
+        if isinstance(part, BaseChatModel):
+            return part.model_copy(update={"disable_streaming": True})
+        return part
+
+    return _rebuilt(model, whole)
+
+
+def constrained(model: Model, schema: dict[str, Any]) -> Model:
+    """The model, held to the schema if its provider offers that.
+
+    It replies with a message, except for a class that is unknown here, which may give a dict.
+    """
     if isinstance(model, DeferredModel):
-        return model.then(sampling)
-    if not isinstance(model, BaseChatModel):
-        return model
-    temperature = getattr(model, "temperature", None)
-    warmer = {} if temperature is None else {"temperature": max(temperature, SAMPLING_TEMPERATURE)}
-    return model.model_copy(update={"cache": False, **warmer})
+        return model.then(lambda chosen: constrained(chosen, schema))
+    if isinstance(model, RunnableBindingBase | RunnableWithFallbacks):
+        # Asked directly, a wrapper would drop its arguments, its retries or the schema.
+        return _around(model, lambda inner: constrained(inner, schema))
+    with suppress(NotImplementedError, AttributeError):
+        structure: Callable[..., Model] = model.with_structured_output  # type: ignore[attr-defined]
+        options: dict[str, Any] = {}
+        if "strict" in inspect.signature(structure).parameters:
+            options["strict"] = True  # without it OpenAI takes the schema as a hint
+            schema = schema if _is_embedded(model) else _without_lengths(schema)
+        elif any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__):
+            options["method"] = "json_schema"  # its default, a tool call, is not enforced
+        titled = {"title": "reply", "description": "The reply.", **schema}
+        chain = structure(titled, **options)
+        # Without its parser, which completes JSON that was cut off, and hides why a reply ended.
+        if isinstance(chain, RunnableSequence) and is_model(chain.first):
+            return chain.first
+        return structure(titled, include_raw=True, **options)
+    return model
+
+
+def _rebuilt(model: Model, change: Callable[[Model], Model]) -> Model:
+    """A copy with `change` applied to each chat model in it, and to each wrapper."""
+    if isinstance(model, DeferredModel):
+        return model.then(lambda chosen: _rebuilt(chosen, change))
+    return change(_around(model, lambda inner: _rebuilt(inner, change)))
+
+
+def _around(wrapper: Model, change: Callable[[Any], Model]) -> Model:
+    """The same wrapper around changed models. What wraps nothing stays as it is."""
+    if isinstance(wrapper, RunnableBindingBase):
+        return wrapper.model_copy(update={"bound": change(wrapper.bound)})
+    if isinstance(wrapper, RunnableWithFallbacks):
+        first, *others = map(change, wrapper.runnables)
+        return wrapper.model_copy(update={"runnable": first, "fallbacks": others})
+    if isinstance(wrapper, RunnableSequence):
+        return wrapper.model_copy(update={"first": change(wrapper.first)})
+    if isinstance(wrapper, DynamicRunnable):
+        return wrapper.model_copy(update={"default": change(wrapper.default)})
+    return wrapper
+
+
+def _warmer(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What raises a temperature that is set. Some models refuse one, so none is added."""
+    changes: dict[str, Any] = {
+        name: {**nested, **_warmer(nested)}
+        for name in ("options", "generation_config", "model_kwargs", "extra_body")
+        if isinstance(nested := settings.get(name), Mapping)
+    }
+    if (temperature := settings.get("temperature")) is not None:
+        changes["temperature"] = max(temperature, SAMPLING_TEMPERATURE)
+    return changes
+
+
+def _is_embedded(model: Model) -> bool:
+    return isinstance(model, BaseChatModel) and EMBEDDED in (model.metadata or {})
+
+
+def _without_lengths(schema: Any) -> Any:
+    """`maxLength` is for the embedded model. Azure and fine-tuned models refuse it when strict."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = (name for name in schema if name != "maxLength" or isinstance(schema[name], dict))
+    return {name: _without_lengths(schema[name]) for name in kept}

@@ -3,19 +3,22 @@
 from contextlib import nullcontext
 from copy import deepcopy
 
+from langchain_core.exceptions import ModelRefusalError
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.errors import EmptyReplyError, InputError, RefusalError, describe
 from langgraph_reflexion.core.result import AttemptRecord, Move
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.models.meter import current_meter
+from langgraph_reflexion.nodes.actors.chat import check_reply
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.parts import Parts
 from langgraph_reflexion.nodes.quiet import quietly
 from langgraph_reflexion.nodes.state import State, Update, latest_failure, sent_back
+from langgraph_reflexion.nodes.stopping import stop_reason
 
 _HANDOFF = (
     "The actor handed off with a Command, and a handoff cannot be graded or retried. "
@@ -32,12 +35,21 @@ def actor(parts: Parts, state: State) -> Steps[Update]:
             draft = yield from _draft(parts, _brief(parts, state))
     except GraphBubbleUp:
         raise
+    except EmptyReplyError as error:
+        return _unanswered(parts, state, str(error))
     except Exception as error:
-        if not attempts:
-            raise
-        return {"progress": {"error": f"The actor failed. {describe(error)}"}}
+        failed = {"progress": {"error": f"The actor failed. {describe(error)}"}}
+        if attempts:
+            return failed
+        if isinstance(error, RefusalError | ModelRefusalError):  # an outcome, not a fault
+            return {**failed, "attempts": [_recorded(state, Draft(""))]}
+        raise
+    return {"attempts": [*attempts, _recorded(state, draft)]}
+
+
+def _recorded(state: State, draft: Draft) -> AttemptRecord:
     attempt: AttemptRecord = {
-        "number": len(attempts) + 1,
+        "number": len(state["attempts"]) + 1,
         "answer": str(draft.answer),
         "passed": False,
         "score": None,
@@ -49,7 +61,27 @@ def actor(parts: Parts, state: State) -> Steps[Update]:
         "scores": [],
     }
     emit("attempt", state, attempt["number"], answer=draft.answer, trajectory=attempt["trajectory"])
-    return {"attempts": [*attempts, attempt]}
+    return attempt
+
+
+def _unanswered(parts: Parts, state: State, cause: str) -> Update:
+    """Fail the attempt here, since many checks find no fault with nothing. A retry may answer."""
+    attempt = _recorded(state, Draft(""))
+    attempt["scores"] = [
+        {
+            "name": "answered",
+            "status": "graded",
+            "value": 0.0,
+            "passed": False,
+            "feedback": f"{cause} Write an answer.",
+            "mistakes": {},
+            "details": {},
+        }
+    ]
+    emit("scored", state, attempt["number"], passed=False, score=None, scores=attempt["scores"])
+    after: State = {**state, "attempts": [*state["attempts"], attempt]}
+    error = f"The actor failed. {cause}" if stop_reason(after, parts.limits) else None
+    return {"attempts": after["attempts"], "progress": {"error": error}}
 
 
 def _brief(parts: Parts, state: State) -> Brief:
@@ -76,6 +108,7 @@ def _draft(parts: Parts, brief: Brief) -> Steps[Draft]:
         raise InputError(_HANDOFF)
     if not isinstance(draft, Draft) or not isinstance(draft.answer, str):
         raise InputError(f"The actor returned {draft!r}. Return text, a message or a Draft.")
+    check_reply(draft.answer, brief)  # an actor of the user's may have kept only a reply's text
     return draft
 
 

@@ -16,6 +16,8 @@ def evaluator(parts: Parts, state: State) -> Steps[Update]:
     if state["progress"]["error"]:  # the actor failed, so there is nothing new to grade
         return {}
     record = state["attempts"][-1]
+    if record["scores"]:  # the reply was empty, and the actor node has failed it
+        return {}
     graders = [grader for grader in parts.graders if grader.applies(state["run"]["data"])]
     groups: dict[str, list[ScoreRecord]] = {}
     with quietly():

@@ -29,6 +29,8 @@ def learn(parts: Parts, state: State) -> Steps[Update]:
     elif reason == "limit":
         warn(f"Stopped early: {reached(state, parts.limits)}.")
     answer = None if reason == "rejected" else progress["edited"] or best["answer"]
+    if not answer and best["score"] is None:  # refused or empty
+        answer = None
 
     hidden = []
     with quietly():

@@ -14,7 +14,7 @@ from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.models.asking import text_of
 from langgraph_reflexion.models.meter import current_meter
-from langgraph_reflexion.nodes.actors.chat import as_draft
+from langgraph_reflexion.nodes.actors.chat import as_draft, check_reply
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 
 
@@ -33,11 +33,11 @@ class AgentActor(BuiltInActor):
         ]
         output = yield from self.run(prompt, str(uuid.uuid5(uuid.NAMESPACE_OID, key)))
         if isinstance(output, str | BaseMessage):
-            return as_draft(output)
+            return as_draft(output, brief)
         found = output.get("messages") if isinstance(output, Mapping) else None
         found = found or getattr(output, "messages", output)
         if not isinstance(found, list) and not isinstance(found, BaseMessage):
-            return as_draft(output)
+            return as_draft(output, brief)
         given = {message.id for message in prompt}
         messages = [_message(item) for item in (found if isinstance(found, list) else [found])]
         added = [message for message in messages if message.id not in given]
@@ -45,7 +45,12 @@ class AgentActor(BuiltInActor):
             raise InputError('The agent added nothing to "messages", so there is no answer.')
         current_meter().at_least(added)
         structured = output.get("structured_response") if isinstance(output, Mapping) else None
-        return Draft(_json(structured) if structured else text_of(added[-1]), trajectory(added))
+        moves = trajectory(added)
+        if not structured and not moves:
+            return as_draft(added[-1], brief)
+        # An agent that has used its tools may have nothing more to say.
+        check_reply(added[-1], brief)
+        return Draft(_json(structured) if structured else text_of(added[-1]), moves)
 
     def run(self, prompt: list[BaseMessage], attempt_id: str) -> Steps[Any]:
         return (yield from invoke(self.agent, {"messages": prompt}))

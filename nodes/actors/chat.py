@@ -1,13 +1,14 @@
 """A chat model or a function as an actor."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.steps import Steps, call, invoke
-from langgraph_reflexion.models.asking import text_of
+from langgraph_reflexion.core.errors import EmptyReplyError, InputError
+from langgraph_reflexion.core.steps import Steps, call
+from langgraph_reflexion.models.asking import reply_to, text_of
+from langgraph_reflexion.models.endings import check_ending, is_cut_off, origin
 from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.tuning import Model, sampling
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
@@ -18,13 +19,10 @@ class ModelActor(BuiltInActor):
         self.model = model
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        reply = yield from invoke(model_for(brief, self.model), brief.prompt())
+        reply = yield from reply_to(model_for(brief, self.model), brief.prompt())
         if getattr(reply, "tool_calls", None) and not reply.text:
             raise InputError("The model called a tool. To run tools, pass an agent as the actor.")
-        ending = getattr(reply, "response_metadata", {})
-        if ending.get("finish_reason", ending.get("stop_reason")) in ("length", "max_tokens"):
-            warn(f"Attempt {len(brief.attempts) + 1} was cut off at the model's token limit.")
-        return as_draft(reply)
+        return as_draft(reply, brief)
 
 
 class FunctionActor(BuiltInActor):
@@ -32,14 +30,26 @@ class FunctionActor(BuiltInActor):
         self.function = function
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        return as_draft((yield from call(self.function, brief.prompt())))
+        return as_draft((yield from call(self.function, brief.prompt())), brief)
 
 
 def model_for(brief: Brief, model: Model) -> Model:
     return sampling(model) if brief.resampling else model
 
 
-def as_draft(reply: Any) -> Draft:
-    """Anything else is left for the actor node to name in its error."""
-    draft: Draft = Draft(text_of(reply)) if isinstance(reply, str | BaseMessage) else reply
-    return draft
+def as_draft(reply: Any, brief: Brief) -> Draft:
+    if not isinstance(reply, str | BaseMessage):
+        return cast(Draft, reply)  # for the actor node to check, and to name in its error
+    cut_off = check_reply(reply, brief)
+    if not (answer := text_of(reply)).strip():
+        cause = ": it reached the token limit before any answer" if cut_off else ""
+        raise EmptyReplyError(f"The reply was empty{cause}.")
+    return Draft(answer)
+
+
+def check_reply(reply: BaseMessage | str, brief: Brief) -> bool:
+    """Raise if the reply was refused. Warn, and return `True`, if it was cut off."""
+    check_ending(message := origin(reply))
+    if cut_off := is_cut_off(message):
+        warn(f"Attempt {len(brief.attempts) + 1} was cut off at the model's token limit.")
+    return cut_off
