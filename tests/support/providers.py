@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+import pytest
+
 from langgraph_reflexion.models import load_model
 from tests.support.openai_server import Handler, OpenAIServer
 
@@ -110,6 +112,8 @@ class ProviderServer(OpenAIServer):
         self.reply = lambda request: replies[min(len(self.requests) - start, len(replies)) - 1]
 
     def model(self, provider, **options):
+        if provider == "gemini":
+            pytest.importorskip("langchain_google_genai")
         root = self.url.removesuffix("/v1")
         access = {"api_key": "key", "max_retries": 0}
         name, own = {

@@ -8,9 +8,11 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import httpx
+import pytest
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
@@ -69,6 +71,8 @@ class LangGraphServer(Server):
     """Serves one of the repository's configurations from a folder of its own."""
 
     def __init__(self, folder, configuration, environment, more_graphs=None):
+        if not find_spec("langgraph_api"):
+            pytest.skip("needs the server extra")
         command = [PROGRAMS / "langgraph", "dev", "--no-browser", "--no-reload"]
         super().__init__(folder, command, "/ok", environment)
         settings = json.loads((ROOT / configuration).read_text())
