@@ -16,6 +16,11 @@ Model = Runnable[Any, Any]
 
 EMBEDDED = "reflexion_embedded_model"
 SAMPLING_TEMPERATURE = 0.8
+# Arguments that were bound for an actor's sake, and would compete with a schema.
+_RIVALS = {
+    *("tools", "tool_choice", "tool_config", "parallel_tool_calls", "functions", "stop"),
+    *("response_format", "format", "response_mime_type", "response_schema", "response_json_schema"),
+}
 
 
 def is_model(candidate: object) -> bool:
@@ -74,6 +79,9 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
     """
     if isinstance(model, DeferredModel):
         return model.then(lambda chosen: constrained(chosen, schema))
+    if isinstance(model, RunnableBindingBase):
+        kept = {name: value for name, value in model.kwargs.items() if name not in _RIVALS}
+        model = model.model_copy(update={"kwargs": kept})
     if isinstance(model, RunnableBindingBase | RunnableWithFallbacks):
         # Asked directly, a wrapper would drop its arguments, its retries or the schema.
         return _around(model, lambda inner: constrained(inner, schema))

@@ -1,6 +1,7 @@
 """What we assume of each provider, through its real client and a loopback server."""
 
 import threading
+from functools import cache
 
 import pytest
 from langchain.agents import create_agent
@@ -15,9 +16,6 @@ from langgraph_reflexion.models.names import load_embeddings
 from langgraph_reflexion.nodes import Draft, Rubric
 from tests.support.loops import is_good, run, verdict
 from tests.support.providers import PROVIDERS, ProviderServer, Reply
-
-# Google's client subclasses aiohttp's session.
-pytestmark = pytest.mark.filterwarnings("ignore:Inheritance class:DeprecationWarning")
 
 MODES = ["sync", "async", "stream"]
 ERROR_BODY = {"error": {"message": "Out of credit.", "code": 402}}
@@ -41,7 +39,7 @@ def server():
 
 @pytest.fixture(scope="module")
 def models(server):
-    return {provider: server.model(provider) for provider in PROVIDERS}
+    return cache(server.model)
 
 
 def anything(attempt):
@@ -82,7 +80,7 @@ def test_a_refusal_never_passes(provider, ending, cause, mode, server, models):
     server.play(Reply("I will not.", ending))
     if (provider, ending, mode) == ("openai", "refused", "stream"):
         cause = "refused"  # the client drops a streamed refusal's words
-    result = outcome(models[provider], mode=mode)
+    result = outcome(models(provider), mode=mode)
     assert (result["passed"], result["stop_reason"], result["answer"]) == (False, "error", None)
     assert cause in result["error"]
     assert result["usage"]["calls"] == 1
@@ -91,7 +89,7 @@ def test_a_refusal_never_passes(provider, ending, cause, mode, server, models):
 @pytest.mark.parametrize("provider", PROVIDERS[:-1])
 def test_a_filtered_reply_fails_behind_any_actor(provider, server, models):
     server.play(Reply("Half an ans", "filtered"))
-    for actor in actors(models[provider]):
+    for actor in actors(models(provider)):
         result = outcome(actor)
         assert not result["passed"]
         assert "filter" in result["error"] or "refused" in result["error"]
@@ -101,29 +99,29 @@ def test_a_filtered_reply_fails_behind_any_actor(provider, server, models):
 @pytest.mark.parametrize(("provider", "ending", "cause"), REFUSALS)
 def test_a_judges_refusal_is_no_verdict(provider, ending, cause, mode, server, models):
     server.play(Reply(f"I will not. {verdict(tone=5)}", ending))
-    result = judged(models[provider], mode)
+    result = judged(models(provider), mode)
     assert (result["passed"], result["score"], result["usage"]["calls"]) == (False, None, 2)
     assert cause in result["error"]
 
 
 def test_a_refusal_by_the_reflector_a_retry_or_a_recipe(server, models):
     server.play("bad", Reply("I will not.", "refused"))
-    result = outcome(models["anthropic"], is_good, strategy="reflexion")
+    result = outcome(models("anthropic"), is_good, strategy="reflexion")
     assert (result["answer"], result["attempts"][0]["reflection"]) == ("bad", None)
     assert "refused" in result["warnings"][0]
     assert "refused" in result["error"]
-    assert "refused" in run(create_one_prompt(models["anthropic"]))["error"]
+    assert "refused" in run(create_one_prompt(models("anthropic")))["error"]
 
 
 def test_a_function_that_handles_a_refusal_itself_is_graded(server, models):
     server.play(Reply("", "filtered"))
-    assert outcome(lambda p: models["openai"].invoke(p).text or "good", is_good)["passed"]
+    assert outcome(lambda p: models("openai").invoke(p).text or "good", is_good)["passed"]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_an_empty_reply_never_passes(provider, server, models):
     server.play(" \n")
-    for actor in actors(models[provider])[:-1]:
+    for actor in actors(models(provider))[:-1]:
         result = outcome(actor)
         assert (result["passed"], result["answer"]) == (False, None)
         assert "empty" in result["error"]
@@ -151,16 +149,16 @@ def test_silence_is_graded_after_tool_calls_and_in_a_draft():
 def test_a_cut_off_answer_gets_a_warning(provider, mode, server, models):
     warning = "Attempt 1 was cut off at the model's token limit."
     server.play("Whole.")
-    assert outcome(models[provider], mode=mode)["warnings"] == []
+    assert outcome(models(provider), mode=mode)["warnings"] == []
     server.play(Reply("Half", "cut"))
-    for actor in actors(models[provider])[: None if mode == "sync" else 1]:
+    for actor in actors(models(provider))[: None if mode == "sync" else 1]:
         assert outcome(actor, mode=mode)["warnings"] == [warning]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_a_cut_off_verdict_is_not_completed(provider, server, models):
     server.play(Reply('{"tone": {"reason": "Good.", "points": 5', "cut"))
-    assert "cut off" in judged(models[provider])["error"]
+    assert "cut off" in judged(models(provider))["error"]
 
 
 def enforced_schema(request):
@@ -176,7 +174,7 @@ def enforced_schema(request):
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_the_judges_schema_is_enforced_or_else_dropped(provider, mode, server, models):
     server.play(400, verdict(tone=5))
-    assert judged(models[provider], mode)["passed"]
+    assert judged(models(provider), mode)["passed"]
     first, second = server.requests[-2:]
     assert list(enforced_schema(first)["properties"]) == ["tone"]
     assert not enforced_schema(second)
@@ -201,6 +199,17 @@ def test_a_wrapped_judge_keeps_its_arguments_and_its_schema(wrapper, server):
     assert enforced_schema(server.requests[-1]) or wrapper == "pipe"  # whose parser takes text
 
 
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_judge_does_not_get_the_actors_tools(provider, server, models):
+    def search(query: str) -> str:
+        """Search."""
+
+    server.play(verdict(tone=5))
+    assert judged(models(provider).bind_tools([search]))["passed"]
+    assert enforced_schema(server.requests[-1])
+    assert not server.requests[-1].get("tools")
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_resampling_warms_a_wrapped_model_and_leaves_the_original(wrapper, server):
     server.play("bad")
@@ -220,7 +229,7 @@ def test_resampling_warms_a_wrapped_model_and_leaves_the_original(wrapper, serve
 )
 def test_resampling_finds_each_providers_temperature(provider, bound, sent_in, server, models):
     server.play("bad")
-    outcome(models[provider].bind(**bound), is_good, strategy="resample")
+    outcome(models(provider).bind(**bound), is_good, strategy="resample")
     sent = [request.get(sent_in, request)["temperature"] for request in server.requests[-2:]]
     assert sent == [0, 0.8]
 
@@ -230,8 +239,8 @@ def test_resampling_finds_each_providers_temperature(provider, bound, sent_in, s
 def test_an_error_with_status_200_keeps_its_message(provider, mode, server, models):
     server.play(ERROR_BODY)
     with pytest.raises(ModelError, match="Out of credit"):
-        outcome(models[provider], mode=mode)
-    assert "Out of credit" in judged(models[provider], mode)["error"]
+        outcome(models(provider), mode=mode)
+    assert "Out of credit" in judged(models(provider), mode)["error"]
 
 
 @pytest.mark.parametrize(
@@ -245,7 +254,7 @@ def test_an_error_with_status_200_keeps_its_message(provider, mode, server, mode
 def test_other_errors_with_status_200(provider, body, named, server, models):
     server.play(body)
     with pytest.raises(Exception, match=named):
-        outcome(models[provider])
+        outcome(models(provider))
 
 
 def test_an_embedding_error_with_status_200_keeps_its_message(server, monkeypatch):
@@ -281,6 +290,6 @@ def test_a_misconfigured_azure_model_names_the_missing_setting(monkeypatch):
 def test_cache_control_reaches_anthropic_at_every_attempt(server, models):
     server.play("bad", "good")
     cached = {"type": "text", "text": "The manual.", "cache_control": {"type": "ephemeral"}}
-    graph = create_reflexion(models["anthropic"], is_good, strategy="refine")
+    graph = create_reflexion(models("anthropic"), is_good, strategy="refine")
     run(graph, [SystemMessage([cached]), HumanMessage("Task")])
     assert [request["system"] for request in server.requests[-2:]] == [[cached]] * 2
