@@ -19,6 +19,7 @@ MAX_BYTES = 64 * 2**20
 MAX_YAML_CHARACTERS = 2 * 2**20  # YAML parses about a hundred times slower than JSON
 MAX_DEPTH = 32
 MAX_VALUES = 5_000_000
+_JSON_MARK = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{},]++)*+(.|\Z)', re.DOTALL)
 _USUAL = ("cp1252", "gb18030")
 _RARER = ("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman", "cp932", "cp949")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", *_USUAL, *_RARER, "big5")
@@ -48,6 +49,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise _undecodable(path, raw, error.start, f"is not {error.encoding}") from None
     if "\0" in text:
         raise _undecodable(path, raw, raw.find(b"\0"), "holds a NUL, so it is not text")
+    del raw
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -60,7 +62,10 @@ def read_document(path: Path, encoding: str | None = None) -> Any:
     return documents[0]
 
 
-def parse_json(text: str, where: object, first_line: int = 1) -> Any:
+def parse_json(text: str, where: object, first_line: int = 1, max_items: int = MAX_VALUES) -> Any:
+    """`max_items` limits the outermost list, or a list in the outermost object."""
+    if len(text) > 2**20:
+        _measure(text, where, max_items)
     try:
         return bounded(json.loads(text, object_pairs_hook=_unique), where)
     except json.JSONDecodeError as error:
@@ -72,6 +77,27 @@ def parse_json(text: str, where: object, first_line: int = 1) -> Any:
         raise
     except ValueError as error:
         raise InputError(f"{where}, from line {first_line}: {error}.") from None
+
+
+def _measure(text: str, where: object, max_items: int) -> None:
+    """Count before parsing, since values take up to thirty times the room of their text."""
+    opened: list[int | None] = []  # the commas so far in each list; None for an object
+    values = 0
+    for token in _JSON_MARK.finditer(text):
+        mark = token[1]
+        values += mark == ","
+        if mark in ("[", "{"):
+            opened.append(0 if mark == "[" else None)
+        elif mark == "," and opened and (commas := opened[-1]) is not None:
+            opened[-1] = commas + 1
+            if commas + 1 == max_items and opened[:-1] in ([], [None]):
+                raise InputError(f"{where} lists more than {max_items:,} items. Split it.")
+        elif mark in ("]", "}"):
+            del opened[-1:]
+        if len(opened) > MAX_DEPTH + 1:
+            raise _too_deep(where)
+        if values > MAX_VALUES:
+            raise _too_many(where)
 
 
 def parse_yaml(text: str, where: object) -> list[Any]:
@@ -100,7 +126,7 @@ def bounded(value: Any, where: object) -> Any:
     for _ in range(MAX_DEPTH + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if (seen := seen + sum(map(len, containers))) > MAX_VALUES:
-            raise InputError(f"{where} holds more than {MAX_VALUES:,} values. Split it.")
+            raise _too_many(where)
         level = [x for item in containers for x in (item.values() if type(item) is dict else item)]
         if not level:
             return value
@@ -162,6 +188,10 @@ def _undecodable(path: Path, raw: bytes, position: int, problem: str) -> InputEr
         f"{path}, line {line} {problem}. Save it as UTF-8, or name its encoding with --encoding "
         "(such as cp1252, gb18030 or utf-16-le)."
     )
+
+
+def _too_many(where: object) -> InputError:
+    return InputError(f"{where} holds more than {MAX_VALUES:,} values. Split it.")
 
 
 def _too_deep(where: object) -> InputError:
