@@ -11,7 +11,8 @@ RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate")
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}\n")
+        shown = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in message)
+        self.exit(2, f"{self.prog}: {shown}\n")
 
 
 def count(text: str) -> int:
@@ -58,6 +59,7 @@ def parser() -> Parser:
 def _loop_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--tasks", type=Path, metavar="FILE", help="JSON Lines, JSON, CSV, TSV, YAML or text")
+    add("--task", type=Path, dest="tasks", help=argparse.SUPPRESS)  # else an ambiguous prefix
     add("--encoding", help="of the task, rubric and glossary files, where it is unclear")
     add("--limit", type=count, metavar="N", help="only the first N tasks")
     add("--dry-run", action="store_true", help="print the tasks as read, and stop")
@@ -77,6 +79,13 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE.jsonl", help="write each result here, and resume from it")
     add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
     add("--fail-under", type=rate, metavar="RATE", help="exit with 1 below this pass rate")
+
+    add = command.add_argument_group("fields", "a column, or a path such as a.b.0").add_argument
+    add("--task-field", action="append", metavar="NAME", help="the task; repeat it to join several")
+    add("--reference-field", metavar="NAME", help="the right answer")
+    add("--tests-field", metavar="NAME", help="Python tests")
+    add("--id-field", metavar="NAME", help="what tells tasks apart")
+    add("--match", choices=("exact", "judge", "none"), help="how the reference grades an answer")
 
     add = command.add_argument_group("recipes").add_argument
     add("--one-prompt", action="store_true", help="draft, critique and mend in a single call")

@@ -3,13 +3,14 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from itertools import count
+from typing import Any
 
 from langgraph_reflexion.cli.run import dry_run, require_a_run
-from langgraph_reflexion.cli.setup import set_up, task_records
+from langgraph_reflexion.cli.setup import set_up
 from langgraph_reflexion.cli.terminal import Terminal, print_json
-from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.experiments import compare
+from langgraph_reflexion.experiments.batch.journal import Journal
 from langgraph_reflexion.experiments.comparison.arms import ARMS, chosen_arms
 from langgraph_reflexion.experiments.display.wording import arms_table, differences_table
 from langgraph_reflexion.memory import LessonStore
@@ -17,17 +18,14 @@ from langgraph_reflexion.models.names import load_embeddings
 
 
 def main(options: Namespace) -> int:
-    records, setup = task_records(options), set_up(options)
+    setup = set_up(options)
     arms = chosen_arms(",".join(options.arms or ARMS))
     if options.dry_run:
-        return dry_run(records, options)
-    if report := options.report:
-        if report.is_dir() or report.resolve() in [
-            x.resolve() for x in (options.tasks, options.out) if x
-        ]:
-            raise InputError(f"--report {report} is a folder or an input. Name another file.")
-        report.parent.mkdir(parents=True, exist_ok=True)
-    total, done = len(setup.checked_tasks(records)) * len(arms), count(1)
+        return dry_run(setup, options)
+    tasks: list[Any] = setup.checked_tasks()
+    with Journal(options.out, tasks, setup.settings) as journal:  # before a model loads
+        setup.say_fields(resumes_older=journal.older)
+    total, done = len(tasks) * len(arms), count(1)
     progress = Terminal(stderr=True)
 
     def show(arm: str, result: Result) -> None:
@@ -43,7 +41,7 @@ def main(options: Namespace) -> int:
         found = compare(
             options.model,
             setup.evaluators,
-            records,
+            tasks,
             recipe=setup.recipe,
             arms=arms,
             concurrency=options.concurrency,
@@ -64,7 +62,8 @@ def main(options: Namespace) -> int:
                 terminal.line()
         terminal.line("In brackets: 95% intervals.", "dim")
         terminal.line(found.verdict, "bold")
-    if report:
+    if report := options.report:
+        report.parent.mkdir(parents=True, exist_ok=True)
         report.write_text(found.html(), encoding="utf-8")
     best = max(arm["pass_rate"]["value"] for arm in found.summary["arms"].values())
     return int(best < (options.fail_under or 0))

@@ -13,7 +13,7 @@ from langgraph.types import Command
 
 from langgraph_reflexion.cli import review
 from langgraph_reflexion.cli.live import LiveView, summary
-from langgraph_reflexion.cli.setup import set_up, task_records
+from langgraph_reflexion.cli.setup import Setup, set_up
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError, ModelError
 from langgraph_reflexion.core.result import Result
@@ -29,16 +29,17 @@ Event = dict[str, Any]
 
 
 def main(options: Namespace) -> int:
-    records, setup = task_records(options), set_up(options)
+    setup = set_up(options)
     if options.dry_run:
-        return dry_run(records, options)
+        return dry_run(setup, options)
     if options.review and options.concurrency > 1:
         raise InputError("--review asks about one task at a time. Leave out --concurrency.")
-    tasks = setup.checked_tasks(records)
+    tasks = setup.checked_tasks()
     # With --json, standard output is for results, and people read standard error.
     terminal = Terminal(stderr=options.json)
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(options.out, tasks, setup.settings))
+        setup.say_fields(resumes_older=journal.older)
         more: dict[str, Any] = {}
         if not options.no_memory and not options.one_prompt:  # writing rules takes calls
             embeddings = load_embeddings(options.embeddings)
@@ -55,9 +56,11 @@ def main(options: Namespace) -> int:
     return int(passed < (options.fail_under or 0))
 
 
-def dry_run(records: Sequence[dict[str, Any]], options: Namespace) -> int:
+def dry_run(setup: Setup, options: Namespace) -> int:
+    setup.say_fields()
     terminal = Terminal()
-    for number, record in enumerate(records, 1):
+    for number, entry in enumerate(setup.file.entries[: options.limit], 1):
+        record: dict[str, Any] = entry.record | ({"messages": entry.chat} if entry.chat else {})
         if options.json:
             print_json(record)
         else:

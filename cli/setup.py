@@ -3,21 +3,31 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.cli.tasks.files import read_tasks
+from langgraph_reflexion.cli.grading import Grading
+from langgraph_reflexion.cli.tasks.entry import Entry
+from langgraph_reflexion.cli.tasks.files import TaskFile, read_task_file
+from langgraph_reflexion.cli.tasks.records import Names
+from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.documents import read_document
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.files import check_writable
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.experiments.batch.task import Task, as_tasks, check_tasks
+from langgraph_reflexion.experiments.batch.task import Task, check_tasks
 from langgraph_reflexion.graphs import Limits, create_reflexion, recipes
 from langgraph_reflexion.graphs.recipes.alfworld import find_games
-from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA
+from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA, answered
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import CommandCheck, Rubric
+from langgraph_reflexion.nodes.evaluators.grading import When
+from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
 
 _TASK_ALIASES = {"acronym": ["title"], "dialogue": ["context"], "translate": ["text", "source"]}
+_FIELD_OPTIONS = ("task_field", "reference_field", "tests_field", "id_field", "match")
+_OLDER = "The results so far are from an older version, which may have used fewer of them."
 _RECIPES_OF = {
     "one_prompt": (None, "translate"),
     "react": ("qa",),
@@ -28,19 +38,39 @@ _RECIPES_OF = {
 }
 
 
-def task_records(options: Namespace) -> list[dict[str, Any]]:
+def _check_outputs(options: Namespace) -> None:
+    out, report = options.out, getattr(options, "report", None)
+    taken = [options.tasks, options.rubric, options.glossary]
+    for flag, path in (("--out", out), ("--report", report)):
+        if path:
+            check_writable(path, flag)
+            if path.resolve() in [other.resolve() for other in taken if other]:
+                raise InputError(f"{flag} {path} is in use by this command. Name another file.")
+            taken += [path, *(Path(f"{path}.{end}") for end in ("meta", "lock", "memory"))]
+
+
+def _task_file(options: Namespace) -> TaskFile:
     if (options.task is None) == (options.tasks is None):
         one = ' or one "TASK", not both' if options.command == "run" else ""
         raise InputError(f"Give --tasks FILE{one}.")
-    if options.task is not None:
-        return [{"task": options.task}]
-    if options.recipe == "alfworld" and (
-        options.tasks.is_dir() or options.tasks.suffix == ".tw-pddl"
-    ):
-        return find_games(options.tasks)[: options.limit]
-    aliases, whole = _TASK_ALIASES.get(options.recipe, []), options.recipe == "translate"
-    found = read_tasks(options.tasks, encoding=options.encoding, aliases=aliases, whole=whole)
-    return found[: options.limit]
+    path = options.tasks
+    games = options.recipe == "alfworld" and path and (path.is_dir() or path.suffix == ".tw-pddl")
+    if games or not path:
+        for name in (name for name in _FIELD_OPTIONS if getattr(options, name)):
+            raise InputError(f"--{name.replace('_', '-')} goes with a file of tasks.")
+        return TaskFile(
+            [_given(x) for x in (find_games(path) if games else [{"task": options.task}])]
+        )
+    fields = options.reference_field, options.tests_field, options.id_field
+    names = Names(options.task_field or (), *fields, aliases=_TASK_ALIASES.get(options.recipe, []))
+    return read_task_file(
+        path, names, encoding=options.encoding, whole=options.recipe == "translate"
+    )
+
+
+def _given(record: dict[str, Any]) -> Entry:
+    text, id = record.pop("task"), record.pop("id", None)
+    return Entry("", record, text, id, default_id=digest(text))
 
 
 @dataclass(frozen=True)
@@ -51,18 +81,25 @@ class Setup:
     evaluators: list[Any]
     options: dict[str, Any]
     settings: dict[str, Any]
+    file: TaskFile
+    grading: Grading
 
     def build(self, model: Any, **more: Any) -> Graph:
         return self.recipe(model, self.evaluators, **self.options, **more)
 
-    def checked_tasks(self, records: list[dict[str, Any]]) -> list[Task]:
+    def checked_tasks(self) -> list[Task]:
         """Checked on a stand-in, so that bad input is refused before a model is downloaded."""
-        tasks = as_tasks(records)
-        check_tasks(self.build(ScriptedChatModel([])), tasks)
-        return tasks
+        return check_tasks(self.build(ScriptedChatModel([])), self.grading.tasks())
+
+    def say_fields(self, *, resumes_older: bool = False) -> None:
+        if line := self.grading.line():
+            Terminal(stderr=True).line(f"{line} {_OLDER}" if resumes_older else line, "dim")
 
 
 def set_up(options: Namespace) -> Setup:
+    _check_outputs(options)
+    file = _task_file(options)
+    grading = Grading(file, options)
     names = ("instructions", "threshold", "max_attempts", "strategy", *_RECIPES_OF)
     values = ((name, getattr(options, name, None)) for name in names)
     chosen = {name: value for name, value in values if value is not None and value is not False}
@@ -79,16 +116,25 @@ def set_up(options: Namespace) -> Setup:
         "checks": options.check,
         "rubric": rubric and digest(repr(rubric.criteria)),
         "patience": options.patience,
+        **{name: given for name in _FIELD_OPTIONS if (given := getattr(options, name))},
         **chosen,
     }
-    chosen["limits"] = Limits(patience=options.patience)
+    chosen = {**grading.options(), **chosen, "limits": Limits(patience=options.patience)}
 
     evaluators: list[Any] = [CommandCheck(command) for command in options.check]
+    default: Evaluator | None
+    recipe: Callable[..., Graph]
     if options.one_prompt and not options.recipe:
         del chosen["one_prompt"]
         chosen |= {"criteria": rubric.criteria} if rubric else {}
-        return Setup(recipes.create_one_prompt, evaluators, chosen, settings)
-    evaluators += [rubric] if rubric else []
-    if options.recipe:
-        return Setup(getattr(recipes, f"create_{options.recipe}"), evaluators, chosen, settings)
-    return Setup(create_reflexion, evaluators or [Rubric(GENERAL_CRITERIA)], chosen, settings)
+        recipe, default = recipes.create_one_prompt, answered
+    else:
+        evaluators += [rubric] if rubric else []
+        recipe = (
+            getattr(recipes, f"create_{options.recipe}") if options.recipe else create_reflexion
+        )
+        default = None if options.recipe else Rubric(GENERAL_CRITERIA)
+    own = grading.evaluators()
+    if default and not evaluators:
+        evaluators = [When(lambda data: not any(x.applies(data) for x in own), default)]
+    return Setup(recipe, [*own, *evaluators], chosen, settings, file, grading)

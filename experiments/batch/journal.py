@@ -10,6 +10,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,12 +28,13 @@ _RESULT = TypeAdapter(Result)
 
 
 class Journal:
-    """With no path it keeps nothing."""
+    """With no path it keeps nothing. `older`: it resumes results of the first release."""
 
     def __init__(
         self, path: Path | None, tasks: Sequence[Task], settings: Mapping[str, Any]
     ) -> None:
         self.path, self.id = path, uuid.uuid4().hex[:8]
+        self.older = False
         self._done: defaultdict[tuple[str | None, str], list[Result]] = defaultdict(list)
         self._writing, self._held = threading.Lock(), ExitStack()
         if path is None:
@@ -71,14 +73,16 @@ class Journal:
 
     def _open(self, path: Path, tasks: Sequence[Task], settings: dict[str, Any]) -> None:
         meta_path = Path(f"{path}.meta")
-        digests = {task.id: digest(task.text, task.data) for task in tasks if not task.repeat}
+        digests = {x.id: x.source or digest(x.text, x.data) for x in tasks if not x.repeat}
         meta = {"format": FORMAT, "id": self.id, "settings": settings, "tasks": digests}
+        meta["version"] = version("langgraph-reflexion")
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
         if lines:
             earlier = _earlier_meta(path, meta_path)
             kept = self._resume(path, lines)
             if kept:
                 _check_same(path, earlier, meta)
+                self.older = "version" not in earlier
                 self.id = meta["id"] = earlier["id"]
                 meta["tasks"] = earlier["tasks"] | digests
             if kept != lines:

@@ -2,30 +2,48 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+
+from langchain_core.messages import HumanMessage, convert_to_messages
+from langgraph.graph import START, StateGraph
 
 from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Result
+from langgraph_reflexion.core.steps import Inline
 from langgraph_reflexion.core.text import clip, headline
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.models.meter import no_usage
+from langgraph_reflexion.nodes.state import Opening
 
 
 @dataclass(frozen=True)
 class Task:
-    """`repeat` counts the earlier tasks with the same id, as when one is asked twice."""
+    """
+    Attributes:
+        repeat: How many earlier tasks have the same id, as when one is asked twice.
+        chat: The whole conversation, where there is more than `text`.
+        source: What tells a resumed batch that the task is unchanged, if not its text and data.
+        checked: Whether `check_tasks` has passed it.
+    """
 
     id: str
     text: str
     data: dict[str, Any]
     repeat: int = 0
+    chat: Sequence[Mapping[str, Any]] = ()
+    source: str = ""
+    checked: bool = False
 
     @property
     def input(self) -> dict[str, Any]:
-        return {"messages": self.text, "task_data": self.data, "task_id": self.id}
+        return {
+            "messages": list(self.chat) or self.text,
+            "task_data": self.data,
+            "task_id": self.id,
+        }
 
     def failed(self, error: BaseException, namespace: str = "default") -> Result:
         """The result of a run that raised before it had an attempt."""
@@ -46,12 +64,15 @@ class Task:
         }
 
 
-def as_tasks(items: Iterable[str | Mapping[str, Any]]) -> list[Task]:
+def as_tasks(items: Iterable[str | Mapping[str, Any] | Task]) -> list[Task]:
     """From texts, or from mappings with `task`, an optional `id`, and the rest as `task_data`."""
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
         raise InputError(f"tasks is {clip(repr(items), 80)}. Use a list of tasks.")
     tasks, texts, seen = [], dict[str, str](), Counter[str]()
     for number, item in enumerate(items, 1):
+        if isinstance(item, Task):
+            tasks.append(item)
+            continue
         data = dict(item) if isinstance(item, Mapping) else {"task": item}
         text, given = data.pop("task", None), data.pop("id", None)
         if not isinstance(text, str) or not text.strip():
@@ -66,10 +87,22 @@ def as_tasks(items: Iterable[str | Mapping[str, Any]]) -> list[Task]:
     return tasks
 
 
-def check_tasks(graph: Graph, tasks: Iterable[Task]) -> None:
+def check_tasks(graph: Graph, tasks: Sequence[Task]) -> list[Task]:
     """Run only `start` for each, so that bad input is found before anything is paid for."""
-    for task in tasks:
-        try:
-            graph.invoke(task.input, interrupt_after=["start"])
-        except InputError as error:
-            raise InputError(f"The task {headline(task.text, 40)!r} ({task.id}): {error}") from None
+    node = graph.builder.nodes.get("start")
+    if node is None or not isinstance(start := node.runnable, Inline):
+        return list(tasks)  # a recipe that wraps the loop in a graph of its own
+
+    def check_all(state: Opening) -> None:
+        for task in (task for task in tasks if not task.checked):
+            messages = convert_to_messages(map(dict, task.chat)) or [HumanMessage(task.text)]
+            try:
+                start.invoke({**task.input, "messages": messages})
+            except InputError as error:
+                name = f"{headline(task.text, 40)!r} ({task.id})"
+                raise InputError(f"The task {name}: {error}") from None
+
+    # `start` needs a run around it. One run serves them all, since each costs milliseconds.
+    around: Any = StateGraph(Opening).add_node(check_all).add_edge(START, "check_all")
+    around.compile().invoke({"messages": []})
+    return [replace(task, checked=True) for task in tasks]
