@@ -8,7 +8,18 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-_LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
+_LEADING_THOUGHT = re.compile(r"\A(\s*<think>.*?(</think>\s*|\Z))+", re.DOTALL)
+# Matches each closing tag that ends reasoning, and steps over those that an answer only mentions.
+_THOUGHT_END = re.compile(
+    r"""
+      ^[ ]*+(?P<fence>`{3,}+|~{3,}+) (?s:.*?) ^[ ]*+(?P=fence)[ ]*+$  # a block of code
+    | `[^`\n]*+` | "(?:[^"\\\n]|\\.)*+" | (?<!\w)'[^'\n]*+'(?!\w)     # code or a string in a line
+    | <think> (?s:.*?) (?:</think>|\Z)                                # a pair
+    | (?<=\w[ ]) </think> (?=[ ][a-z]|[.,;:)])                        # a word of a sentence
+    | (?P<end></think>) \s*
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[}\]])', re.DOTALL)
 _DEFINITION = re.compile(r"^(def|async def|class|import|from) ", re.MULTILINE)
 _PYTHON = ("", "py", "python", "python3")
@@ -16,7 +27,12 @@ _FALSE_STARTS = 200  # bounds the scan of a reply that is nothing but braces
 
 
 def without_thinking(text: str) -> str:
-    return _LEADING_THOUGHT.sub("", text)
+    """What follows a model's reasoning. Some chat templates put the opening tag in the prompt."""
+    text = _LEADING_THOUGHT.sub("", text)
+    if "</think>" not in text:
+        return text
+    ends = [found.end() for found in _THOUGHT_END.finditer(text) if found["end"]]
+    return text[max(ends, default=0) :]
 
 
 def clip(text: str, limit: int) -> str:
@@ -55,22 +71,20 @@ def code_in(answer: str) -> tuple[str, str]:
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
     """The JSON objects in a reply, last first: a model's final word counts."""
     text = without_thinking(text)
-    found = _objects(text) or _objects(_TRAILING_COMMA.sub(r"\1", text))
-    thought_ends = max((end for end, _ in found if "</think>" in text[end:]), default=0)
-    yield from (value for end, value in reversed(found) if end > thought_ends)
-    if found:  # a stray comma can leave only the inner objects readable
-        mended = _objects(_TRAILING_COMMA.sub(r"\1", text.rpartition("</think>")[2]))
-        yield from (value for _, value in reversed(mended))
+    yield from reversed(_objects(text))
+    # A stray comma hides an object, or leaves only its inner ones readable.
+    if (mended := _TRAILING_COMMA.sub(r"\1", text)) != text:
+        yield from reversed(_objects(mended))
 
 
-def _objects(text: str) -> list[tuple[int, dict[str, Any]]]:
+def _objects(text: str) -> list[dict[str, Any]]:
     decoder = json.JSONDecoder(strict=False)
     found, start, failures = [], text.find("{"), 0
     while start >= 0 and failures < _FALSE_STARTS:
         end = start + 1
         with suppress(ValueError, RecursionError):
             value, end = decoder.raw_decode(text, start)
-            found.append((end, value))
+            found.append(value)
         failures += end == start + 1
         start = text.find("{", end)
     return found

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
+
+import regex
 
 from langgraph_reflexion.core.documents import read_document
 from langgraph_reflexion.core.errors import InputError
@@ -39,7 +42,7 @@ class Criterion:
 
 def key(name: str) -> str:
     """A name without case, spaces or punctuation, as judges spell names freely."""
-    return "".join(filter(str.isalnum, name.casefold())) or name
+    return regex.sub(r"[^\p{L}\p{M}\p{N}]+", "", normalize("NFC", name).casefold()) or name
 
 
 def criteria_from(value: Any) -> list[Criterion]:

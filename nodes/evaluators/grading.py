@@ -15,7 +15,7 @@ from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import clip, plain
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.evaluators.judge import name_of
-from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score, meets
+from langgraph_reflexion.nodes.evaluators.protocol import EMPTY, Attempt, Evaluator, Score, meets
 from langgraph_reflexion.nodes.evaluators.rubric import Rubric
 
 Condition = Callable[[Mapping[str, Any]], bool]
@@ -61,6 +61,8 @@ class Grader:
         return f"- {docstring.splitlines()[0]}" if docstring else ""
 
     def grade(self, attempt: Attempt) -> Steps[list[ScoreRecord]]:
+        if self.is_judge and not (attempt.answer.strip() or attempt.trajectory or attempt.artifacts):
+            return [self._record(EMPTY, attempt.threshold)]  # a judge finds no fault in nothing
         try:
             verdict = yield from call(self.evaluator, attempt)
             several = isinstance(verdict, list | tuple) and verdict
@@ -87,6 +89,12 @@ class Grader:
     def _record(self, verdict: Any, threshold: float) -> ScoreRecord:
         score = verdict if isinstance(verdict, Score) else Score(verdict)
         value: Any = score.value
+        if isinstance(value, str):  # it may be praise or a complaint
+            shown = clip(repr(value), 80)
+            raise InputError(
+                f"It returned the text {shown}, which does not say whether the answer passed. "
+                f"Return Score(False, {shown}) to fail with that feedback, or True to pass."
+            )
         is_bool = isinstance(value, bool | np.bool_)
         if not is_bool and not (isinstance(value, Real) and 0 <= float(value) <= 1):
             raise InputError(

@@ -67,6 +67,8 @@ class Score:
         )
 
 
+EMPTY = Score(False, "The answer is empty.", passed=False)
+
 Verdict = bool | float | Score | Sequence[Score]
 Evaluator = Callable[[Attempt], Verdict | Awaitable[Verdict]]
 
