@@ -1,28 +1,35 @@
 """Compare the answer with a known one, without revealing it."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
+
+import regex
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
+from langgraph_reflexion.nodes.evaluators.wording import final_answer, hotpot_words, words, worked_result
 
-# Numbers keep their sign and point, and each Chinese or Japanese character is a word.
-_WORD = re.compile(
-    r"(?<!\w)-?\d+(?:\.\d+)*(?![^\W\u3040-\u9fff])|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
+_CLOSED = (["yes"], ["no"], ["noanswer"])  # these are right or wrong, never partly right
+_QUANTITY = regex.compile(r"-?[0-9]{1,99}(?:\.[0-9]{1,99}| / [1-9][0-9]{0,99})?")
+# Words after a number that change it or hedge it, and so are not its unit.
+_NO_UNIT = regex.compile(
+    r"or|and|to|not?|isnt|is|than|more|less|fewer|least|most|plus|minus|negative|maybe|wrong|squared|cubed"
+    r"|(?:hundred|thousand|[a-z]+illion|dozen|half|halve|third|quarter|tenth)(?:th)?s?|k|bn|.*[\W\d].*|[十百千万亿或]"
 )
-_IGNORED = re.compile(r"(?<=\d),(?=\d{3})|['’]|(?<=[^\W\d])\.(?=[^\W\d])")
-_ARTICLES = {"a", "an", "the"}
 
 
 class ExactMatch:
     """Passes on a match that ignores case, punctuation and articles. Its value is token F1.
 
+    Numbers compare as numbers. Reasoning may come first if it ends in a marked answer, such as
+    "The answer is 18", and the reference may be a worked solution that ends in `#### 18`.
+
     Args:
         expected: The answer, or several that all count. By default `task_data[key]`.
         key: By default `answer`, or else `expected`.
+        hotpot: Whether to compare words as HotpotQA's script does, for figures like its own.
 
     Example:
         >>> score = ExactMatch("the Eiffel Tower")(Attempt(answer="Eiffel tower."))
@@ -36,8 +43,9 @@ class ExactMatch:
         *,
         key: str | None = None,
         name: str = "exact_match",
+        hotpot: bool = False,
     ) -> None:
-        self.expected, self.name = expected, name
+        self.expected, self.name, self.hotpot = expected, name, hotpot
         self.keys = [key] if key else ["answer", "expected"]
 
     def has_answer(self, data: Mapping[str, Any]) -> bool:
@@ -49,24 +57,52 @@ class ExactMatch:
 
     def __call__(self, attempt: Attempt) -> Score:
         self.check_data(attempt.data)
-        given, accepted = words(attempt.answer), [words(x) for x in self._expected(attempt.data)]
-        f1, exact = max(_f1(given, right) for right in accepted), given in accepted
+        f1, exact = 0.0, False
+        for reference in self._expected(attempt.data):
+            result = worked_result(reference)
+            right = result or reference
+            split = hotpot_words if self.hotpot and _suits_hotpot(right) else words
+            given, wanted = split(attempt.answer), split(right)
+            if split is hotpot_words and not _QUANTITY.fullmatch(" ".join(words(right))):
+                exact |= given == wanted
+            else:
+                readings = (attempt.answer, final_answer(attempt.answer) or "")
+                exact |= any(_same(one, right, any_unit=bool(result)) for one in readings)
+            f1 = 1.0 if exact else max(f1, _f1(given, wanted))
         feedback = "" if exact else "That is not the expected answer."
         return Score(f1, feedback, passed=exact, details={"exact": exact, "f1": f1})
 
     def _expected(self, data: Mapping[str, Any]) -> list[str]:
-        found = (x for x in (self.expected, *map(data.get, self.keys)) if x not in (None, "", []))
-        value = next(found, [])
-        return [str(one) for one in (value if isinstance(value, list | tuple) else [value])]
+        for value in (self.expected, *map(data.get, self.keys)):
+            several = value if isinstance(value, list | tuple | set) else [value]
+            # A table's empty cell is None, blank or NaN, which alone differs from itself.
+            if found := [str(x) for x in several if x is not None and x == x and str(x).strip()]:
+                return found
+        return []
 
 
-def words(text: str) -> list[str]:
-    text = unicodedata.normalize("NFKC", text).casefold()
-    found = _WORD.findall(_IGNORED.sub("", text))
-    # An answer such as "A" or "+" must not come out equal to an empty one.
-    return [word for word in found if word not in _ARTICLES] or found or text.split()
+def _suits_hotpot(reference: str) -> bool:
+    """The script is made for English, and leaves nothing of an answer such as "A"."""
+    return bool(hotpot_words(reference)) and not regex.search(r"[^\P{L}\p{Latin}]", reference)
+
+
+def _same(answer: str, reference: str, *, any_unit: bool) -> bool:
+    signs = [set(regex.findall(r"[\p{Sc}%]", text)) for text in (answer, reference)]
+    if all(signs) and signs[0].isdisjoint(signs[1]):  # $5 is 5, but it is not €5
+        return False
+    given, right = words(answer), words(reference)
+    if not _QUANTITY.fullmatch(wanted := " ".join(right)):
+        return given == right
+    if any_unit and len(given) <= 4 and not any(map(_NO_UNIT.fullmatch, given[1:])):
+        given = given[:1]
+    found = " ".join(given)
+    if _QUANTITY.fullmatch(found) and ("/" in found) != ("/" in wanted):
+        return Fraction(found.replace(" ", "")) == Fraction(wanted.replace(" ", ""))
+    return found == wanted
 
 
 def _f1(given: list[str], right: list[str]) -> float:
+    if given != right and (given in _CLOSED or right in _CLOSED):
+        return 0.0
     shared = (Counter(given) & Counter(right)).total()
     return 2 * shared / (len(given) + len(right)) if shared else 0.0
