@@ -12,11 +12,13 @@ _LEADING_THOUGHT = re.compile(r"\A(\s*<think>.*?(</think>\s*|\Z))+", re.DOTALL)
 # Matches each closing tag that ends reasoning, and steps over those that an answer only mentions.
 _THOUGHT_END = re.compile(
     r"""
-      ^[ ]*+(?P<fence>`{3,}+|~{3,}+) (?s:.*?) ^[ ]*+(?P=fence)[ ]*+$  # a block of code
-    | `[^`\n]*+` | "(?:[^"\\\n]|\\.)*+" | (?<!\w)'[^'\n]*+'(?!\w)     # code or a string in a line
-    | <think> (?s:.*?) (?:</think>|\Z)                                # a pair
-    | (?<=\w[ ]) </think> (?=[ ][a-z]|[.,;:)])                        # a word of a sentence
-    | (?P<end></think>) \s*
+      (?:^|(?<=</think>)) [ ]*+ (?P<fence>`{3,}+|~{3,}+) .*+\n    # a block of code
+      (?: (?![ ]*+(?P=fence)) .*+\n )*+ [ ]*+ (?P=fence) [ \r]*+$
+    | `[^`\n]*+` | (?<!\\)"(?:[^"\\\n]|\\.)*+"                    # code or a string in a line
+    | (?<!\w)'[^'\n]*+'(?!\w)
+    | <think> (?s:.*?) (?:</think>|\Z)                            # a pair
+    | (?<=\w[ ]) </think> (?=[ ][a-z]|[.,;:)])                    # a word of a sentence
+    | (?P<end></think>)
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -32,7 +34,7 @@ def without_thinking(text: str) -> str:
     if "</think>" not in text:
         return text
     ends = [found.end() for found in _THOUGHT_END.finditer(text) if found["end"]]
-    return text[max(ends, default=0) :]
+    return text[ends[-1] :].lstrip() if ends else text
 
 
 def clip(text: str, limit: int) -> str:

@@ -59,7 +59,7 @@ class ExactMatch:
         self.check_data(attempt.data)
         f1, exact = 0.0, False
         for reference in self._expected(attempt.data):
-            result = worked_result(reference)
+            result = (worked_result(reference) or "").strip()
             right = result or reference
             split = hotpot_words if self.hotpot and _suits_hotpot(right) else words
             given, wanted = split(attempt.answer), split(right)
@@ -68,6 +68,7 @@ class ExactMatch:
             else:
                 readings = (attempt.answer, final_answer(attempt.answer) or "")
                 exact |= any(_same(one, right, any_unit=bool(result)) for one in readings)
+            exact |= attempt.answer == reference
             f1 = 1.0 if exact else max(f1, _f1(given, wanted))
         feedback = "" if exact else "That is not the expected answer."
         return Score(f1, feedback, passed=exact, details={"exact": exact, "f1": f1})

@@ -11,6 +11,7 @@ _TIDYING = [
     (r"[\p{Cf}\p{Variation_Selector}'’]|(?<=\p{L})\.(?=\p{L})", ""),
     (r"(?<=\d)(?:,|\{,\})(?=\d{3}(?!\d))", ""),
     (r"\p{Dash}", "-"),
+    ("⁄", "/"),
     (r"-(\p{Sc})", r"\1-"),
 ]
 _UNSPACED = r"[\u3040-\u9fff]"  # each Chinese or Japanese character is a word
@@ -22,7 +23,7 @@ _WORD = regex.compile(
     | (?<!{_LETTER}) -?\d*+ (?:(?<!\.)\.\d++)++ {_LETTER}*     # a version, or 1.5km
     | (?<!\w) [a-z] (?:\#|-(?![\w-]))                          # C#, or the grade A-
     | (?:(?<!\w) - (?=\d|[a-z]\b))? {_LETTER}+ | {_UNSPACED}
-    | [+<>≤≥≠±√×÷^] | (?<=\d[ ]?) [/⁄*] (?=[ ]?\d)             # signs that carry meaning
+    | [+<>≤≥≠±√×÷^] | (?<=\d[ ]?) [/*] (?=[ ]?\d)              # signs that carry meaning
     """,
     regex.VERBOSE | regex.V1,
 )
@@ -44,15 +45,15 @@ _LABEL = regex.compile(
 _ENDING = 2000  # characters in which a final answer is looked for
 
 
-def words(text: str) -> list[str]:
+def words(written: str) -> list[str]:
     """Without case, punctuation or articles, and with each number in one spelling."""
-    text = regex.sub(r"(?<=\d)(?=\p{Dt=Super})", "^", text)  # or 2² would become 22
+    text = regex.sub(r"(?<=\d)(?=\p{Dt=Super})", "^", written)  # or 2² would become 22
     text = normalize("NFKC", regex.sub(r"(?=\p{Dt=Fraction})", " ", text)).casefold()
     for pattern, replacement in _TIDYING:
         text = regex.sub(pattern, replacement, text)
     found = _WORD.finditer(_ARTICLE.sub("", text))
     # An answer such as "?" must not come out equal to an empty one.
-    return [_number(x[0]) if x["number"] else x[0].replace("⁄", "/") for x in found] or text.split()
+    return [_number(x[0]) if x["number"] else x[0] for x in found] or written.split()
 
 
 def hotpot_words(text: str) -> list[str]:
