@@ -9,7 +9,12 @@ import regex
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
-from langgraph_reflexion.nodes.evaluators.wording import final_answer, hotpot_words, words, worked_result
+from langgraph_reflexion.nodes.evaluators.wording import (
+    final_answer,
+    hotpot_words,
+    words,
+    worked_result,
+)
 
 _CLOSED = (["yes"], ["no"], ["noanswer"])  # these are right or wrong, never partly right
 _QUANTITY = regex.compile(r"-?[0-9]{1,99}(?:\.[0-9]{1,99}| / [1-9][0-9]{0,99})?")

@@ -61,7 +61,9 @@ class Grader:
         return f"- {docstring.splitlines()[0]}" if docstring else ""
 
     def grade(self, attempt: Attempt) -> Steps[list[ScoreRecord]]:
-        if self.is_judge and not (attempt.answer.strip() or attempt.trajectory or attempt.artifacts):
+        if self.is_judge and not (
+            attempt.answer.strip() or attempt.trajectory or attempt.artifacts
+        ):
             return [self._record(EMPTY, attempt.threshold)]  # a judge finds no fault in nothing
         try:
             verdict = yield from call(self.evaluator, attempt)

@@ -6,7 +6,6 @@ from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.nodes import Attempt, ExactMatch
 
 
-
 def graded(expected, answer, **options):
     return ExactMatch(**options)(Attempt(answer=answer, data={"expected": expected}))
 
@@ -70,10 +69,20 @@ FINALS = [
     *("{work} The answer is {n}.", "{work}\n\n**Final Answer:** ${n}", "{work}\nAnswer:\n{n}"),
     *("{work} So the answer is {n} eggs a day.", "{work}\n<answer>\n{n}\n</answer>"),
     *("{work}\n\\[\n\\boxed{{{n}}}\n\\]", "{work} That is $\\boxed{{\\${n}}}$ in all."),
-    *("The answer is {other}. No, wait.\nFinal answer: The final answer is {n}", "{work}答案是{n}。"),
+    *(
+        "The answer is {other}. No, wait.\nFinal answer: The final answer is {n}",
+        "{work}答案是{n}。",
+    ),
 ]
 HEDGES = [
-    *("{n} {other}", "{other}, {n}", "{other}\n{n}", "{n} or {other}", "{n} million", "{n} or more"),
+    *(
+        "{n} {other}",
+        "{other}, {n}",
+        "{other}\n{n}",
+        "{n} or {other}",
+        "{n} million",
+        "{n} or more",
+    ),
     *("The answer is {other} or {n}", "Answer: {other}. Answer: {n}", "The answer is not {n}"),
     *("I doubt that the answer is {n}", "The answer is {n}.\nNo, it is {other}.", "not {n}", ""),
     *("\\boxed{{{other}}} \\boxed{{{n}}}", "\\boxed{{{n}}} or {other}", "#### {other} #### {n}"),
