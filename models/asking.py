@@ -1,6 +1,7 @@
 """Ask a model for text, or for JSON of a given shape."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
@@ -69,13 +70,17 @@ def ask_json(
     read: Callable[[dict[str, Any]], T],
     *,
     repair: bool = True,
+    choose: Callable[[list[T]], T] = itemgetter(0),
 ) -> Steps[T]:
-    """Return what `read` makes of the reply. It raises `ValueError` to say what is wrong."""
+    """Return what `read` makes of the reply. It raises `ValueError` to say what is wrong.
+
+    So may `choose`, which gets all that could be read, last first.
+    """
     for last in (not repair, True):
         parsed, reply = yield from _reply_in_json(model, prompt, schema)
         text = text_of(reply)
         try:
-            return _read(parsed, text, read)
+            return choose(_readings(parsed, text, read))
         except ValueError as error:
             problem = "it was cut off at the token limit" if is_cut_off(origin(reply)) else error
         if last:
@@ -126,13 +131,15 @@ def _error_in_body(error: Exception) -> str | None:
     return str(said) if said else None
 
 
-def _read(parsed: Any, text: str, read: Callable[[dict[str, Any]], T]) -> T:
-    problems = []
+def _readings(parsed: Any, text: str, read: Callable[[dict[str, Any]], T]) -> list[T]:
+    found, problems = [], []
     for candidate in list(json_objects(text)) or ([parsed] if isinstance(parsed, dict) else []):
         try:
-            return read(candidate)
+            found.append(read(candidate))
         except ValueError as error:
             problems.append(error)
+    if found:
+        return found
     raise (
         problems[0]
         if problems

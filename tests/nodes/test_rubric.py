@@ -9,7 +9,7 @@ from langgraph_reflexion.core.errors import ModelError
 from langgraph_reflexion.core.text import json_objects, without_thinking
 from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel, load_model
-from langgraph_reflexion.nodes import Attempt, Criterion, Judge, Rubric
+from langgraph_reflexion.nodes import Attempt, Criterion, Draft, Judge, Rubric
 from tests.support.loops import run, text_of, verdict
 
 GOOD = verdict(tone=4, safe=3)
@@ -132,7 +132,8 @@ def test_any_name_gets_a_schema_key_that_providers_take(openai):
 
 @pytest.mark.parametrize("judge", [Rubric(CRITERIA), Judge(lambda attempt: True)])
 def test_no_judge_passes_an_empty_answer(judge):
-    graph = create_reflexion(lambda _: " ", judge, model=ScriptedChatModel([GOOD]), max_attempts=1)
+    model = ScriptedChatModel([GOOD])
+    graph = create_reflexion(lambda _: Draft(" "), judge, model=model, max_attempts=1)
     result = run(graph)
     assert (result["passed"], result["usage"]["calls"]) == (False, 0)
     assert result["attempts"][0]["scores"][0]["feedback"] == "The answer is empty."
@@ -216,3 +217,10 @@ def test_bad_files_name_the_cause(content, named, tmp_path):
     (tmp_path / "r.yaml").write_text(content)
     with pytest.raises(InputError, match=rf"r\.yaml.*{named}"):
         Rubric.from_file(tmp_path / "r.yaml")
+
+
+def test_the_judges_prompt_ends_in_the_answer_so_that_its_start_can_be_cached():
+    model = ScriptedChatModel([GOOD])
+    Rubric(CRITERIA, model=model)(Attempt(task="Greet me.", answer="Hello."))
+    ending = "<task>\nGreet me.\n</task>\n\n<answer>\nHello.\n</answer>"
+    assert model.calls[0][-1].text.endswith(ending)
