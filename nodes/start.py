@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.models.meter import no_usage
 from langgraph_reflexion.nodes.parts import Parts
 from langgraph_reflexion.nodes.settings import requested
-from langgraph_reflexion.nodes.state import Opening, Progress, Run, Update
+from langgraph_reflexion.nodes.state import Input, Progress, Run, Update
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class SharedAttempt:
     attempt: AttemptRecord
 
 
-def start(parts: Parts, state: Opening) -> Update:
+def start(parts: Parts, state: Input) -> Update:
     context = get_runtime().context
     messages = state.get("messages", [])
     run: Run = {
@@ -62,6 +63,20 @@ def start(parts: Parts, state: Opening) -> Update:
     update = {"run": run, "attempts": attempts, "progress": progress, parts.output_key: None}
     with parts.policy.enforced({**state, **update}) if parts.policy else nullcontext():
         return update
+
+
+def admission(parts: Parts) -> Callable[[Input], str]:
+    """The edge into a served graph.
+
+    By the time that a node refuses an input, the thread has kept it, and would be refused for ever.
+    """
+
+    def admit(state: Input) -> str:
+        if get_runtime() is not None:  # `update_state` takes this edge too, outside any run
+            start(parts, state)
+        return "start"
+
+    return admit
 
 
 def _task(messages: list[Any]) -> str:

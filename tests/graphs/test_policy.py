@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import InputError, Policy, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel
@@ -93,3 +94,35 @@ def test_images_have_their_own_cap_and_hide_no_text():
         run(graph, user(image, image))
     with pytest.raises(InputError, match="takes 20000"):
         run(graph, user({**image, "text": "x" * 30_000}))
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize(
+    ("refused", "settings"),
+    [
+        (user({"type": "image", "url": LINK}), {}),
+        ("x" * 30_000, {}),
+        ("x" * 10_000, {}),  # too long only with the turn before it
+        (" ", {}),
+        ("Fine, but for its settings.", {"max_attempts": 99}),
+    ],
+    ids=["link", "long", "long in all", "empty", "settings"],
+)
+def test_a_refused_message_does_not_stay_in_its_thread(refused, settings, mode):
+    model, graph = served(checkpointer=InMemorySaver())
+    thread = {"mode": mode, "config": {"configurable": {"thread_id": "1"}}}
+    run(graph, "y" * 12_000, **thread)
+    with pytest.raises(InputError):
+        run(graph, refused, context={"reflexion": settings}, **thread)
+    assert run(graph, "Next.", **thread)["passed"]
+    assert [message.text for message in model.calls[-1]] == ["y" * 12_000, "good", "Next."]
+
+
+def test_refused_data_leaves_no_message_either():
+    model, graph = served(checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    graph.update_state(config, {"messages": [("system", "Seeded.")]})
+    with pytest.raises(InputError, match="takes 20000"):
+        run(graph, "First.", {"notes": "x" * 30_000}, config=config)
+    run(graph, "Second.", config=config)
+    assert [message.text for message in model.calls[0]] == ["Seeded.", "Second."]

@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 from langgraph_sdk import get_sync_client
+from pathspec import PathSpec
 
 from langgraph_reflexion.graphs import create_reflexion
 from tests.support.openai_server import OpenAIServer
@@ -128,6 +129,25 @@ def test_what_a_caller_cannot_choose(task, settings, named, replicas, model):
     with pytest.raises(Exception, match=named):
         ask(client(replicas[0]), task, context={"reflexion": settings})
     assert len(model.requests) == before
+
+
+def test_a_thread_takes_a_photo_after_a_refused_message(replicas, model):
+    api = client(replicas[0])
+    thread = api.threads.create()["thread_id"]
+    with pytest.raises(Exception, match="takes 20000"):
+        ask(api, "x" * 30_000, thread)
+    photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 400_000}}
+    content = [photo, {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]
+    out = ask(api, [{"role": "user", "content": content}], thread)
+    assert (out["reflexion"]["passed"], len(out["messages"])) == (True, 2)
+    assert model.requests[-2]["messages"][0]["content"][:2] == content
+
+
+def test_secrets_and_lessons_stay_out_of_the_image():
+    ignored = PathSpec.from_lines("gitignore", (ROOT / ".dockerignore").read_text().splitlines())
+    private = [".env", ".env.production", "app/.env", ".reflexion/chroma.sqlite3", ".git/config"]
+    needed = ["pyproject.toml", "README.md", "LICENSE", "graphs/server/graphs.py"]
+    assert list(ignored.match_files(private + needed)) == private
 
 
 def test_replicas_share_a_users_lessons_and_no_other_user_reaches_them(replicas, model):
