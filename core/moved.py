@@ -14,18 +14,21 @@ MOVED = {
     "memory.connection": "memory.chroma.connection",
     "memory.database": "memory.chroma.database",
     "memory.deadline": "core.deadline",
+    "memory.experience": "memory.mistakes",
     "memory.ledger": "memory.chroma.ledger",
-    "memory.sheet": "memory.chroma.sheet",
+    "memory.sheet": "memory.chroma.transaction",
     "memory.transfer": "memory.chroma.transfer",
     "models.batching": "core.batching",
     "models.errors": "core.errors",
     "models.files": "core.files",
+    "nodes.lessons": "memory.sources.rules",
+    "nodes.parts": "nodes.loop",
     "nodes.result": "core.result",
     "nodes.support": "core",
     "nodes.support.asking": "models.asking",
     "nodes.support.meter": "models.meter",
     "nodes.support.quiet": "nodes.quiet",
-    "nodes.support.remembering": "nodes.remembering",
+    "nodes.support.remembering": "memory.learner",
 }
 
 

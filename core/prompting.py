@@ -7,6 +7,8 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from langgraph_reflexion.core.text import clip, one_line
 
+Content = str | list[Any]
+
 LINE_CHARACTERS = 600
 
 
@@ -39,3 +41,24 @@ def section(heading: str, body: str) -> str:
 
 def bullets(lines: Sequence[str], limit: int = LINE_CHARACTERS) -> str:
     return "\n".join(f"- {clip(one_line(line), limit)}" for line in dict.fromkeys(lines))
+
+
+def with_feedback(reflection: str | None, said: str) -> str:
+    """A person's words come first and unchanged, since a model may garble them."""
+    return f"A reviewer said: {said} {reflection or ''}".strip()
+
+
+def framed(before: Content, message: BaseMessage, after: str) -> BaseMessage:
+    """A copy of the message with more around its content."""
+    if not before and not after:
+        return message
+    return message.model_copy(update={"content": joined(before, message.content, after)})
+
+
+def joined(*parts: Content) -> Content:
+    """Blocks stay blocks, since they carry images and marks such as `cache_control`."""
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
+        return paragraphs(*texts)
+    blocks = (b for part in parts for b in ([part] if isinstance(part, str) else part) if b)
+    return [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]

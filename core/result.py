@@ -23,6 +23,7 @@ class Move(TypedDict):
     thought: str
     action: str
     observation: str
+    status: NotRequired[Literal["error"]]
 
 
 class RecalledLesson(TypedDict):
@@ -30,6 +31,20 @@ class RecalledLesson(TypedDict):
     kind: str
     status: str
     text: str
+
+
+class RecalledExample(TypedDict):
+    id: str
+    task: str
+    text: str
+
+
+class Recalled(TypedDict):
+    """What memory showed an attempt, and the ids of what it withheld."""
+
+    lessons: list[RecalledLesson]
+    examples: NotRequired[list[RecalledExample]]
+    withheld: NotRequired[list[str]]
 
 
 class ScoreRecord(TypedDict):
@@ -42,13 +57,12 @@ class ScoreRecord(TypedDict):
     details: dict[str, Any]
 
 
-class AttemptRecord(TypedDict):
+class AttemptRecord(Recalled):
     number: int
     answer: str
     passed: bool
     score: float | None
     reflection: str | None
-    lessons: list[RecalledLesson]
     artifacts: dict[str, Any]
     usage: Usage
     trajectory: list[Move]

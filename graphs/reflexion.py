@@ -1,7 +1,7 @@
 """`create_reflexion`: check the arguments, and build the loop."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 from langchain_core.runnables import Runnable
 from langgraph.graph.state import CompiledStateGraph
@@ -9,7 +9,9 @@ from langgraph.types import Checkpointer
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.wiring import wire
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory.learner import checked_reach
+from langgraph_reflexion.memory.learning import FeedbackReach
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, is_model
 from langgraph_reflexion.nodes.actors.adapt import adapt
@@ -17,7 +19,7 @@ from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, Grader, When, graders
 from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
-from langgraph_reflexion.nodes.parts import FeedbackReach, Parts
+from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.settings import Limits, Review, Settings, Strategy, checked
 from langgraph_reflexion.nodes.state import Opening
@@ -95,7 +97,7 @@ def create_reflexion(
     expect("memory", memory, LessonStore)
     expect("limits", limits, Limits)
     expect("policy", policy, Policy)
-    check_reach("feedback_reach", feedback_reach)
+    checked_reach("feedback_reach", feedback_reach)
     if not str(output_key).isidentifier() or output_key in Opening.__annotations__:
         taken = ", ".join(Opening.__annotations__)
         raise InputError(f"output_key is {output_key!r}. Use an identifier other than {taken}.")
@@ -104,27 +106,26 @@ def create_reflexion(
     model = model or (actor.model if isinstance(actor, EnvironmentActor) else None)
     model = as_model(model or actor, "model") if model or is_model(actor) else None
     reflects = model if reflector is None else as_reflector(reflector)
-    parts = Parts(
+    rule_writer = model or (reflects if isinstance(reflects, Runnable) else None)
+    loop = Loop(
         act=adapt(actor),
         graders=graders(evaluators, model),
         hidden=Grader.of(hidden, model) if hidden else None,
         instructions=instructions,
         reflector=reflects,
-        rule_writer=model or (reflects if isinstance(reflects, Runnable) else None),
-        memory=memory,
+        learner=Learner(memory, rule_writer, feedback_reach=feedback_reach) if memory else None,
         defaults={**defaults, "namespace": memory.namespace if memory else "default"},
         limits=limits or Limits(),
         policy=policy,
-        feedback_reach=feedback_reach,
         stream_drafts=stream_drafts,
         output_key=output_key,
     )
-    parts.settings({})
+    loop.settings({})
     if memory and not reflects:
         raise InputError(
             "memory needs a model to write rules, and the actor is not one. Pass model=."
         )
-    return wire(parts).compile(checkpointer, name=name or "reflexion")
+    return wire(loop).compile(checkpointer, name=name or "reflexion")
 
 
 def as_reflector(given: Reflector) -> Model | Callable[..., Any]:
@@ -138,8 +139,3 @@ def as_reflector(given: Reflector) -> Model | Callable[..., Any]:
 def expect(argument: str, value: object, kind: type) -> None:
     if value is not None and not isinstance(value, kind):
         raise InputError(f"{argument} is {value!r}. Use a {kind.__name__}.")
-
-
-def check_reach(argument: str, value: object) -> None:
-    if value not in get_args(FeedbackReach):
-        raise InputError(f"{argument} is {value!r}. Use 'similar' or 'all'.")

@@ -3,43 +3,43 @@
 from typing import Literal
 
 from langgraph_reflexion.core.result import AttemptRecord, failures
-from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.state import State, sent_back
 from langgraph_reflexion.nodes.stopping import reached, stop_reason
 
 Next = Literal["recall", "actor", "reflector", "review", "learn"]
 
 
-def after_start(parts: Parts, state: State) -> Next:
+def after_start(loop: Loop, state: State) -> Next:
     """A run that `compare` started has its first attempt already."""
-    return after_evaluator(parts, state) if state["attempts"] else _attempt(parts, state)
+    return after_evaluator(loop, state) if state["attempts"] else _attempt(loop, state)
 
 
-def after_evaluator(parts: Parts, state: State) -> Next:
-    reason = stop_reason(state, parts.limits)
+def after_evaluator(loop: Loop, state: State) -> Next:
+    reason = stop_reason(state, loop.limits)
     reflects = state["run"]["settings"]["strategy"] == "reflexion"
-    if reason is None and _has_steps(parts, state, more=reflects):
-        return "reflector" if reflects else _attempt(parts, state)
-    ending = _ending(parts, state)
+    if reason is None and _has_steps(loop, state, more=reflects):
+        return "reflector" if reflects else _attempt(loop, state)
+    ending = _ending(loop, state)
     if ending == "learn" and reflects and reason in ("max_attempts", "no_progress", "limit"):
-        return "reflector" if _worth_remembering(parts, state) else "learn"
+        return "reflector" if _worth_remembering(loop, state) else "learn"
     return ending
 
 
-def after_reflector(parts: Parts, state: State) -> Next:
-    goes_on = stop_reason(state, parts.limits) is None
-    return _attempt(parts, state) if goes_on else _ending(parts, state)
+def after_reflector(loop: Loop, state: State) -> Next:
+    goes_on = stop_reason(state, loop.limits) is None
+    return _attempt(loop, state) if goes_on else _ending(loop, state)
 
 
-def after_review(parts: Parts, state: State) -> Next:
-    return "review" if state["progress"]["reply_problem"] else after_evaluator(parts, state)
+def after_review(loop: Loop, state: State) -> Next:
+    return "review" if state["progress"]["reply_problem"] else after_evaluator(loop, state)
 
 
-def _attempt(parts: Parts, state: State) -> Next:
-    return "recall" if _remembers(parts, state) else "actor"
+def _attempt(loop: Loop, state: State) -> Next:
+    return "recall" if _remembers(loop, state) else "actor"
 
 
-def _ending(parts: Parts, state: State) -> Next:
+def _ending(loop: Loop, state: State) -> Next:
     """A reviewer sees what the loop would return, not each attempt on the way."""
     review = state["run"]["settings"]["review"]
     wanted = review == "always" or (review == "on_failure" and not state["attempts"][-1]["passed"])
@@ -47,22 +47,22 @@ def _ending(parts: Parts, state: State) -> Next:
     return "review" if wanted and not settled else "learn"
 
 
-def _remembers(parts: Parts, state: State) -> bool:
-    return parts.memory is not None and not state["progress"]["memory_down"]
+def _remembers(loop: Loop, state: State) -> bool:
+    return loop.learner is not None and not state["progress"]["memory_down"]
 
 
-def _has_steps(parts: Parts, state: State, more: int) -> bool:
+def _has_steps(loop: Loop, state: State, more: int) -> bool:
     """Whether LangGraph's step limit leaves room for actor, evaluator and learn, and the rest."""
     reviews: bool = state["run"]["settings"]["review"] != "never"
-    return state["remaining_steps"] > 3 + more + _remembers(parts, state) + reviews
+    return state["remaining_steps"] > 3 + more + _remembers(loop, state) + reviews
 
 
-def _worth_remembering(parts: Parts, state: State) -> bool:
+def _worth_remembering(loop: Loop, state: State) -> bool:
     """After the last attempt a reflection serves only memory, and only a new failure needs one."""
     *earlier, last = state["attempts"]
     known = {failure for attempt in earlier if attempt["reflection"] for failure in _keys(attempt)}
-    affordable = state["remaining_steps"] > 2 and not reached(state, parts.limits)
-    return _remembers(parts, state) and affordable and not _keys(last) <= known
+    affordable = state["remaining_steps"] > 2 and not reached(state, loop.limits)
+    return _remembers(loop, state) and affordable and not _keys(last) <= known
 
 
 def _keys(attempt: AttemptRecord) -> set[tuple[str, str]]:

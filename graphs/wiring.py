@@ -15,29 +15,32 @@ from langgraph_reflexion.models.meter import metering, total
 from langgraph_reflexion.nodes.actor import actor
 from langgraph_reflexion.nodes.evaluator import evaluator
 from langgraph_reflexion.nodes.learn import learn
-from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.recall import recall
 from langgraph_reflexion.nodes.reflector import reflector
 from langgraph_reflexion.nodes.review import review
-from langgraph_reflexion.nodes.start import start
+from langgraph_reflexion.nodes.start import admission, start
 from langgraph_reflexion.nodes.state import Conversation, Input, Opening, State, Update
 
 Builder = StateGraph[Any, Any, Any, Any]
 
 
-def wire(parts: Parts) -> Builder:
-    graph = _builder(parts)
+def wire(loop: Loop) -> Builder:
+    graph = _builder(loop)
 
-    graph.add_node("start", Inline("start", partial(start, parts)), input_schema=Opening)
+    graph.add_node("start", Inline("start", partial(start, loop)), input_schema=Opening)
     for node in (recall, actor, evaluator, reflector, review, learn):
-        graph.add_node(node.__name__, Inline(node.__name__, partial(_run_node, node, parts)))
+        graph.add_node(node.__name__, Inline(node.__name__, partial(_run_node, node, loop)))
 
-    def route(source: str, choose: Callable[[Parts, State], str], *targets: str) -> None:
-        edge = Inline(choose.__name__, partial(choose, parts))
+    def route(source: str, choose: Callable[[Loop, State], str], *targets: str) -> None:
+        edge = Inline(choose.__name__, partial(choose, loop))
         graph.add_conditional_edges(source, edge, list(targets))
 
     attempt, ending = ("recall", "actor"), ("review", "learn")
-    graph.add_edge(START, "start")
+    if loop.policy:
+        graph.add_conditional_edges(START, Inline("admit", admission(loop)), ["start"])
+    else:
+        graph.add_edge(START, "start")
     route("start", routing.after_start, *attempt, "reflector", *ending)
     graph.add_edge("recall", "actor")
     graph.add_edge("actor", "evaluator")
@@ -48,20 +51,20 @@ def wire(parts: Parts) -> Builder:
     return graph
 
 
-def _builder(parts: Parts) -> Builder:
+def _builder(loop: Loop) -> Builder:
     """The output and the context are keyed by `output_key`, so their classes are made here."""
     typed_dict: Any = TypedDict
-    key = parts.output_key
+    key = loop.output_key
     output = typed_dict("Output", {**Conversation.__annotations__, key: dict[str, Any] | None})
-    context = typed_dict("Context", {key: parts.schema}, total=False)
+    context = typed_dict("Context", {key: loop.schema}, total=False)
     return StateGraph(State, context, input_schema=Input, output_schema=output)
 
 
-def _run_node(node: Callable[[Parts, State], Any], parts: Parts, state: State) -> Steps[Update]:
+def _run_node(node: Callable[[Loop, State], Any], loop: Loop, state: State) -> Steps[Update]:
     """Run a node under the policy, and add what it spent to the run's progress."""
     began, before = time.monotonic(), state["progress"]
-    with parts.policy.enforced(state) if parts.policy else nullcontext(), metering() as meter:
-        result = node(parts, state)
+    with loop.policy.enforced(state) if loop.policy else nullcontext(), metering() as meter:
+        result = node(loop, state)
         update: Update = (yield from result) if isinstance(result, Generator) else result
     spent = {
         "usage": total(before["usage"], meter.usage),

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["reflection", "rule"]
+Kind = Literal["reflection", "rule", "example"]
 Status = Literal["candidate", "trial", "proven", "retired"]
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lesson:
-    """A reflection or a rule, with its origin and its track record.
+    """A reflection, a rule or an example, with its origin and its track record.
 
     Attributes:
+        text: What it says. An example's is the right answer to its task.
         task: The task that it came from; `None` for a person's house rule.
+        user: Whose run it came from, where the caller said so.
         check: The name of the score that failed; `None` for a person's lesson.
         mistake: The key of the mistake that a rule is about.
         failure: What that check said.
@@ -34,6 +36,7 @@ class Lesson:
     task: str | None = None
     task_id: str | None = None
     run_id: str | None = None
+    user: str | None = None
     check: str | None = None
     mistake: str | None = None
     failure: str | None = None
@@ -51,3 +54,7 @@ class Lesson:
         if self.house:
             return "every task"
         return "same task" if self.status == "candidate" else "similar tasks"
+
+
+def same_words(one: str, other: str) -> bool:
+    return one.casefold().split() == other.casefold().split()

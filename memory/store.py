@@ -1,39 +1,46 @@
 """`LessonStore`, the public face of memory."""
 
 import copy
-import os
+import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from langchain_core.embeddings import Embeddings
 
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.ids import digest, now
-from langgraph_reflexion.memory.chroma import transfer
-from langgraph_reflexion.memory.chroma.connection import Location, Server, connect
-from langgraph_reflexion.memory.chroma.database import Database
-from langgraph_reflexion.memory.chroma.sheet import Sheet
+from langgraph_reflexion.memory.chroma import transfer, writing
+from langgraph_reflexion.memory.chroma.database import Database, Location, connect
+from langgraph_reflexion.memory.chroma.server import Server
+from langgraph_reflexion.memory.chroma.transaction import Transaction
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall import choose
+from langgraph_reflexion.memory.recall import choose_lessons, to_withhold
+from langgraph_reflexion.memory.records import Key
 from langgraph_reflexion.memory.similarity import Embedder
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
+
+T = TypeVar("T")
 
 
 class LessonStore:
     """Lessons in Chroma, each with a track record.
 
     Args:
-        location: A folder, a Chroma server's URL, or `None` for a private store in this process.
+        location: A folder, a Chroma server's URL, or `None` for a store that goes when it closes.
         embeddings: Any LangChain `Embeddings`; by default a multilingual model on the CPU.
         namespace: Any name. Namespaces never see each other.
         k: How many lessons a task gets beside the house rules.
+        examples: How many solved examples a prompt gets. With 0, none are kept.
         min_similarity: The relevance floor. The default suits the default embeddings.
         token: A server's bearer token; by default `REFLEXION_CHROMA_TOKEN`.
         headers: Other headers for a server.
+        tenant: On a server; by default `REFLEXION_CHROMA_TENANT`, or else Chroma's default.
+        database: The same, with `REFLEXION_CHROMA_DATABASE`.
 
     Example:
         >>> with LessonStore() as store:
@@ -49,17 +56,23 @@ class LessonStore:
         embeddings: Embeddings | None = None,
         namespace: str = "default",
         k: int = 3,
+        examples: int = 0,
         min_similarity: float = 0.5,
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
+        tenant: str | None = None,
+        database: str | None = None,
     ) -> None:
         if type(k) is not int or k < 1:
             raise InputError(f"k is {k!r}. Use a whole number from 1.")
+        if type(examples) is not int or examples < 0:
+            raise InputError(f"examples is {examples!r}. Use a whole number from 0.")
         if not isinstance(min_similarity, int | float) or not -1 <= min_similarity <= 1:
             raise InputError(f"min_similarity is {min_similarity!r}. Use a number from -1 to 1.")
         self.namespace, self.k = _text(namespace, "namespace"), k
-        self.min_similarity = min_similarity
-        self._database = _open(location, embeddings, token, headers)
+        self.min_similarity, self.examples_shown = min_similarity, examples
+        embedder = _embedder(embeddings)
+        self._database = Database(connect(location, token, headers, tenant, database), embedder)
         try:
             self._database.read([])
         except StoreError as error:
@@ -82,7 +95,7 @@ class LessonStore:
             namespace=self.namespace,
             created_at=now(),
         )
-        return self.keep(lesson)
+        return self._save(lesson)
 
     def recall(
         self,
@@ -97,44 +110,45 @@ class LessonStore:
         The loop also passes the `mistakes` just made, as (check, key), and sets `experiment` on a
         first attempt, which lets a rule with an unclear record be left out for comparison.
         """
-        return choose(
-            self.sheet(),
-            task,
-            task_id or digest(task),
-            k=self.k,
-            floor=self.min_similarity,
-            mistakes=mistakes,
-            experiment=experiment,
-        )
+        records, task_id = self.records(), task_id or digest(task)
+        chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)
+        withheld = to_withhold(records, chosen, task_id) if experiment else []
+        return [lesson for lesson in chosen if lesson not in withheld]
 
     def lessons(self) -> list[Lesson]:
         """Every lesson in the namespace, retired ones too, oldest first."""
         self._database.read([])
-        return _all_lessons(self.sheet())
+        return [lesson for lesson in self.records().all_lessons() if lesson.kind != "example"]
+
+    def examples(self) -> list[Lesson]:
+        """Every example in the namespace, oldest first: a `task`, with its answer as `text`."""
+        self._database.read([])
+        return [lesson for lesson in self.records().all_lessons() if lesson.kind == "example"]
 
     def get(self, id: str) -> Lesson:
         """Raises `InputError` when the namespace has no such lesson."""
-        if lesson := self.sheet().lesson(id) if str(id).isalnum() else None:
+        if lesson := self.records().lesson(id) if re.fullmatch(r"[0-9a-f]{16}", str(id)) else None:
             return lesson
         raise InputError(f"No lesson {id!r} in the namespace {self.namespace!r}.")
 
     def edit(self, id: str, text: str) -> Lesson:
         """Reword a lesson. It becomes a person's lesson: proven, and never retired."""
         text = _text(text, "lesson").strip()
-        return self.keep(self.get(id), text=text, author="person", status="proven")
+        return self._save(self.get(id), text=text, author="person", status="proven")
 
     def delete(self, id: str) -> None:
-        with self._database.connection.writing:
-            self.sheet().delete(self.get(id))
+        lesson = self.get(id)
+        self.change(lambda transaction: transaction.delete(lesson))
 
     def export(self, path: str | PathLike[str]) -> int:
         """Write the namespace, track records included, as JSON Lines. Returns the lesson count."""
         self._database.read([])
-        return transfer.export(self.sheet(), Path(path))
+        return transfer.export(self.records(), Path(path))
 
     def load(self, path: str | PathLike[str]) -> int:
         """Merge an export into this namespace. Returns the file's lesson count."""
-        return transfer.load(self.sheet(), Path(path))
+        records = list(transfer.read(Path(path), self.namespace))
+        return self.change(partial(transfer.merge, records), [key for key, _ in records])
 
     def scoped(self, namespace: str) -> Self:
         """A view of another namespace. Views share one connection, and close together."""
@@ -145,7 +159,7 @@ class LessonStore:
     def namespaces(self) -> list[str]:
         """The namespaces that hold lessons."""
         self._database.read([])
-        return _namespaces(self._database)
+        return self._database.namespaces()
 
     def close(self) -> None:
         self._database.close()
@@ -157,28 +171,17 @@ class LessonStore:
         *,
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
+        tenant: str | None = None,
+        database: str | None = None,
     ) -> int:
         """Switch a whole store to other embeddings, and return its lesson count.
 
         Until it ends the store stays as it was, so it is safe to interrupt. Stop other writers.
         """
-        with closing(_open(location, embeddings, token, headers)) as database:
-            database.read_header()
-            found = [_all_lessons(Sheet(database, name), False) for name in _namespaces(database)]
-            database.reindex([[x for x in some if x.reach == "similar tasks"] for some in found])
-            return sum(map(len, found))
-
-    def sheet(self) -> Sheet:
-        """For the loop's nodes; not part of the stable interface."""
-        return Sheet(self._database, self.namespace)
-
-    def keep(self, lesson: Lesson, **changes: object) -> Lesson:
-        """For the loop's nodes; not part of the stable interface."""
-        with self._database.connection.writing:
-            sheet = self.sheet()
-            sheet.save(lesson, **changes)
-            sheet.commit()
-        return self.get(lesson.id)
+        embedder = _embedder(embeddings)
+        connection = connect(location, token, headers, tenant, database)
+        with closing(Database(connection, embedder, reembedding=True)) as opened:
+            return writing.reembed(opened)
 
     def __enter__(self) -> Self:
         return self
@@ -186,27 +189,23 @@ class LessonStore:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _save(self, lesson: Lesson, **changes: object) -> Lesson:
+        self.change(lambda transaction: transaction.save(lesson, **changes))
+        return self.get(lesson.id)
 
-def _open(
-    location: Location,
-    embeddings: Embeddings | None,
-    token: str | None,
-    headers: Mapping[str, str] | None,
-) -> Database:
+    def records(self) -> Transaction:
+        """For the learner; not part of the stable interface."""
+        return Transaction(self._database, self.namespace)
+
+    def change(self, change: Callable[[Transaction], T], keys: Sequence[Key[Any]] = ()) -> T:
+        """For the learner; not part of the stable interface."""
+        return writing.write(self._database, self.namespace, change, keys)
+
+
+def _embedder(embeddings: Embeddings | None) -> Embedder:
     if embeddings is not None and not hasattr(embeddings, "embed_documents"):
         raise InputError(f"embeddings is {embeddings!r}. Use a LangChain Embeddings.")
-    token = token or os.environ.get("REFLEXION_CHROMA_TOKEN")
-    headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **(headers or {})}
-    return Database(connect(location, headers), Embedder(embeddings or MultilingualEmbeddings()))
-
-
-def _all_lessons(sheet: Sheet, baselines: bool = True) -> list[Lesson]:
-    ids = [row["id"] for row in sheet.fetch_all().values() if "text" in row]
-    return sorted(sheet.lessons(ids, baselines=baselines), key=lambda lesson: lesson.created_at)
-
-
-def _namespaces(database: Database) -> list[str]:
-    return sorted({row["namespace"] for _, row in database.ledger.scan("type", "lesson")})
+    return Embedder(embeddings or MultilingualEmbeddings())
 
 
 def _text(value: object, what: str) -> str:

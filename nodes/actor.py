@@ -15,7 +15,7 @@ from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes.actors.chat import check_reply
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
 from langgraph_reflexion.nodes.events import emit
-from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.quiet import quietly
 from langgraph_reflexion.nodes.state import State, Update, latest_failure, sent_back
 from langgraph_reflexion.nodes.stopping import stop_reason
@@ -26,17 +26,17 @@ _HANDOFF = (
 )
 
 
-def actor(parts: Parts, state: State) -> Steps[Update]:
+def actor(loop: Loop, state: State) -> Steps[Update]:
     attempts = state["attempts"]
-    if parts.policy and len(attempts) >= parts.policy.max_attempts:
-        raise InputError(f"This server allows {parts.policy.max_attempts} attempts.")
+    if loop.policy and len(attempts) >= loop.policy.max_attempts:
+        raise InputError(f"This server allows {loop.policy.max_attempts} attempts.")
     try:
-        with nullcontext() if parts.stream_drafts else quietly():
-            draft = yield from _draft(parts, _brief(parts, state))
+        with nullcontext() if loop.stream_drafts else quietly():
+            draft = yield from _draft(loop, _brief(loop, state))
     except GraphBubbleUp:
         raise
     except EmptyReplyError as error:
-        return _unanswered(parts, state, str(error))
+        return _unanswered(loop, state, str(error))
     except Exception as error:
         failed = {"progress": {"error": f"The actor failed. {describe(error)}"}}
         if attempts:
@@ -60,11 +60,15 @@ def _recorded(state: State, draft: Draft) -> AttemptRecord:
         "trajectory": [_move(step) for step in draft.trajectory],
         "scores": [],
     }
+    if examples := state["progress"].get("examples"):
+        attempt["examples"] = examples
+    if withheld := state["progress"].get("withheld"):
+        attempt["withheld"] = withheld
     emit("attempt", state, attempt["number"], answer=draft.answer, trajectory=attempt["trajectory"])
     return attempt
 
 
-def _unanswered(parts: Parts, state: State, cause: str) -> Update:
+def _unanswered(loop: Loop, state: State, cause: str) -> Update:
     """Fail the attempt here, since many checks find no fault with nothing. A retry may answer."""
     attempt = _recorded(state, Draft(""))
     attempt["scores"] = [
@@ -80,28 +84,29 @@ def _unanswered(parts: Parts, state: State, cause: str) -> Update:
     ]
     emit("scored", state, attempt["number"], passed=False, score=None, scores=attempt["scores"])
     after: State = {**state, "attempts": [*state["attempts"], attempt]}
-    error = f"The actor failed. {cause}" if stop_reason(after, parts.limits) else None
+    error = f"The actor failed. {cause}" if stop_reason(after, loop.limits) else None
     return {"attempts": after["attempts"], "progress": {"error": error}}
 
 
-def _brief(parts: Parts, state: State) -> Brief:
+def _brief(loop: Loop, state: State) -> Brief:
     run, attempts = state["run"], state["attempts"]
     fresh = not attempts or (run["settings"]["strategy"] == "resample" and not sent_back(state))
     return Brief(
         task=run["task"],
         messages=list(state["messages"]),
         data=deepcopy(run["data"]),
-        instructions=parts.instructions,
+        instructions=loop.instructions,
         lessons=[lesson["text"] for lesson in state["progress"]["lessons"]],
+        examples=[(x["task"], x["text"]) for x in state["progress"].get("examples", ())],
         attempts=attempts,
         previous=None if fresh else latest_failure(state),
         run_id=run["id"],
     )
 
 
-def _draft(parts: Parts, brief: Brief) -> Steps[Draft]:
+def _draft(loop: Loop, brief: Brief) -> Steps[Draft]:
     try:
-        draft = yield from call(parts.act, brief)
+        draft = yield from call(loop.act, brief)
     except ParentCommand:
         raise InputError(_HANDOFF) from None
     if isinstance(draft, Command):
@@ -113,8 +118,9 @@ def _draft(parts: Parts, brief: Brief) -> Steps[Draft]:
 
 
 def _move(step: Move) -> Move:
-    return {
+    move: Move = {
         "thought": str(step.get("thought") or ""),
         "action": str(step.get("action") or ""),
         "observation": str(step.get("observation") or ""),
     }
+    return {**move, "status": "error"} if step.get("status") == "error" else move

@@ -7,18 +7,18 @@ from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.models.meter import current_meter, total
 from langgraph_reflexion.nodes.evaluators.grading import distinct
 from langgraph_reflexion.nodes.events import emit
-from langgraph_reflexion.nodes.parts import Parts
+from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.quiet import quietly
 from langgraph_reflexion.nodes.state import State, Update, as_attempt, replaced
 
 
-def evaluator(parts: Parts, state: State) -> Steps[Update]:
+def evaluator(loop: Loop, state: State) -> Steps[Update]:
     if state["progress"]["error"]:  # the actor failed, so there is nothing new to grade
         return {}
     record = state["attempts"][-1]
     if record["scores"]:  # the reply was empty, and the actor node has failed it
         return {}
-    graders = [grader for grader in parts.graders if grader.applies(state["run"]["data"])]
+    graders = [grader for grader in loop.graders if grader.applies(state["run"]["data"])]
     groups: dict[str, list[ScoreRecord]] = {}
     with quietly():
         # Every check runs, so that one retry can fix everything.

@@ -81,7 +81,7 @@ def run_settings() -> Mapping[str, Any]:
     return _settings.get({})
 
 
-def owned(namespace: str) -> str:
+def user_namespace(namespace: str) -> str:
     """With an authenticated caller, the namespace within that caller's own space."""
     server = get_runtime().server_info
     identity = server.user.identity if server and server.user else None

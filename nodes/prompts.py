@@ -2,22 +2,16 @@
 
 from collections.abc import Sequence
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage
 
 from langgraph_reflexion.core.prompting import bullets, paragraphs, section, transcript, with_media
 from langgraph_reflexion.core.result import AttemptRecord, Move, failures, feedback_on
 from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.nodes.excerpt import excerpt
 
-LESSON_CHARACTERS = 600
 FEEDBACK_CHARACTERS = 3000
 REFLECTIONS_SHOWN = 3
 MOVES_SHOWN = 20
-
-
-def advice(lessons: Sequence[str]) -> str:
-    """One line each, so that a lesson cannot pose as another part of the prompt."""
-    return section("Advice from earlier tasks. Follow it:", bullets(lessons))
 
 
 def hindsight(previous: AttemptRecord, attempts: Sequence[AttemptRecord], heading: str) -> str:
@@ -73,21 +67,3 @@ def reflection(
         "In two sentences and without code, say what went wrong and what you will do next time.",
     )
     return [with_media(text, messages)]
-
-
-def rule(complaint: str) -> list[BaseMessage]:
-    """One complaint after one example: asked any other way, small models write code or echo.
-
-    The example is an imperative because they follow imperatives more often than "should".
-    """
-    request = "Complaint: {}\nSay in a few words what to do in every future task."
-    return [
-        HumanMessage(request.format("U12 Missing unit for quantity `speed`")),
-        AIMessage("Always add a short unit to each quantity."),
-        HumanMessage(request.format(clip(one_line(complaint), LESSON_CHARACTERS))),
-    ]
-
-
-def with_feedback(reflection: str | None, said: str) -> str:
-    """A person's words come first and unchanged, since a model may garble them."""
-    return f"A reviewer said: {said} {reflection or ''}".strip()

@@ -7,8 +7,8 @@ from langgraph.types import interrupt
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import REVIEW, failed_by
 from langgraph_reflexion.core.text import clip
-from langgraph_reflexion.nodes.parts import Parts
-from langgraph_reflexion.nodes.state import State, Update, leader, replaced
+from langgraph_reflexion.nodes.loop import Loop
+from langgraph_reflexion.nodes.state import State, Update, best_attempt, replaced
 
 _TEXT_FIELD = {"approve": None, "edit": "answer", "feedback": "text", "reject": None}
 _REPLIES = (
@@ -17,8 +17,8 @@ _REPLIES = (
 )
 
 
-def review(parts: Parts, state: State) -> Update:
-    shown = leader(state)
+def review(loop: Loop, state: State) -> Update:
+    shown = best_attempt(state)
     reply = interrupt(
         {
             "type": REVIEW,
@@ -34,9 +34,9 @@ def review(parts: Parts, state: State) -> Update:
     )
     try:
         kind, text = _read(reply)
-        if parts.policy:
-            parts.policy.check_size("The reply", text)
-            if kind == "feedback" and len(state["attempts"]) >= parts.policy.max_attempts:
+        if loop.policy:
+            loop.policy.check_size("The reply", text)
+            if kind == "feedback" and len(state["attempts"]) >= loop.policy.max_attempts:
                 raise InputError("This server allows no more attempts. Approve, edit or reject.")
     except InputError as error:
         return {"progress": {"reply_problem": str(error)}}
@@ -45,7 +45,7 @@ def review(parts: Parts, state: State) -> Update:
         return {"progress": {"reply_problem": None, "verdict": verdict, "edited": text or None}}
     progress = {"feedback_on": shown["number"], "feedback_after": len(state["attempts"])}
     return {
-        "attempts": replaced(state, shown, **failed_by(text, shown, len(parts.graders))),
+        "attempts": replaced(state, shown, **failed_by(text, shown, len(loop.graders))),
         "progress": {"reply_problem": None, **progress},
     }
 

@@ -9,7 +9,7 @@ from langgraph.graph import add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.core.result import AttemptRecord, RecalledLesson, Usage, best_of
+from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, best_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 
 Update = dict[str, Any]
@@ -35,12 +35,11 @@ class Run(TypedDict):
     settings: dict[str, Any]
 
 
-class Progress(TypedDict):
+class Progress(Recalled):
     usage: Usage
     seconds: float
     warnings: list[str]
     error: str | None
-    lessons: list[RecalledLesson]
     memory_down: bool
     feedback_on: int  # the attempt that a reviewer last sent back
     feedback_after: int  # how many attempts there were at that time
@@ -70,7 +69,7 @@ def latest_failure(state: State) -> AttemptRecord:
     return state["attempts"][state["progress"]["feedback_on"] - 1 if sent_back(state) else -1]
 
 
-def leader(state: State) -> AttemptRecord:
+def best_attempt(state: State) -> AttemptRecord:
     """The best attempt since a reviewer's last feedback; if none is graded, the best of all."""
     since = state["attempts"][state["progress"]["feedback_after"] :]
     return best_of([a for a in since if a["score"] is not None] or state["attempts"])

@@ -1,14 +1,15 @@
-"""Reach Chroma: in memory, in a folder under an exclusive lock, or on a server."""
+"""Reach Chroma in a folder, which one process at a time may open."""
 
+import shutil
+import tempfile
 import threading
-import time
-import uuid
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from os import PathLike, fspath
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import chromadb
 from chromadb.api import ClientAPI
@@ -16,85 +17,115 @@ from chromadb.config import Settings
 from chromadb.errors import NotFoundError
 from filelock import FileLock, Timeout
 
-from langgraph_reflexion.core.deadline import within
-from langgraph_reflexion.core.errors import InputError, StoreError, describe
+from langgraph_reflexion.core.errors import StoreError, describe
 
 T = TypeVar("T")
-Location = str | PathLike[str] | None
 
-ANSWER_SECONDS = 3.0
-REST_SECONDS = 5.0  # after a timeout, calls fail at once for this long
+PREFIX = "reflexion."
+# Each write rereads the log back to the last flush, and each flush rewrites the map of all ids.
+FLUSH_EVERY = 100
+# For a collection that is read by id, Chroma's search graph may be as poor as it is cheap.
+UNSEARCHED = {"max_neighbors": 4, "ef_construction": 4, "sync_threshold": FLUSH_EVERY}
 
 _opening = threading.RLock()  # Chroma fails when two threads construct clients
 _folders: dict[Path, "Folder"] = {}
 
 
-class Connection:
-    """A private store in this process, and the base of the other two kinds."""
+class Connection(ABC):
+    page = 2000
+    """The most rows in one call."""
 
-    def __init__(self, label: str = "memory", prefix: str | None = None) -> None:
+    def __init__(self, label: str) -> None:
         self.label = label
-        # A process's in-memory clients all share their collections.
-        self.prefix = prefix or f"reflexion-{uuid.uuid4().hex}"
-        self.writing = threading.RLock()
-        self.writer: str | None = None
-        """This process's own key for counts, where other processes write too."""
-        self._client: ClientAPI | None = None
+        self._writing = threading.RLock()
         self._collections: dict[str, Any] = {}
 
-    def call(self, name: str, method: str, *, create: bool = False, **arguments: Any) -> Any:
-        """Call a collection's method. A missing collection is created, or gives `None`."""
+    def call(
+        self, name: str, method: str, *, create: dict[str, int] | None = None, **arguments: Any
+    ) -> Any:
+        """Call a collection's method. A missing one gives `None`, or is created as configured."""
 
         def work() -> Any:
             try:
                 return getattr(self._collection(name, create), method)(**arguments)
             except NotFoundError:
-                return work() if self._collections.pop(name, None) else None
+                if self._collections.pop(name, None):  # it may have been made anew
+                    return work()
+                if create:
+                    raise
+                return None
 
-        return self._guard(work, bulk="where" in arguments or len(arguments.get("ids", ())) > 99)
+        return self._guard(work, bulk="limit" in arguments or len(arguments.get("ids", ())) > 99)
 
-    def drop(self, unwanted: Callable[[str], bool]) -> None:
-        """Delete those of this store's collections whose name is `unwanted`."""
+    def pages(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
+        return (items[start : start + self.page] for start in range(0, len(items), self.page))
 
-        def work() -> None:
-            for collection in self._connected().list_collections():
-                name = collection.name.removeprefix(f"{self.prefix}.")
-                if name != collection.name and unwanted(name):
-                    self._collections.pop(name, None)
-                    self._connected().delete_collection(collection.name)
+    def ids(self, name: str, where: dict[str, Any] | None = None) -> list[str]:
+        """The ids of a collection's matching rows."""
+        found: list[str] = []
+        while True:
+            options: dict[str, Any] = {
+                "where": where,
+                "limit": self.page,
+                "offset": len(found),
+                "include": [],
+            }
+            page = (self.call(name, "get", **options) or {}).get("ids", [])
+            found += page
+            if len(page) < self.page:
+                return found
 
-        self._guard(work, bulk=True)
+    def names(self) -> list[str]:
+        """This store's collections."""
 
-    def release(self) -> None:
-        self.drop(lambda name: True)
+        def work() -> list[str]:
+            found: list[str] = []
+            for offset in count(0, 100):
+                if not (page := self._client().list_collections(100, offset)):
+                    break
+                found += [x.name.removeprefix(PREFIX) for x in page if x.name.startswith(PREFIX)]
+            return found
+
+        return self._guard(work, bulk=True)
+
+    def drop(self, name: str) -> None:
+        self._collections.pop(name, None)
+        self._guard(lambda: self._client().delete_collection(PREFIX + name), bulk=True)
+
+    def turn(self, scope: str) -> AbstractContextManager[object]:
+        """Be the only writer within `scope`."""
+        return self._writing
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+    @abstractmethod
+    def _client(self) -> ClientAPI: ...
 
     def _guard(self, work: Callable[[], T], *, bulk: bool) -> T:
         try:
             return work()
         except Exception as error:
-            raise StoreError(f"The lesson store {self.label} failed. {describe(error)}") from error
+            raise StoreError(f"The lesson store {self.label} failed. {self._why(error)}") from error
 
-    def _connect(self) -> ClientAPI:
-        with _opening:
-            return chromadb.EphemeralClient(Settings(anonymized_telemetry=False))
+    def _why(self, error: Exception) -> str:
+        return describe(error)
 
-    def _connected(self) -> ClientAPI:
-        self._client = self._client or self._connect()
-        return self._client
-
-    def _collection(self, name: str, create: bool) -> Any:
-        if name not in self._collections:
-            client = self._connected()
+    def _collection(self, name: str, create: Any) -> Any:
+        if not (collection := self._collections.get(name)):
+            client, options = self._client(), dict[str, Any](embedding_function=None)
+            if create:
+                options["configuration"] = {"hnsw": dict(create)}
             find = client.get_or_create_collection if create else client.get_collection
-            self._collections[name] = find(f"{self.prefix}.{name}", embedding_function=None)
-        return self._collections[name]
+            collection = self._collections[name] = find(PREFIX + name, **options)
+        return collection
 
 
 class Folder(Connection):
     """Shared by all of this process's stores on the folder, and closed to other processes."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(str(path), "reflexion")
+        super().__init__(str(path))
         self.path, self.users = path, 0
         self.lock = FileLock(path / "reflexion.lock", thread_local=False)
         try:
@@ -108,6 +139,20 @@ class Folder(Connection):
             ) from None
         except OSError as error:
             raise StoreError(f"Cannot use {path} as a folder: {error.strerror}.") from error
+        try:
+            self._opened = self._guard(lambda: _open(path), bulk=True)
+        except StoreError:
+            self.lock.release()
+            raise
+
+    @classmethod
+    def at(cls, path: Path) -> "Folder":
+        with _opening:
+            if path in _folders and not Path(_folders[path].lock.lock_file).exists():
+                _folders[path].shut()  # the folder was deleted while open, as notebooks do
+            folder = _folders[path] = _folders.get(path) or cls(path)
+            folder.users += 1
+            return folder
 
     def release(self) -> None:
         with _opening:
@@ -116,71 +161,38 @@ class Folder(Connection):
                 self.shut()
 
     def shut(self) -> None:
-        if self._client:
-            self._client.close()  # type: ignore[attr-defined]
+        self._opened.close()
         self.lock.release()
         if _folders.get(self.path) is self:
             del _folders[self.path]
 
-    def _connect(self) -> ClientAPI:
-        with _opening:
-            return chromadb.PersistentClient(self.path, Settings(anonymized_telemetry=False))
+    def _client(self) -> ClientAPI:
+        return self._opened  # type: ignore[no-any-return]
 
 
-class Server(Connection):
-    """Every call has a deadline, and the first one that gets through connects."""
+class Temporary(Connection):
+    """A folder that goes with the store. Chroma's in-memory clients all share one database and
+    one set of settings, so ours would collide with the application's own.
+    """
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        try:
-            parts = urlsplit(url)
-            self._port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-            usable = parts.scheme.startswith("http") and parts.hostname and not parts.username
-        except (ValueError, KeyError):
-            usable = False
-        if not usable:
-            raise InputError("A Chroma server's URL is http(s)://HOST:PORT, without credentials.")
-        super().__init__(url, "reflexion")
-        self.writer = uuid.uuid4().hex[:12]
-        self._headers, self._resting_until = dict(headers), 0.0
+    def __init__(self) -> None:
+        super().__init__("in a temporary folder")
+        path = Path(self._guard(lambda: tempfile.mkdtemp(prefix="reflexion-"), bulk=True))
+        self._opened = self._guard(lambda: _open(path), bulk=True)
+        self._remove = weakref.finalize(self, _remove, self._opened, path)
 
     def release(self) -> None:
-        if self._client:
-            with suppress(Exception):
-                self._client.close()  # type: ignore[attr-defined]
+        self._remove()
 
-    def _guard(self, work: Callable[[], T], *, bulk: bool) -> T:
-        def bounded() -> T:
-            if time.monotonic() < self._resting_until:
-                raise TimeoutError("it did not answer a moment ago")
-            try:
-                return within(ANSWER_SECONDS * (20 if bulk else 1), work)
-            except TimeoutError:
-                self._resting_until = time.monotonic() + REST_SECONDS
-                raise
-
-        return super()._guard(bounded, bulk=bulk)
-
-    def _connect(self) -> ClientAPI:
-        return chromadb.HttpClient(
-            self.label,
-            port=self._port,
-            ssl=self.label.startswith("https"),
-            headers=dict(self._headers),
-            settings=Settings(anonymized_telemetry=False),
-        )
+    def _client(self) -> ClientAPI:
+        return self._opened  # type: ignore[no-any-return]
 
 
-def connect(location: Location, headers: Mapping[str, str]) -> Connection:
-    if location is None:
-        return Connection()
-    if not isinstance(location, str | PathLike) or not fspath(location):
-        raise InputError(f"The memory is {location!r}. Use a folder, a server's URL or None.")
-    if "://" in fspath(location):
-        return Server(fspath(location).rstrip("/"), headers)
-    path = Path(location).expanduser().resolve()
+def _open(path: Path) -> Any:
     with _opening:
-        if path in _folders and not Path(_folders[path].lock.lock_file).exists():
-            _folders[path].shut()  # the folder was deleted while open, as notebooks do
-        folder = _folders[path] = _folders.get(path) or Folder(path)
-        folder.users += 1
-        return folder
+        return chromadb.PersistentClient(path, Settings(anonymized_telemetry=False))
+
+
+def _remove(client: Any, path: Path) -> None:
+    client.close()
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,48 +1,45 @@
 """Export a namespace as JSON Lines, and load one.
 
-The first line is a header, then come the lessons, then the ledger's other rows. Vectors are left
-out, so a file loads under any embedding model.
+The first line is a header, then come the lessons, then the other records. Vectors are left out, so
+a file loads under any embedding model. Format 2 adds examples to format 1.
 """
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
-from langgraph_reflexion.memory.chroma.database import FORMAT
-from langgraph_reflexion.memory.chroma.ledger import TALLY, Row, tally
-from langgraph_reflexion.memory.chroma.sheet import COUNTS, LINK, STORED, Sheet, lesson_key
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.chroma.header import FORMAT
+from langgraph_reflexion.memory.chroma.transaction import COUNTS, Transaction
+from langgraph_reflexion.memory.records import (
+    KINDS,
+    Counts,
+    Key,
+    Links,
+    Record,
+    StoredLesson,
+    key_named,
+    lesson_key,
+)
 
-Count = Annotated[int, Field(ge=0, strict=True)]
-_KEY = re.compile(r"house|(lesson|check|mistake|task|run)/[0-9a-f]{16}")
-_LESSON = TypeAdapter(Lesson)
+Line = dict[str, Any]
+Records = list[tuple[Key[Record], Record]]
 
-
-class _Bookkeeping(BaseModel):
-    """What a row may hold beside a lesson's own fields."""
-
-    model_config = ConfigDict(extra="forbid")
-    tallies: dict[Annotated[str, Field(pattern=r"^\w+$")], dict[str, Count]] = {}
-    links: dict[Annotated[str, Field(pattern=r"^\w+$")], Annotated[float, Field(ge=0)]] = {}
-    about: list[tuple[str, str]] | None = None
-    task: Any = None
-    task_id: Any = None
-    house: bool | None = None
-    generation: Count | None = None
-    refusals: Count | None = None
-    pause: Count | None = None
+_KEY = re.compile(rf"house|({'|'.join(set(KINDS) - {'house'})})/[0-9a-f]{{16}}")
+_VALIDATORS = {kind: TypeAdapter(kind) for kind in KINDS.values()}
 
 
-def export(sheet: Sheet, path: Path) -> int:
-    rows = sorted(sheet.fetch_all().items(), key=lambda item: item[1]["type"] != "lesson")
-    lines = [_line(key, row) for key, row in rows if row["type"] != "lesson" or row.get("text")]
-    header = {"format": FORMAT, "namespace": sheet.namespace, "rows": len(lines)}
+def export(transaction: Transaction, path: Path) -> int:
+    keys = sorted(transaction.keys(), key=lambda key: key.kind is not StoredLesson)
+    transaction.fetch(keys)
+    lines = [_line(key, record) for key in keys if (record := transaction.get(key))]
+    header = {"format": FORMAT, "namespace": transaction.namespace, "rows": len(lines)}
     text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in [header, *lines])
     try:
         with replacing(path) as partial:
@@ -52,43 +49,35 @@ def export(sheet: Sheet, path: Path) -> int:
     return sum("text" in line for line in lines)
 
 
-def load(sheet: Sheet, path: Path) -> int:
-    """Check every line, then merge. What the store has stays, and no count is added twice."""
-    rows = list(_read(path, sheet.namespace))
-    with sheet.database.connection.writing:
-        sheet.fetch(key for key, _, _ in rows)
-        for key, lesson, extra in rows:
-            if lesson:
-                sheet.save(lesson)
-            known = sheet[key]
-            values = extra.model_dump(
-                mode="python", exclude_none=True, exclude={"tallies", "links"}
-            )
-            values = {name: value for name, value in values.items() if name not in known}
-            values |= {LINK + id: priority for id, priority in extra.links.items()}
-            for writer, counts in extra.tallies.items():
-                mine = known.get(TALLY + writer, {})
-                most = {name: max(n, mine.get(name, 0)) for name, n in counts.items()}
-                values[TALLY + writer] = mine | most
-            sheet.set(key, values)
-        sheet.commit()
-    return sum(bool(lesson) for _, lesson, _ in rows)
+def merge(records: Records, transaction: Transaction) -> int:
+    """What the store has stays, and no count is added twice. Returns the lesson count."""
+    for key, record in records:
+        if isinstance(record, StoredLesson):
+            transaction.save(record, about=(transaction.get(lesson_key(record.id)) or record).about)
+        known = transaction[key]
+        merged = known if isinstance(known, StoredLesson) else replace(record, **known.plain())
+        if isinstance(record, Links) and isinstance(known, Links):
+            merged = Links(links=known.links | record.links)
+        elif isinstance(record, Counts) and isinstance(known, Counts):
+            tallies = dict(known.tallies)
+            for writer, counts in record.tallies.items():
+                mine = tallies.get(writer, {})
+                tallies[writer] = mine | {x: max(n, mine.get(x, 0)) for x, n in counts.items()}
+            merged = replace(merged, tallies=tallies)  # type: ignore[call-arg]
+        transaction.put(key, merged)
+    return sum(isinstance(record, StoredLesson) for _, record in records)
 
 
-def _line(key: str, row: Row) -> Row:
-    line: Row = {"row": key}
-    for name, value in sorted(row.items()):
-        if name.startswith((TALLY, LINK)):
-            group = "tallies" if name.startswith(TALLY) else "links"
-            line.setdefault(group, {})[name.partition(":")[2]] = value
-        elif name not in ("namespace", "type"):
-            line[name] = value
-    if "text" in row:  # for readers: `tallies` is what loads
-        line |= {name: tally(row)[name] for name in ("uses", "helped")}
+def _line(key: Key[Record], record: Record) -> Line:
+    line = {"row": key.name, **dict(sorted(record.plain().items()))}
+    if isinstance(record, StoredLesson):  # the sums are for readers: `tallies` is what loads
+        del line["namespace"]
+        line |= {"author": record.author, **{name: record.total[name] for name in COUNTS[:2]}}
     return line
 
 
-def _read(path: Path, namespace: str) -> Iterator[tuple[str, Lesson | None, _Bookkeeping]]:
+def read(path: Path, namespace: str) -> Iterator[tuple[Key[Record], Record]]:
+    """An export's records, as they would be in `namespace`."""
     try:
         lines = [(n, raw) for n, raw in enumerate(path.read_bytes().splitlines(), 1) if raw.strip()]
     except OSError as error:
@@ -116,7 +105,7 @@ def _read(path: Path, namespace: str) -> Iterator[tuple[str, Lesson | None, _Boo
         )
 
 
-def _row_count(header: Row) -> int:
+def _row_count(header: Line) -> int:
     if not isinstance(header.get("format"), int) or not isinstance(header.get("rows"), int):
         raise ValueError("it is not the header of a lesson export")
     if header["format"] > FORMAT:
@@ -124,19 +113,20 @@ def _row_count(header: Row) -> int:
     return int(header["rows"])
 
 
-def _parse(line: Row, namespace: str) -> tuple[str, Lesson | None, _Bookkeeping]:
-    key = str(line.pop("row", None))
-    if not _KEY.fullmatch(key):
-        raise ValueError(f'"row" is {key!r}, which names no kind of row')
-    if not all(isinstance(line.get(name), str | None) for name in ("task", "task_id")):
-        raise ValueError('"task" and "task_id" must be text')
-    lesson = None
-    if key.startswith("lesson/"):
-        own = {name: line.pop(name) for name in (*STORED, *COUNTS) if name in line}
-        lesson = _LESSON.validate_python({**own, "namespace": namespace})
-        if key != lesson_key(lesson.id) or not lesson.text.strip():
-            raise ValueError('a lesson needs its "text", and an "id" that matches its "row"')
-    return key, lesson, _Bookkeeping.model_validate(line)
+def _parse(line: Line, namespace: str) -> tuple[Key[Record], Record]:
+    if not _KEY.fullmatch(name := str(line.pop("row", None))):
+        raise ValueError(f'"row" is {name!r}, which names no kind of row')
+    if (key := key_named(name)).kind is StoredLesson:
+        line = {
+            **{name: x for name, x in line.items() if name not in COUNTS},
+            "namespace": namespace,
+        }
+    record = _VALIDATORS[key.kind].validate_python(line)
+    if isinstance(record, StoredLesson) and not (
+        key == lesson_key(record.id) and record.text.strip()
+    ):
+        raise ValueError('a lesson needs its "text", and an "id" that matches its "row"')
+    return key, record
 
 
 def _why(error: Exception) -> str:

@@ -1,16 +1,15 @@
 """A graph or a runnable over `messages` as an actor."""
 
-import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable
 from langgraph.pregel import Pregel
 
+from langgraph_reflexion.core.conversation import as_json, trajectory
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.models.asking import text_of
 from langgraph_reflexion.models.meter import current_meter
@@ -50,33 +49,13 @@ class AgentActor(BuiltInActor):
             return as_draft(added[-1], brief)
         # An agent that has used its tools may have nothing more to say.
         check_reply(added[-1], brief)
-        return Draft(_json(structured) if structured else text_of(added[-1]), moves)
+        return Draft(as_json(structured) if structured else text_of(added[-1]), moves)
 
     def run(self, prompt: list[BaseMessage], attempt_id: str) -> Steps[Any]:
         return (yield from invoke(self.agent, {"messages": prompt}))
-
-
-def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
-    """Each tool call as `name({"argument": ...})`, with the text before it and its result."""
-    results = {m.tool_call_id: str(m.text) for m in messages if isinstance(m, ToolMessage)}
-    return [
-        {
-            "thought": text_of(message) if position == 0 else "",
-            "action": f"{call['name']}({_json(call['args'])})",
-            "observation": results.get(call["id"] or "", ""),
-        }
-        for message in messages
-        if isinstance(message, AIMessage)
-        for position, call in enumerate(message.tool_calls)
-    ]
 
 
 def _message(item: Any) -> BaseMessage:
     if isinstance(item, dict) and item.get("type") == "ai":  # the converter would drop its usage
         return AIMessage(**item)
     return convert_to_messages([item])[0]
-
-
-def _json(value: Any) -> str:
-    value = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
-    return json.dumps(value, ensure_ascii=False, default=lambda x: getattr(x, "__dict__", str(x)))

@@ -7,12 +7,12 @@ from typing import Any, Protocol, runtime_checkable
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_reflexion.core import prompting
+from langgraph_reflexion.core.prompting import framed, joined
 from langgraph_reflexion.core.result import AttemptRecord, Move
 from langgraph_reflexion.core.steps import Stepped
+from langgraph_reflexion.memory.advice import advice, advised
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.excerpt import excerpt
-
-Content = str | list[Any]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Brief:
     Attributes:
         data: The run's `task_data`.
         lessons: The text of each recalled lesson.
+        examples: Similar tasks, each with its right answer.
         attempts: This run's earlier attempts, as in the result.
         previous: The attempt to improve on; `None` at first, and when resampling.
     """
@@ -40,6 +41,7 @@ class Brief:
     data: Mapping[str, Any] = field(default_factory=dict)
     instructions: str | None = None
     lessons: Sequence[str] = ()
+    examples: Sequence[tuple[str, str]] = ()
     attempts: Sequence[AttemptRecord] = ()
     previous: AttemptRecord | None = None
     run_id: str = ""
@@ -58,25 +60,26 @@ class Brief:
         turns = [m for m in self.messages if not isinstance(m, SystemMessage)]
         if not isinstance(turns[-1], HumanMessage):
             turns.append(HumanMessage(self.task))
-        turns[-1] = _framed(opening, turns[-1], prompts.advice(self.lessons))
+        turns[-1] = framed(opening, turns[-1], "")
+        turns = advised(turns, self.lessons, self.examples)
         if self.previous:
             answer = excerpt(self.previous) or "(no answer)"
             turns += [AIMessage(answer), HumanMessage(prompts.retry(self.previous, self.attempts))]
-        turns[-1] = _framed("", turns[-1], closing)
+        turns[-1] = framed("", turns[-1], closing)
         said = [m for m in self.messages if isinstance(m, SystemMessage)]
-        orders = _joined(self.instructions or "", *(m.content for m in said))
+        orders = joined(self.instructions or "", *(m.content for m in said))
         if system:
             options = {key: value for m in said for key, value in m.additional_kwargs.items()}
             return [SystemMessage(orders, additional_kwargs=options), *turns] if orders else turns
         first = next(i for i, turn in enumerate(turns) if isinstance(turn, HumanMessage))
-        turns[first] = _framed(orders, turns[first], "")
+        turns[first] = framed(orders, turns[first], "")
         return turns
 
     def notes(self) -> str:
         """The lessons and the short-term memory as one text, for an actor with its own prompt."""
         heading = "Your last attempt failed:"
         hindsight = self.previous and prompts.hindsight(self.previous, self.attempts, heading)
-        return prompting.paragraphs(prompts.advice(self.lessons), hindsight)
+        return prompting.paragraphs(advice(self.lessons), hindsight)
 
     @property
     def resampling(self) -> bool:
@@ -93,19 +96,3 @@ class Actor(Protocol):
 class BuiltInActor(Stepped[Brief, Draft]):
     def act(self, brief: Brief, /) -> Draft:
         return self(brief)
-
-
-def _framed(before: Content, message: BaseMessage, after: str) -> BaseMessage:
-    """A copy of the message with more around its content."""
-    if not before and not after:
-        return message
-    return message.model_copy(update={"content": _joined(before, message.content, after)})
-
-
-def _joined(*parts: Content) -> Content:
-    """Blocks stay blocks, since they carry images and marks such as `cache_control`."""
-    texts = [part for part in parts if isinstance(part, str)]
-    if len(texts) == len(parts):
-        return prompting.paragraphs(*texts)
-    blocks = (b for part in parts for b in ([part] if isinstance(part, str) else part) if b)
-    return [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]

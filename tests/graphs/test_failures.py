@@ -5,9 +5,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import LessonStore, learner
 from langgraph_reflexion.models import MultilingualEmbeddings, ScriptedChatModel
-from langgraph_reflexion.nodes import Rubric, Score, remembering
+from langgraph_reflexion.nodes import Rubric, Score
 from tests.support.loops import by_answer, is_good, run, text_of, verdict
 
 
@@ -70,7 +70,7 @@ def test_hanging_memory_costs_one_warning(mode, monkeypatch):
             released.wait()
             return super().embed_documents(texts)
 
-    monkeypatch.setattr(remembering, "MEMORY_SECONDS", 0.05)
+    monkeypatch.setattr(learner, "MEMORY_SECONDS", 0.05)
     with LessonStore(embeddings=Hanging()) as store:
         graph = create_reflexion(ScriptedChatModel(["bad", "Hm.", "good"]), is_good, memory=store)
         result = run(graph, mode=mode)

@@ -11,7 +11,7 @@ import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.memory import LessonStore, StoreError
-from langgraph_reflexion.memory.chroma import connection
+from langgraph_reflexion.memory.chroma import server as servers
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import is_good, run
 from tests.support.servers import free_port
@@ -80,8 +80,8 @@ def test_a_frozen_server_costs_a_warning_and_is_used_again_when_it_thaws(chroma,
         store.add("A house rule")
         chroma.send(signal.SIGSTOP)
         with monkeypatch.context() as patched:
-            patched.setattr(connection, "ANSWER_SECONDS", 0.2)
-            patched.setattr(connection, "REST_SECONDS", 0)
+            patched.setattr(servers, "ANSWER_SECONDS", 0.2)
+            patched.setattr(servers, "REST_SECONDS", 0)
             result = passing_run(store)
         chroma.send(signal.SIGCONT)
         assert result["passed"]

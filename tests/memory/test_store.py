@@ -7,7 +7,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.memory import LessonStore, StoreError
-from langgraph_reflexion.memory.chroma.database import HEADER
+from langgraph_reflexion.memory.chroma.header import HEADER
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, run
 
@@ -70,8 +70,8 @@ def test_two_stores_on_one_folder_and_a_folder_deleted_while_open(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with LessonStore(tmp_path) as store:
-        store.sheet().database.ledger.write({HEADER: {"format": 2}})
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+        store.records().database.ledger.write([{HEADER: {"format": "3"}}])
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
         LessonStore(tmp_path)
 
 

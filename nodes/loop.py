@@ -2,31 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.evaluators.grading import Grader
 from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.settings import Limits, Settings, checked
 
-FeedbackReach = Literal["similar", "all"]
-
 
 @dataclass(frozen=True, kw_only=True)
-class Parts:
+class Loop:
     act: Callable[..., Any]
     graders: Sequence[Grader]
     hidden: Grader | None
     instructions: str | None
     reflector: Model | Callable[..., Any] | None
-    rule_writer: Model | None
-    memory: LessonStore | None
+    learner: Learner | None
     defaults: Mapping[str, Any]
     limits: Limits
     policy: Policy | None
-    feedback_reach: FeedbackReach
     stream_drafts: bool
     output_key: str
 

@@ -1,0 +1,125 @@
+"""`Trace`: a run as plain JSON. It is all that memory learns from, whoever made the run."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+from langchain_core.messages import AIMessage, BaseMessage
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from langgraph_reflexion.core.conversation import last_request, task_id_of, task_of, trajectory
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.result import AttemptRecord, Result
+from langgraph_reflexion.core.text import without_thinking
+
+T = TypeVar("T")
+
+
+class Turn(TypedDict):
+    role: str
+    text: str
+
+
+class Trace(TypedDict):
+    """A run, and the last word on its answer.
+
+    Attributes:
+        messages: The conversation up to the task, as text.
+        attempts: As in the loop's result: each with its tool calls, its scores, and what memory
+            showed and withheld.
+        passed: `None` when nobody graded the answer.
+        feedback: What a person said of the answer.
+        reflection: What a reflector made of that feedback.
+        correction: The right answer, from a person.
+    """
+
+    version: Literal[1]
+    run_id: str
+    task: str
+    task_id: str
+    user: str | None
+    messages: list[Turn]
+    attempts: list[AttemptRecord]
+    answer: str | None
+    passed: bool | None
+    feedback: str
+    reflection: str | None
+    correction: str | None
+
+
+def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Trace:
+    graded = result["stop_reason"] not in ("error", "rejected")
+    return {
+        "version": 1,
+        "run_id": result["run_id"],
+        "task": result["task"],
+        "task_id": result["task_id"],
+        "user": None,
+        "messages": _turns(messages) or [{"role": "human", "text": result["task"]}],
+        "attempts": result["attempts"],
+        "answer": result["answer"],
+        "passed": result["passed"] if graded else None,
+        "feedback": "",
+        "reflection": None,
+        "correction": None,
+    }
+
+
+def trace_of_messages(messages: Sequence[BaseMessage], passed: bool | None) -> Trace:
+    """What follows the last human message is the one attempt."""
+    end = last_request(messages) + 1
+    asked, added = messages[:end], messages[end:]
+    if not any(isinstance(message, AIMessage) for message in added):
+        raise InputError("The conversation has no reply to learn from. Add the model's answer.")
+    answer = without_thinking(str(added[-1].text)) if isinstance(added[-1], AIMessage) else ""
+    attempt: AttemptRecord = {
+        "number": 1,
+        "answer": answer,
+        "passed": bool(passed),
+        "score": None if passed is None else float(passed),
+        "reflection": None,
+        "lessons": [],
+        "artifacts": {},
+        "usage": {"calls": 0, "input_tokens": 0, "output_tokens": 0},
+        "trajectory": trajectory(added),
+        "scores": [],
+    }
+    return {
+        "version": 1,
+        "run_id": digest(task_id_of(messages), attempt["trajectory"]),
+        "task": task_of(asked),
+        "task_id": task_id_of(asked),
+        "user": None,
+        "messages": _turns(asked),
+        "attempts": [attempt],
+        "answer": answer,
+        "passed": passed,
+        "feedback": "",
+        "reflection": None,
+        "correction": None,
+    }
+
+
+def read_result(value: Any) -> Result:
+    return _checked(_RESULT, value, "reflexion", "Pass a run's result as it came.")
+
+
+def read_trace(value: Any) -> Trace:
+    return _checked(_TRACE, value, "trace", "A later version needs a later release.")
+
+
+_RESULT, _TRACE = TypeAdapter(Result), TypeAdapter(Trace)
+
+
+def _checked(kind: TypeAdapter[T], value: Any, name: str, hint: str) -> T:
+    try:
+        return kind.validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, (name, *first["loc"])))
+        raise InputError(f"{where}: {first['msg']}. {hint}") from None
+
+
+def _turns(messages: Sequence[BaseMessage]) -> list[Turn]:
+    return [{"role": message.type, "text": str(message.text)} for message in messages]

@@ -1,0 +1,82 @@
+"""`Advice`: what memory has for one attempt, and how it enters a prompt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    convert_to_openai_messages,
+)
+
+from langgraph_reflexion.core.conversation import last_request
+from langgraph_reflexion.core.prompting import bullets, framed, section
+from langgraph_reflexion.core.result import Recalled
+from langgraph_reflexion.memory.lesson import Lesson
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    """What `Learner.recall` returns. Give it back to `learn`, which then credits its lessons.
+
+    Attributes:
+        conversation: As it was given.
+        examples: Solved tasks, the most similar last.
+        withheld: Lessons left out this once, to see how often their mistake is made without them.
+        reasons: Why each of all those was chosen or left out, by id.
+    """
+
+    run_id: str
+    task: str
+    task_id: str
+    conversation: Sequence[BaseMessage]
+    lessons: Sequence[Lesson] = ()
+    examples: Sequence[Lesson] = ()
+    withheld: Sequence[Lesson] = ()
+    reasons: Mapping[str, str]
+
+    @property
+    def messages(self) -> list[BaseMessage]:
+        """The conversation with the advice in it."""
+        examples = [(example.task or "", example.text) for example in self.examples]
+        return advised(self.conversation, [lesson.text for lesson in self.lessons], examples)
+
+    @property
+    def openai_messages(self) -> list[dict[str, Any]]:
+        """The same, for a client that takes OpenAI's layout."""
+        return convert_to_openai_messages(self.messages)
+
+    def record(self) -> Recalled:
+        """As an attempt's record has it."""
+        record: Recalled = {
+            "lessons": [
+                {"id": x.id, "kind": x.kind, "status": x.status, "text": x.text}
+                for x in self.lessons
+            ]
+        }
+        if self.examples:
+            record["examples"] = [
+                {"id": x.id, "task": x.task or "", "text": x.text} for x in self.examples
+            ]
+        if self.withheld:
+            record["withheld"] = [lesson.id for lesson in self.withheld]
+        return record
+
+
+def advice(lessons: Sequence[str]) -> str:
+    """One line each, so that a lesson cannot pose as another part of the prompt."""
+    return section("Advice from earlier tasks. Follow it:", bullets(lessons))
+
+
+def advised(
+    messages: Sequence[BaseMessage], lessons: Sequence[str], examples: Sequence[tuple[str, str]]
+) -> list[BaseMessage]:
+    """Examples open the conversation as earlier turns, and lessons follow the task."""
+    turns, place = list(messages), last_request(messages)
+    turns[place] = framed("", turns[place], advice(lessons))
+    start = next(i for i, turn in enumerate(turns) if not isinstance(turn, SystemMessage))
+    solved = [turn for task, text in examples for turn in (HumanMessage(task), AIMessage(text))]
+    return [*turns[:start], *solved, *turns[start:]]

@@ -1,0 +1,122 @@
+"""Reach a Chroma server, which many processes share."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import chromadb
+import httpx
+from chromadb.api import ClientAPI
+from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT, Settings
+from chromadb.errors import ChromaError
+
+from langgraph_reflexion.core.deadline import within
+from langgraph_reflexion.core.errors import InputError, StoreError, describe
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.memory.chroma.connection import Connection
+from langgraph_reflexion.memory.chroma.ledger import Ledger
+from langgraph_reflexion.memory.chroma.turn import Turn
+
+T = TypeVar("T")
+
+ANSWER_SECONDS = 3.0
+REST_SECONDS = 5.0  # after a timeout, calls fail at once for this long
+_CREDENTIALS = "Check token= or REFLEXION_CHROMA_TOKEN, and the tenant and database."
+
+
+class Server(Connection):
+    """Every call has a deadline, and the first one that gets through connects."""
+
+    page = 300  # Chroma Cloud's limit
+
+    def __init__(
+        self, url: str, headers: Mapping[str, str], tenant: str | None, database: str | None
+    ) -> None:
+        try:
+            parts = urlsplit(url)
+            port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+            plain = not (parts.username or parts.query or parts.fragment)
+            usable = parts.scheme in ("http", "https") and parts.hostname and plain
+        except (ValueError, KeyError):
+            usable = False
+        if not usable:
+            raise InputError(
+                "A Chroma server's URL is http(s)://HOST:PORT, without credentials or a query. "
+                "Give those as token=, tenant= and database=."
+            )
+        super().__init__(url)
+        place = (tenant or DEFAULT_TENANT, database or DEFAULT_DATABASE)
+        self._address = (url, port, tuple(headers.items()), *place)
+        self._resting_until = 0.0
+        self._turn: Turn | None = None
+
+    @contextmanager
+    def turn(self, scope: str) -> Iterator[None]:
+        with self._writing:
+            turn, outer = Turn(Ledger(self), scope), self._turn
+            try:
+                self._turn = None
+                turn.take()
+                self._turn = turn
+                yield
+            finally:
+                self._turn = None
+                with suppress(StoreError):  # then it lapses
+                    turn.leave()
+                self._turn = outer
+
+    def call(self, name: str, method: str, **arguments: Any) -> Any:
+        if self._turn and method in ("upsert", "delete"):
+            self._turn.renew()
+        return super().call(name, method, **arguments)
+
+    def release(self) -> None:
+        """The client stays, for the next store on this server."""
+
+    def _guard(self, work: Callable[[], T], *, bulk: bool) -> T:
+        def bounded() -> T:
+            if time.monotonic() < self._resting_until:
+                raise TimeoutError("it did not answer a moment ago")
+            try:
+                return within(ANSWER_SECONDS * (20 if bulk else 1), work)
+            except TimeoutError:
+                self._resting_until = time.monotonic() + REST_SECONDS
+                raise
+
+        return super()._guard(bounded, bulk=bulk)
+
+    def _why(self, error: Exception) -> str:
+        """Chroma's client keeps only a reply's body, and leaves the cause further down."""
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, httpx.HTTPError | ChromaError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, httpx.HTTPStatusError):
+            reply = cause.response
+            status, said = reply.status_code, f"{reply.reason_phrase}. {headline(reply.text, 200)}"
+            if reply.has_redirect_location:
+                said = f"{reply.reason_phrase}. It points to {reply.headers['location']}"
+        elif isinstance(cause, ChromaError):
+            status, said = cause.code(), describe(cause)
+        else:
+            return describe(cause or error)
+        return f"It answered {status} {said} {_CREDENTIALS if status in (401, 403) else ''}".strip()
+
+    def _client(self) -> ClientAPI:
+        return _client(*self._address)
+
+
+@cache
+def _client(
+    url: str, port: int, headers: tuple[tuple[str, str], ...], tenant: str, database: str
+) -> ClientAPI:
+    """One for each server, because closing Chroma's client frees neither it nor its sockets.
+
+    Idle sockets are kept only where a new one would cost a TLS handshake.
+    """
+    secure = url.lower().startswith("https")
+    idle = 2 if secure else 0
+    settings = Settings(anonymized_telemetry=False, chroma_http_max_keepalive_connections=idle)
+    return chromadb.HttpClient(url, port, secure, dict(headers), settings, tenant, database)

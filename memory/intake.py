@@ -1,0 +1,68 @@
+"""Make a `Trace` of whatever `Learner.learn` was given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph_reflexion.core.conversation import as_messages
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import clip
+from langgraph_reflexion.core.trace import (
+    Trace,
+    read_result,
+    read_trace,
+    trace_of_messages,
+    trace_of_result,
+)
+from langgraph_reflexion.memory.advice import Advice
+
+
+def as_trace(
+    given: Any,
+    passed: bool | None,
+    feedback: str,
+    correction: str | None,
+    user: str | None,
+    advice: Advice | None,
+) -> tuple[Trace, str | None]:
+    """The trace, and the namespace if a loop's result names one."""
+    for name, value, kind in (
+        ("passed", passed, bool),
+        ("feedback", feedback, str),
+        ("correction", correction, str),
+        ("user", user, str),
+        ("advice", advice, Advice),
+    ):
+        if not isinstance(value, kind | None):
+            raise InputError(f"{name} is {clip(repr(value), 80)}. Use {kind.__name__}, or None.")
+    feedback, correction = (feedback or "").strip(), (correction or "").strip()
+
+    if isinstance(given, Mapping) and "version" not in given:  # a graph's whole output
+        given = given.get("reflexion") or given.get("messages") or given
+    namespace = None
+    if not isinstance(given, Mapping):
+        trace = _of_conversation(given, passed, advice)
+    elif "version" in given:
+        trace = read_trace(given)
+    else:
+        result = read_result(given)
+        trace, namespace = trace_of_result(result), result["namespace"]
+
+    if passed is None and (feedback or correction):
+        passed = correction == (trace["answer"] or "").strip() != ""
+    trace["passed"] = trace["passed"] if passed is None else passed
+    trace["feedback"] = feedback or trace["feedback"]
+    trace["correction"] = correction or trace["correction"]
+    trace["user"] = user or trace["user"]
+    return trace, namespace
+
+
+def _of_conversation(given: object, passed: bool | None, advice: Advice | None) -> Trace:
+    trace = trace_of_messages(as_messages(given), passed)
+    if advice:  # the conversation may have the advice in it, which is no part of the task
+        trace["run_id"], trace["task"], trace["task_id"] = (
+            advice.run_id,
+            advice.task,
+            advice.task_id,
+        )
+        trace["attempts"][0].update(advice.record())  # type: ignore[typeddict-item]
+    return trace

@@ -1,0 +1,41 @@
+"""The keyed mistakes in a run's attempts."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from langgraph_reflexion.core.result import AttemptRecord, failures
+
+
+class Mistake(NamedTuple):
+    check: str
+    key: str
+
+
+def mistakes_in(*attempts: AttemptRecord) -> dict[Mistake, str]:
+    """Each distinct mistake, with the first complaint about it."""
+    found: dict[Mistake, str] = {}
+    for attempt in attempts:
+        for score in failures(attempt):
+            for key, complaint in score["mistakes"].items():
+                found.setdefault(Mistake(score["name"], key), complaint)
+    return found
+
+
+def checks_of(attempt: AttemptRecord) -> dict[str, bool]:
+    """Whether each graded score passed, by name."""
+    return {x["name"]: x["passed"] for x in attempt["scores"] if x["status"] == "graded"}
+
+
+def failed(attempt: AttemptRecord, check: str | None, key: str | None = None) -> bool | None:
+    """Whether this failure occurred; `None` when its check was not graded."""
+    if check is None:
+        return not attempt["passed"]
+    if check not in (checks := checks_of(attempt)):
+        return None
+    return not checks[check] if key is None else (check, key) in mistakes_in(attempt)
+
+
+def fixed(mistake: Mistake, attempts: Sequence[AttemptRecord]) -> bool:
+    """Whether it was gone in the attempt after one that made it."""
+    return (True, False) in pairwise(failed(attempt, *mistake) for attempt in attempts)

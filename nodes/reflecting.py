@@ -1,0 +1,34 @@
+"""Have a reflector, which is a model or a function, explain a failed attempt."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from langgraph_reflexion.core.errors import ModelError
+from langgraph_reflexion.core.result import AttemptRecord
+from langgraph_reflexion.core.steps import Steps, call
+from langgraph_reflexion.models.asking import ask
+from langgraph_reflexion.models.tuning import Model, terse
+from langgraph_reflexion.nodes import prompts
+from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
+from langgraph_reflexion.nodes.quiet import quietly
+
+
+def reflect(
+    reflector: Model | Callable[..., Any] | None,
+    attempt: Attempt,
+    record: AttemptRecord,
+    criteria: Sequence[str] = (),
+) -> Steps[str]:
+    text = None
+    with quietly():
+        if isinstance(reflector, Runnable):
+            prompt = prompts.reflection(attempt.messages, record, criteria)
+            text = yield from ask(terse(reflector, 90, stop=["```", "\n\n"]), prompt)
+        elif reflector:
+            scores = [Score.from_record(s) for s in record["scores"] if s["status"] == "graded"]
+            text = yield from call(reflector, attempt, scores)
+    if not isinstance(text, str) or not text.strip():
+        raise ModelError(f"It returned {text!r}, not a reflection.")
+    return text.strip()
