@@ -10,6 +10,7 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.experiments.display.wording import record
 from langgraph_reflexion.memory import Lesson, LessonStore
+from langgraph_reflexion.memory.chroma.database import is_server
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
@@ -17,7 +18,7 @@ SHORT_ID = 8
 
 def main(options: Namespace) -> int:
     embeddings, output = load_embeddings(options.embeddings), Output(options.json)
-    missing = "://" not in options.memory and not Path(options.memory).expanduser().exists()
+    missing = not (is_server(options.memory) or Path(options.memory).expanduser().exists())
     if missing and options.action not in ("add", "load", "list", "search"):
         raise InputError(f"There is no lesson store at {options.memory}. Name one with --memory.")
     if options.action == "reembed":
@@ -58,7 +59,7 @@ def _search(store: LessonStore, text: str) -> list[Lesson]:
 
 def _find(store: LessonStore, id: str) -> Lesson:
     """By its id, or by a start of it that no other shares."""
-    matches = [lesson for lesson in store.lessons() if id and lesson.id.startswith(id)]
+    matches = [x for x in store.lessons() + store.examples() if id and x.id.startswith(id)]
     if len(matches) > 1:
         raise InputError(f"{len(matches)} lessons have an id that starts with {id!r}. Give more.")
     return matches[0] if matches else store.get(id)

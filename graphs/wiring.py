@@ -38,7 +38,7 @@ def wire(loop: Loop) -> Builder:
 
     attempt, ending = ("recall", "actor"), ("review", "learn")
     if loop.policy:
-        graph.add_conditional_edges(START, Inline("admit", admission(loop)), ["start"])
+        graph.add_conditional_edges(START, admission(loop), ["start"])
     else:
         graph.add_edge(START, "start")
     route("start", routing.after_start, *attempt, "reflector", *ending)

@@ -41,7 +41,10 @@ def needs_control(lesson: Lesson) -> bool:
 
 
 def chance_of_so_few(misses: int, uses: int, baseline_misses: int, baseline_uses: int) -> float:
-    """Fisher's exact test, one-sided: how often a useless lesson would see this few failures."""
+    """Fisher's exact test, one-sided: how often a useless lesson would see this few failures.
+
+    Every run calls it, and SciPy's would cost each process a second to load.
+    """
     if not uses or not baseline_uses or misses * baseline_uses >= baseline_misses * uses:
         return 1.0
     failures, attempts = misses + baseline_misses, uses + baseline_uses

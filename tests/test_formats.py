@@ -1,19 +1,15 @@
 """What a release stored opens whole. Never regenerate a sample: add one for a new format."""
 
-import json
 import shutil
-import tarfile
 
 import pytest
 
 from langgraph_reflexion.graphs import compare
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
-from tests.support.servers import ROOT
+from tests.support.formats import SAMPLES, assert_as_released, unpacked
 
-pytestmark = pytest.mark.parametrize(
-    "sample", sorted(ROOT.glob("tests/formats/*")), ids=lambda x: x.name
-)
+pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda x: x.name)
 
 
 def assert_whole(store):
@@ -27,27 +23,9 @@ def assert_whole(store):
     assert [lesson.house for lesson in recalled] == [True, True, True, False]
 
 
-def unpacked(path, folder):
-    with tarfile.open(path) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
-
-
 def test_a_store(sample, tmp_path):
     with LessonStore(unpacked(sample / "store.tar.xz", tmp_path)) as store:
         assert_whole(store)
-
-
-def assert_as_released(store, sample):
-    """Each namespace lists and recalls what it did in the release that wrote it."""
-    released = json.loads((sample / "namespaces.json").read_bytes())
-    assert store.namespaces() == list(released)
-    for namespace, then in released.items():
-        view = store.scoped(namespace)
-        for lesson, fields in zip(view.lessons(), then["lessons"], strict=True):
-            assert {name: getattr(lesson, name) for name in fields} == fields
-        for task, ids in then["recalled"].items():
-            assert [lesson.id for lesson in view.recall(task)] == ids
 
 
 def test_a_store_with_every_kind_of_lesson_in_several_namespaces(sample, tmp_path):

@@ -1,9 +1,10 @@
 """Intervals and tests for small paired samples. All intervals are 95%."""
 
 from collections.abc import Sequence
-from math import comb, sqrt
+from math import sqrt
 
 import numpy as np
+import scipy  # `scipy.stats` is slow to load, and this defers it to its first use
 from typing_extensions import TypedDict
 
 Z = 1.959964
@@ -18,12 +19,10 @@ class Estimate(TypedDict):
 
 def rate(outcomes: Sequence[bool]) -> Estimate:
     """A share, with Wilson's interval."""
-    if not (n := len(outcomes)):
+    if not outcomes:
         return {"value": None, "low": None, "high": None}
-    share = sum(outcomes) / n
-    centre, spread = share + Z**2 / (2 * n), Z * sqrt(share * (1 - share) / n + Z**2 / (4 * n**2))
-    low, high = ((centre + sign * spread) / (1 + Z**2 / n) for sign in (-1, 1))
-    return {"value": share, "low": max(0.0, min(share, low)), "high": min(1.0, max(share, high))}
+    low, high = scipy.stats.binomtest(sum(outcomes), len(outcomes)).proportion_ci(method="wilson")
+    return {"value": sum(outcomes) / len(outcomes), "low": float(low), "high": float(high)}
 
 
 def difference(wins: int, losses: int, n: int) -> Estimate:
@@ -37,14 +36,14 @@ def difference(wins: int, losses: int, n: int) -> Estimate:
 
 def sign_test(wins: int, losses: int) -> float:
     """McNemar's exact two-sided p-value, from the tasks on which two arms differ."""
-    tail = sum(comb(wins + losses, k) for k in range(min(wins, losses) + 1))
-    return min(1.0, 2 * tail / (1 << (wins + losses)))
+    return float(scipy.stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
 
 
 def quotient(above: Sequence[Sequence[float]], below: Sequence[Sequence[float]]) -> Estimate:
     """A product of column totals over another, with a seeded bootstrap over tasks.
 
-    A bound is `None` when too many resamples divide by zero for it to be finite.
+    A bound is `None` when too many resamples divide by zero for it to be finite. SciPy's bootstrap
+    would lose both bounds to a single 0 / 0.
     """
     columns = np.array([*above, *below], dtype=float)
     n = columns.shape[1]

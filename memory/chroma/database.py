@@ -92,7 +92,7 @@ def connect(
 ) -> Connection:
     if not isinstance(location, str | PathLike | None) or location == "":
         raise InputError(f"The memory is {location!r}. Use a folder, a server's URL or None.")
-    if location and "://" in fspath(location):
+    if location and is_server(fspath(location)):
         token = token or os.environ.get("REFLEXION_CHROMA_TOKEN")
         # A proxy expects the first header, and Chroma Cloud the second.
         signed = {"Authorization": f"Bearer {token}", "X-Chroma-Token": token} if token else {}
@@ -104,13 +104,14 @@ def connect(
         )
     if tenant or database:
         raise InputError("A tenant and a database belong to a server. Give its URL as the memory.")
-    if location is None:
-        return Temporary()
-    path = Path(location).expanduser()
-    if _ADDRESS.fullmatch(fspath(location)) and not path.is_dir():
+    return Temporary() if location is None else Folder.at(Path(location).expanduser().resolve())
+
+
+def is_server(location: str) -> bool:
+    """Whether it is a URL. What only looks like one is refused, lest it become a folder."""
+    if "://" not in location and _ADDRESS.fullmatch(location) and not Path(location).is_dir():
         raise InputError(
-            f"The memory {fspath(location)!r} looks like a server. Give its URL as text, as in "
-            f"http://{re.sub('^https?:/', '', fspath(location))}. A folder of that name starts "
-            "with ./"
+            f"The memory {location!r} looks like a server. Give its URL as text, as in "
+            f"http://{re.sub('^https?:/', '', location)}. A folder of that name starts with ./"
         )
-    return Folder.at(path.resolve())
+    return "://" in location

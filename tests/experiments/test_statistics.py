@@ -1,0 +1,53 @@
+"""What we compute ourselves agrees with SciPy, or covers as often as it claims."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from langgraph_reflexion.experiments.comparison.statistics import difference, quotient, sign_test
+from langgraph_reflexion.memory.evidence import chance_of_so_few
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bootstrap_agrees_with_scipys(seed):
+    random = np.random.default_rng(seed)
+    solved = random.random((2, 60)) < 0.6
+    tokens = random.integers(100, 900, 60) + 700 * ~solved  # paired, so that pairing shows
+    columns = [tokens[0], solved[1], tokens[1], solved[0]]
+
+    def ratio(a, b, c, d, axis=-1):
+        return a.sum(axis) * b.sum(axis) / (c.sum(axis) * d.sum(axis))
+
+    theirs = stats.bootstrap(columns, ratio, paired=True, method="percentile", rng=seed)
+    ours = quotient(columns[:2], columns[2:])
+    assert ours["value"] == pytest.approx(ratio(*columns))
+    assert (ours["low"], ours["high"]) == pytest.approx(theirs.confidence_interval, rel=0.04)
+
+
+def test_the_bootstrap_has_no_upper_bound_where_resamples_often_solve_nothing():
+    # A third of the resamples lack the solved task, 7% hold it three times or more, and 1% four.
+    found = quotient([[100] * 10], [[True] + [False] * 9])
+    assert found == {"value": 1000, "low": pytest.approx(1000 / 3), "high": None}
+    assert quotient([[100]], [[False]]) == {"value": None, "low": None, "high": None}
+
+
+@pytest.mark.parametrize(("win", "loss", "tasks"), [(0.3, 0.1, 20), (0.1, 0.1, 30), (0.5, 0, 12)])
+def test_a_paired_difference_covers_the_truth(win, loss, tasks):
+    draws = np.random.default_rng(0).multinomial(tasks, [win, loss, 1 - win - loss], 2000)
+    found = [difference(wins, losses, tasks) for wins, losses, _ in draws]
+    assert 0.935 < np.mean([x["low"] <= win - loss <= x["high"] for x in found]) < 0.99
+
+
+def test_arms_that_never_differ_are_no_evidence():
+    assert sign_test(0, 0) == 1
+
+
+def test_a_lessons_test_agrees_with_scipys():
+    random = np.random.default_rng(0)
+    for uses, baseline in random.integers(1, 300, (100, 2)):
+        misses, others = random.binomial(uses, 0.3), random.binomial(baseline, 0.4)
+        table = [[misses, uses - misses], [others, baseline - others]]
+        theirs = stats.fisher_exact(table, alternative="less").pvalue
+        fewer = misses * baseline < others * uses
+        ours = chance_of_so_few(misses, uses, others, baseline)
+        assert ours == pytest.approx(theirs if fewer else 1, rel=1e-4)

@@ -1,0 +1,155 @@
+"""A store on a Chroma server: its address, its limits, its sockets and its writers' turns."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import chromadb
+import httpx
+import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from langgraph_reflexion.graphs import InputError
+from langgraph_reflexion.memory import Learner, LessonStore, StoreError
+from langgraph_reflexion.memory.chroma import turn
+from langgraph_reflexion.memory.records import check_key
+
+FAKE = DeterministicFakeEmbedding(size=8)
+
+
+@contextmanager
+def serving(answer):
+    """`answer(method, path, body)` gives a status, headers and a body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            status, headers, reply = answer(self.command, self.path, body)
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(reply)}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(reply)
+
+        do_POST = do_PUT = do_DELETE = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "body", "named"),
+    [
+        (401, {}, b"Who?", "401 Unauthorized. Who\\? Check token="),
+        (403, {}, b'{"error": "AuthError", "message": "Not yours"}', "403.*Not yours.*token="),
+        (308, {"Location": "/moved"}, b"", "308 Permanent Redirect. It points to /moved"),
+        (502, {}, b"<html>No upstream</html>", "502 Bad Gateway.*No upstream"),
+    ],
+)
+def test_a_refusal_names_its_cause(status, headers, body, named):
+    with (
+        serving(lambda *_: (status, headers, body)) as url,
+        LessonStore(url, embeddings=FAKE) as store,
+        pytest.raises(StoreError, match=named),
+    ):
+        store.lessons()
+
+
+@pytest.mark.parametrize("address", ["localhost:8000", "[::1]:8000", Path("http://127.0.0.1:8000")])
+def test_an_address_that_is_no_url_makes_no_folder(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"as in http://\S+:8000"):
+        LessonStore(address)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_tenant_and_a_database_hold_a_store_of_their_own(chroma, monkeypatch):
+    httpx.post(f"{chroma.url}/api/v2/tenants", json={"name": "acme"})
+    httpx.post(f"{chroma.url}/api/v2/tenants/acme/databases", json={"name": "shop"})
+    with LessonStore(chroma.url, tenant="acme", database="shop") as store:
+        lesson = store.add("Be brief.")
+    with LessonStore(chroma.url) as store:
+        assert store.lessons() == []
+    monkeypatch.setenv("REFLEXION_CHROMA_TENANT", "acme")
+    monkeypatch.setenv("REFLEXION_CHROMA_DATABASE", "shop")
+    with LessonStore(chroma.url) as store:
+        assert store.lessons() == [lesson]
+    with LessonStore(chroma.url, database="typo") as store, pytest.raises(StoreError, match="typo"):
+        store.lessons()
+    with pytest.raises(InputError, match="belong to a server"):
+        LessonStore(tenant="acme")
+
+
+def test_requests_keep_to_chroma_clouds_limits(chroma, tmp_path):
+    requests = []
+
+    def forward(method, path, body):
+        requests.append(json.loads(body or "{}"))
+        kind = {"Content-Type": "application/json"}
+        reply = httpx.request(method, chroma.url + path, content=body, headers=kind)
+        return reply.status_code, kind, reply.content
+
+    with LessonStore(embeddings=FAKE) as local:
+        for number in range(310):
+            local.add(f"Lesson {number}", task=f"Task {number}")
+        local.export(tmp_path / "lessons.jsonl")
+    with serving(forward) as url, LessonStore(url, embeddings=FAKE, namespace="名" * 300) as store:
+        store.load(tmp_path / "lessons.jsonl")
+        long = store.add("长" * 9000, task="Task 7")
+        Learner(store).learn([("user", "Why? " * 3000), ("ai", "So.")], feedback="No.")
+        assert (len(store.lessons()), long in store.recall("Task 7")) == (312, True)
+
+    rows = [row for request in requests for row in request.get("metadatas") or ()]
+    sizes = [max(len(x.get("ids") or ()), x.get("limit") or 0) for x in requests]
+    assert max(sizes) == 300
+    assert max(len(id.encode()) for x in requests for id in x.get("ids") or ()) <= 128
+    assert max(map(len, rows)) <= 32
+    assert max(len(key.encode()) for row in rows for key in row) <= 36
+    assert max(len(str(value).encode()) for row in rows for value in row.values()) <= 4096
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts sockets as Linux lists them")
+def test_successive_clients_leave_no_socket_open_and_no_row_wider(chroma):
+    def sockets():
+        return {x for x in Path("/proc/self/fd").iterdir() if x.is_socket()}
+
+    before = sockets()
+    for number in range(12):
+        with LessonStore(chroma.url, embeddings=FAKE) as store:
+            Learner(store).learn([("user", f"Task {number}"), ("ai", "So.")], passed=True)
+            tallies = store.records()[check_key(None)].tallies
+    assert sockets() - before == set()
+    assert list(tallies.values()) == [{"graded": 12, "failed": 0}]
+
+
+def test_a_stalled_writer_loses_its_turn_and_no_count_is_lost(chroma, monkeypatch):
+    monkeypatch.setattr(turn, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(turn, "LAPSE_SECONDS", 0.5)
+    key, seen = check_key(None), []
+
+    def stalling(records):
+        seen.append(records[key].total["graded"])
+        records.count(key, graded=1)
+        if len(seen) == 1:  # this returns once the other writer has taken us for dead
+            other.change(lambda records: records.count(key, graded=1))
+
+    with LessonStore(chroma.url) as one, LessonStore(chroma.url) as other:
+        one.change(stalling)
+        assert (seen, other.records()[key].total["graded"]) == ([0, 1], 2)
+
+
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_an_application_keeps_its_own_client(ours_first):
+    stores = [LessonStore(embeddings=FAKE)] * ours_first
+    client = chromadb.Client(chromadb.Settings(anonymized_telemetry=False, allow_reset=True))
+    with (stores or [LessonStore(embeddings=FAKE)])[0] as store:
+        lesson = store.add("Be brief.", task="A task")
+        assert list(client.list_collections()) == []
+        client.reset()
+        assert store.recall("A task") == [lesson]
+    client.create_collection("theirs", embedding_function=None)
+    client.close()
