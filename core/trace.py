@@ -66,8 +66,8 @@ def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Tra
     }
 
 
-def trace_of_messages(messages: Sequence[BaseMessage], passed: bool | None) -> Trace:
-    """What follows the last human message is the one attempt."""
+def trace_of_messages(messages: Sequence[BaseMessage]) -> Trace:
+    """What follows the last human message is the one attempt, as yet ungraded."""
     end = last_request(messages) + 1
     asked, added = messages[:end], messages[end:]
     if not any(isinstance(message, AIMessage) for message in added):
@@ -76,8 +76,8 @@ def trace_of_messages(messages: Sequence[BaseMessage], passed: bool | None) -> T
     attempt: AttemptRecord = {
         "number": 1,
         "answer": answer,
-        "passed": bool(passed),
-        "score": None if passed is None else float(passed),
+        "passed": False,
+        "score": None,
         "reflection": None,
         "lessons": [],
         "artifacts": {},
@@ -94,7 +94,7 @@ def trace_of_messages(messages: Sequence[BaseMessage], passed: bool | None) -> T
         "messages": _turns(asked),
         "attempts": [attempt],
         "answer": answer,
-        "passed": passed,
+        "passed": None,
         "feedback": "",
         "reflection": None,
         "correction": None,

@@ -40,13 +40,17 @@ def as_trace(
         given = given.get("reflexion") or given.get("messages") or given
     namespace = None
     if not isinstance(given, Mapping):
-        trace = _of_conversation(given, passed, advice)
+        trace = _of_conversation(given, advice)
     elif "version" in given:
         trace = read_trace(given)
     else:
         result = read_result(given)
         trace, namespace = trace_of_result(result), result["namespace"]
 
+    for attempt in trace["attempts"][-1:]:
+        if passed is not None and not attempt["scores"]:
+            attempt["passed"], attempt["score"] = passed, float(passed)
+    # This grades no attempt, since people report failures more readily than successes.
     if passed is None and (feedback or correction):
         passed = correction == (trace["answer"] or "").strip() != ""
     trace["passed"] = trace["passed"] if passed is None else passed
@@ -56,13 +60,10 @@ def as_trace(
     return trace, namespace
 
 
-def _of_conversation(given: object, passed: bool | None, advice: Advice | None) -> Trace:
-    trace = trace_of_messages(as_messages(given), passed)
+def _of_conversation(given: object, advice: Advice | None) -> Trace:
+    trace = trace_of_messages(as_messages(given))
     if advice:  # the conversation may have the advice in it, which is no part of the task
-        trace["run_id"], trace["task"], trace["task_id"] = (
-            advice.run_id,
-            advice.task,
-            advice.task_id,
-        )
+        trace["run_id"] = advice.run_id
+        trace["task"], trace["task_id"] = advice.task, advice.task_id
         trace["attempts"][0].update(advice.record())  # type: ignore[typeddict-item]
     return trace

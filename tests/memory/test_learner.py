@@ -85,7 +85,10 @@ def test_every_form_of_a_conversation_is_one_run(learner, conversation):
 
 def test_a_trace_is_plain_json_with_each_calls_status():
     calls = [{"name": "find", "args": {"id": n}, "id": str(n)} for n in (1, 2)]
-    results = [ToolMessage("No.", tool_call_id="1", status="error"), ToolMessage("7", tool_call_id="2")]
+    results = [
+        ToolMessage("No.", tool_call_id="1", status="error"),
+        ToolMessage("7", tool_call_id="2"),
+    ]
     trace = trace_of([REFUND, AIMessage("", tool_calls=calls), *results, AIMessage("7")], True)
     assert json.loads(json.dumps(trace)) == trace
     assert (trace["version"], trace["task"], trace["answer"]) == (1, REFUND, "7")
@@ -192,7 +195,9 @@ def test_the_log_says_what_happened_and_why_with_no_user_text_above_debug(store,
     calls = iter(range(1000))
 
     def actor(prompt):  # it follows the rule every other time
-        return "signed" if len(prompt) > 1 or "Avoid" in prompt[-1].text and next(calls) % 2 else "x"
+        return (
+            "signed" if len(prompt) > 1 or ("Avoid" in prompt[-1].text and next(calls) % 2) else "x"
+        )
 
     memory = store.scoped("Private name")
     graph = create_reflexion(actor, signed, reflector=lambda *_: "Private thought", memory=memory)

@@ -28,7 +28,7 @@ def test_an_upgrade_that_gets_one_more_write_done_each_time_ends_whole(tmp_path,
     folder, call, drop = unpacked(OLD, tmp_path), Connection.call, Connection.drop
 
     def write():
-        if next(writes) == allowed:
+        if not next(left):
             raise KeyboardInterrupt
 
     def cut_call(self, name, method, **arguments):
@@ -40,7 +40,7 @@ def test_an_upgrade_that_gets_one_more_write_done_each_time_ends_whole(tmp_path,
     monkeypatch.setattr(Connection, "call", cut_call)
     monkeypatch.setattr(Connection, "drop", lambda self, name: (write(), drop(self, name)))
     for allowed in range(20):
-        writes = count()
+        left = count(allowed, -1)
         try:
             store = LessonStore(folder)
             break
