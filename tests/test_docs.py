@@ -23,6 +23,7 @@ SOURCES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, openai, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
     text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for language, code in fenced_blocks(text):
         if language == "python":
