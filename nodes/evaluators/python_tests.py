@@ -1,34 +1,52 @@
-"""Run an answer's code against asserts."""
+"""Run an answer's code against tests."""
 
-import ast
 import json
 import math
 import os
+import re
 import secrets
 import shutil
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.text import clip, code_in
+from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes.evaluators import sandbox
 from langgraph_reflexion.nodes.evaluators.process import MAX_OUTPUT_BYTES, Finished, run_bounded
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
+from langgraph_reflexion.nodes.evaluators.python.plan import estimate, plan, read_tests
+from langgraph_reflexion.nodes.evaluators.python.solution import (
+    Block,
+    blocks_in,
+    entry_point,
+    is_replaced,
+    solution,
+)
+
+__all__ = ["PythonTests", "read_tests"]
 
 PROBLEMS_SHOWN = 5
+_SUITE = re.compile(r"unittest|pytest|TestCase|(?:def |class |^ *|['\"])[tT]est", re.MULTILINE)
+_ENVIRONMENT = {
+    "PATH": os.defpath,
+    "OMP_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",  # or each thread reserves 64 MB of the address space
+}
 
 
 class PythonTests:
-    """Passes when every test does; its value is the share that did.
+    """Passes when tests ran and every one passed; its value is the share that did.
 
     The code runs in a child process, in a temporary folder, without your environment variables.
     Only bubblewrap keeps it from your files and the network: see docs/evaluators.md.
 
     Args:
-        tests: Asserts, as a list or one text. By default `task_data[key]`.
+        tests: A text or a list of them: asserts, pytest or unittest tests, or a `check(candidate)`.
+            By default `task_data[key]`.
         timeout: Seconds for all of them together.
         memory_mb: The child's address space.
         sandbox: `True` demands bubblewrap, `False` goes without, `None` uses it where it works.
@@ -58,26 +76,37 @@ class PythonTests:
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         self._tests(data)
+        _named_entry(data)
 
     def __call__(self, attempt: Attempt) -> Score:
-        tests = self._tests(attempt.data)
-        setup = str(attempt.data.get("setup") or "")
-        reports, child = self._run(
-            {"setup": setup, "code": code_in(attempt.answer)[1], "tests": tests}
-        )
+        tests, blocks = self._tests(attempt.data), blocks_in(attempt.answer)
+        whole, setup = Block.of("\n".join(tests)), str(attempt.data.get("setup") or "")
+        entry = _named_entry(attempt.data) or entry_point(blocks, attempt.task)
+        contained = self.sandbox is not False and sandbox.available()
+        if self.sandbox is None and not contained:
+            sandbox.warn_once()
+        job = {
+            "code": [setup, *solution(blocks, whole, entry)],
+            "tests": plan(tests, entry),
+            "pytest": _pytest_folder() if _SUITE.search(whole.code) else None,
+        }
+        reports, child = self._run(job, contained)
         if not reports and not child.stopped_for:
             raise RuntimeError(f"Python did not start: {clip(child.output, 300)}")
-        loaded, results = reports[1:2], reports[2:]
-        problems = [problem for problem in reports if problem]
-        if not any(loaded) and len(results) < len(tests):
-            running = clip(tests[len(results)], 200) if loaded else "The code"
-            problems.append(f"{running} {self._ending(child)}")
-        passed = results.count(None)
-        lines = list(dict.fromkeys(problems))
-        if len(lines) > PROBLEMS_SHOWN:
-            lines[PROBLEMS_SHOWN:] = [f"{len(lines) - PROBLEMS_SHOWN} more tests failed."]
-        details = {"passed": passed, "total": len(tests)}
-        return Score(passed / len(tests), "\n".join(lines), passed=not problems, details=details)
+        results = [report["result"] for report in reports if "result" in report]
+        last = {key: value for report in reports for key, value in report.items()}
+        problems = [problem for problem in results if problem is not None]
+        passed, total = results.count(None), len(results)
+        if "checks" not in last:
+            total = max(total + ("finished" not in last), estimate(tests))
+        if "finished" not in last:
+            problems.append(f"{last.get('running', 'The code')} {self._ending(child)}")
+        elif not problems and not (passed and last["checks"]):
+            passed, problems = 0, ["No test ran: each was skipped, or reached no assert."]
+        elif not problems and is_replaced(entry, blocks, whole):
+            passed, problems = 0, [f"The tests define their own {entry}, and test only that."]
+        details = {"passed": passed, "total": total, "sandbox": contained}
+        return Score(passed / (total or 1), _listed(problems), passed=not problems, details=details)
 
     def _tests(self, data: Mapping[str, Any]) -> list[str]:
         return self.tests or read_tests(data.get(self.key), f"task_data[{self.key!r}]")
@@ -87,7 +116,7 @@ class PythonTests:
             return f"did not finish within {self.timeout:g} seconds"
         return "printed too much" if child.stopped_for else f"exited early (status {child.code})"
 
-    def _run(self, job: dict[str, Any]) -> tuple[list[str | None], Finished]:
+    def _run(self, job: dict[str, Any], contained: bool) -> tuple[list[dict[str, Any]], Finished]:
         token = secrets.token_hex(16)
         limits = {
             "RLIMIT_AS": self.memory_mb << 20,
@@ -101,19 +130,13 @@ class PythonTests:
         ):
             folder = Path(name)
             (folder / "job.json").write_text(json.dumps({**job, "token": token, "limits": limits}))
-            shutil.copy(Path(__file__).with_name("python_runner.py"), folder)
-            wrap = (
-                sandbox.wrapper(folder) if self.sandbox is not False and sandbox.available() else []
-            )
+            for script in ("runner.py", "suite.py"):
+                shutil.copy(Path(__file__).with_name("python") / script, folder)
+            wrap = sandbox.wrapper(folder, *filter(None, [job["pytest"]])) if contained else []
             child = run_bounded(
-                [*wrap, sys.executable, "-I", "-Xutf8", "python_runner.py", str(report.fileno())],
+                [*wrap, sys.executable, "-I", "-Xutf8", "runner.py", str(report.fileno())],
                 timeout=self.timeout,
-                environment={
-                    "PATH": os.defpath,
-                    "HOME": name,
-                    "TMPDIR": name,
-                    "OMP_NUM_THREADS": "1",
-                },
+                environment={**_ENVIRONMENT, "HOME": name, "TMPDIR": name},
                 folder=folder,
                 keep_open=[report.fileno()],
             )
@@ -122,39 +145,26 @@ class PythonTests:
         return [json.loads(x.removeprefix(token)) for x in lines if x.startswith(token)], child
 
 
-def read_tests(given: object, where: str) -> list[str]:
-    """A list stays as it is. A text splits after each top-level assert."""
-    tests = [given] if isinstance(given, str) else given
-    if not isinstance(tests, list | tuple) or not all(isinstance(test, str) for test in tests):
-        raise InputError(f"{where} is {clip(repr(given), 80)}. Use a list of Python asserts.")
-    found: list[str] = []
-    pending: list[str] = []
-    for test in tests:
-        try:
-            statements = ast.parse(test.strip()).body
-        except (SyntaxError, ValueError, RecursionError) as error:
-            raise InputError(f"{where} has {clip(test, 80)!r}, not Python: {error}.") from None
-        for statement in statements:
-            # A bare comparison would always pass, and can only be meant as an assert.
-            if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Compare):
-                statement = ast.Assert(statement.value)
-            pending.append(ast.unparse(statement))
-            if isinstance(statement, ast.Assert):
-                found.append("\n".join(pending))
-                pending = []
-        # Imports and assignments only prepare the next test, and earn no share of the score.
-        if pending and not all(isinstance(s, _PREPARATION) for s in statements[-len(pending) :]):
-            found.append("\n".join(pending))
-            pending = []
-    if not any("assert" in test or "raise" in test for test in found):
-        raise InputError(f"{where} has no assert. Give at least one.")
-    return found
+def _named_entry(data: Mapping[str, Any]) -> str:
+    entry = str(data.get("entry_point") or "").strip()
+    if entry and not re.fullmatch(r"[^\W\d]\w*(?:(?:\(\))?\.\w+)*", entry):
+        raise InputError(f"task_data['entry_point'] is {clip(entry, 80)!r}. Name a function.")
+    return entry
 
 
-_PREPARATION = (ast.Import, ast.ImportFrom, ast.Assign)
+def _pytest_folder() -> str:
+    """Importing it here also compiles it, which the child cannot do in read-only folders."""
+    return str(Path(import_module("pytest").__path__[0]).parent)
+
+
+def _listed(problems: list[str]) -> str:
+    lines = list(dict.fromkeys(problems))
+    if len(lines) > PROBLEMS_SHOWN:
+        lines[PROBLEMS_SHOWN:] = [f"{len(lines) - PROBLEMS_SHOWN} more tests failed."]
+    return "\n".join(lines)
 
 
 def _demanded(wanted: bool | None) -> bool | None:
     if wanted and not sandbox.available():
-        raise InputError("sandbox=True needs bubblewrap (bwrap), which does not work here.")
+        raise InputError(f"sandbox=True cannot be met: {sandbox.obstacle()}.")
     return wanted

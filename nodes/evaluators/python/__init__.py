@@ -1,0 +1,1 @@
+"""The parts of `PythonTests`. `runner` and `suite` run in its child process."""
