@@ -11,10 +11,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+from threadpoolctl import ThreadpoolController
 from tokenizers import Tokenizer
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 MAX_TOKENS = 128  # the length that the model was trained on
+# BLAS repacks a large matrix for every product, which triples the cost of a short text. It takes
+# strips of this many columns as they are.
+STRIP = 32
 _WORDS = "embeddings.word_embeddings.weight"
 
 Matrix = NDArray[np.float32]
@@ -36,12 +40,19 @@ class Encoder:
         self._words = file.get_slice(_WORDS)
         names = set(file.keys()) - {_WORDS}
         self._weights: dict[str, Matrix] = {name: file.get_tensor(name) for name in names}
-        for name in names:  # stored by columns, a short text's products are half as fast again
-            if name.startswith("encoder"):
-                self._weights[name] = np.asfortranarray(self._weights[name])
+        for name, weights in self._weights.items():
+            if name.startswith("encoder") and weights.ndim == 2:
+                strips = weights.reshape(-1, STRIP, weights.shape[1]).swapaxes(1, 2)
+                self._weights[name] = np.ascontiguousarray(strips)
+        self._blas = ThreadpoolController().select(user_api="blas")
 
     def encode(self, texts: Sequence[str]) -> Matrix:
-        """Encode all texts in one pass, laid end to end so that nothing is padded."""
+        # BLAS's threads spin while they wait: beside a busy model, that costs 15 times the work.
+        with self._blas.limit(limits=1):
+            return self._encode(texts)
+
+    def _encode(self, texts: Sequence[str]) -> Matrix:
+        """All texts in one pass, laid end to end so that nothing is padded."""
         tokens = [self._tokens(text) for text in texts]
         order = np.argsort([len(ids) for ids in tokens], kind="stable")
         lengths = [len(tokens[index]) for index in order]
@@ -87,8 +98,10 @@ class Encoder:
         return mixed.swapaxes(1, 2).reshape(projected[0].shape)
 
     def _dense(self, x: Matrix, name: str) -> Matrix:
-        y = x @ self._weights[f"{name}.weight"].T
-        y += self._weights[f"{name}.bias"]
+        strips, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        y = np.empty((len(x), len(bias)), np.float32)
+        np.matmul(x, strips, out=y.reshape(len(x), -1, STRIP).swapaxes(0, 1))
+        y += bias
         return y
 
     def _norm(self, x: Matrix, name: str) -> Matrix:
