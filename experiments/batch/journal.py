@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
@@ -25,6 +25,12 @@ from langgraph_reflexion.experiments.batch.task import Task
 
 FORMAT = 1
 _RESULT = TypeAdapter(Result)
+
+
+class _Meta(BaseModel):
+    id: str
+    settings: dict[str, Any]
+    tasks: dict[str, str]
 
 
 class Journal:
@@ -37,8 +43,11 @@ class Journal:
         self.older = False
         self._done: defaultdict[tuple[str | None, str], list[Result]] = defaultdict(list)
         self._writing, self._held = threading.Lock(), ExitStack()
-        if path is None:
+        if path is None or path == Path(os.devnull):
+            self.path = None
             return
+        if path.exists() and not path.is_file():  # reading a pipe back would wait for ever
+            raise InputError(f"Cannot write {path}: results need an ordinary file.")
         try:
             with ExitStack() as held:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,7 +91,8 @@ class Journal:
             kept = self._resume(path, lines)
             if kept:
                 _check_same(path, earlier, meta)
-                self.older = "version" not in earlier
+                meta["version"] = earlier.get("version")
+                self.older = not meta["version"]
                 self.id = meta["id"] = earlier["id"]
                 meta["tasks"] = earlier["tasks"] | digests
             if kept != lines:
@@ -97,20 +107,30 @@ class Journal:
             try:
                 record = json.loads(line)
                 _RESULT.validate_python(record)
-            except ValueError:
-                if not line.strip() or not line.endswith(b"\n"):  # a crash cut the last line short
+            except (ValueError, RecursionError) as error:
+                if not line.strip() or (line is lines[-1] and _cut_short(line, error)):
                     continue
-                raise InputError(f"{path}, line {number} is not a result. Remove it.") from None
+                raise InputError(
+                    f"{path}, line {number} is not a result. It needs one JSON object on each "
+                    "line, in UTF-8. Mend or remove the line, or name another file."
+                ) from None
             if record["stop_reason"] != "error":
                 self._done[record.pop("arm", None), record["task_id"]].append(record)
                 kept.append(line if line.endswith(b"\n") else line + b"\n")
         return kept
 
 
+def _cut_short(line: bytes, error: Exception) -> bool:
+    """Whether a crash can have left it. Anything else is somebody's data."""
+    begun = line.startswith((b"{", b"\0")) and not line.endswith(b"\n")
+    return begun and not isinstance(error, ValidationError)
+
+
 def _earlier_meta(path: Path, meta_path: Path) -> dict[str, Any]:
     try:
         meta: dict[str, Any] = json.loads(meta_path.read_bytes())
-        newer = meta["format"] > FORMAT
+        if not (newer := meta["format"] > FORMAT):
+            _Meta.model_validate(meta)
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{path} exists without a readable {meta_path.name}, so it cannot be resumed. "

@@ -91,7 +91,7 @@ def check_tasks(graph: Graph, tasks: Sequence[Task]) -> list[Task]:
     """Run only `start` for each, so that bad input is found before anything is paid for."""
     node = graph.builder.nodes.get("start")
     if node is None or not isinstance(start := node.runnable, Inline):
-        return list(tasks)  # a recipe that wraps the loop in a graph of its own
+        return list(tasks)  # a user's recipe that wraps the loop in a graph of its own
 
     def check_all(state: Opening) -> None:
         for task in (task for task in tasks if not task.checked):
