@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from langgraph_reflexion.cli.fields import fields_line
 from langgraph_reflexion.cli.grading import Grading
 from langgraph_reflexion.cli.tasks.entry import Entry
 from langgraph_reflexion.cli.tasks.files import TaskFile, read_task_file
@@ -27,7 +28,7 @@ from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
 
 _TASK_ALIASES = {"acronym": ["title"], "dialogue": ["context"], "translate": ["text", "source"]}
 _FIELD_OPTIONS = ("task_field", "reference_field", "tests_field", "id_field", "match")
-_OLDER = "The results so far are from an older version, which may have used fewer of them."
+_OLDER = "Some results are from an older version, which used fewer fields."
 _RECIPES_OF = {
     "one_prompt": (None, "translate"),
     "react": ("qa",),
@@ -83,6 +84,7 @@ class Setup:
     settings: dict[str, Any]
     file: TaskFile
     grading: Grading
+    fields: str
 
     def build(self, model: Any, **more: Any) -> Graph:
         return self.recipe(model, self.evaluators, **self.options, **more)
@@ -92,7 +94,7 @@ class Setup:
         return check_tasks(self.build(ScriptedChatModel([])), self.grading.tasks())
 
     def say_fields(self, *, resumes_older: bool = False) -> None:
-        if line := self.grading.line():
+        if line := self.fields:
             Terminal(stderr=True).line(f"{line} {_OLDER}" if resumes_older else line, "dim")
 
 
@@ -137,4 +139,5 @@ def set_up(options: Namespace) -> Setup:
     own = grading.evaluators()
     if default and not evaluators:
         evaluators = [When(lambda data: not any(x.applies(data) for x in own), default)]
-    return Setup(recipe, [*own, *evaluators], chosen, settings, file, grading)
+    line = fields_line(file, grading, options)
+    return Setup(recipe, [*own, *evaluators], chosen, settings, file, grading, line)

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from langgraph_reflexion.core.text import one_line
+
 # Control characters, the marks that reorder text, and what UTF-8 cannot encode.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -34,7 +36,7 @@ class Terminal:
 
     def field(self, label: str, text: str, style: str = "", indent: int = 2) -> None:
         """A label, with all of the text's lines beside it, so none can pose as our own."""
-        head = f"{' ' * indent}{label:<10} "
+        head = f"{' ' * indent}{one_line(label):<10} "
         body = harmless(text).replace("\n", "\n" + " " * len(head))
         self._console.print(Text.assemble((harmless(head), style), body), soft_wrap=True)
 

@@ -20,9 +20,8 @@ MAX_YAML_CHARACTERS = 2 * 2**20  # YAML parses about a hundred times slower than
 MAX_DEPTH = 32
 MAX_VALUES = 5_000_000
 _JSON_MARK = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{},]++)*+(.|\Z)', re.DOTALL)
-_USUAL = ("cp1252", "gb18030")
-_RARER = ("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman", "cp932", "cp949")
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", *_USUAL, *_RARER, "big5")
+# chardet confuses the single-byte code pages on short texts, so only the commonest is offered.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "cp932")
 _GUESSED = "Reading %r as %s. If that is wrong, name its encoding with --encoding."
 _ASCII_STRETCH = re.compile(rb"(?<=[\0-\x7f]{8})(?:[\0-\x7f]{4}(?=[\0-\x7f]{8}))++")
 
@@ -77,6 +76,13 @@ def parse_json(text: str, where: object, first_line: int = 1, max_items: int = M
         raise
     except ValueError as error:
         raise InputError(f"{where}, from line {first_line}: {error}.") from None
+
+
+def check_separators(text: str, separators: str, where: object) -> None:
+    """For a file that is parsed line by line, and whose values would add up unnoticed."""
+    for mark in separators:
+        if text.count(mark) > MAX_VALUES:
+            raise InputError(f"{where} has more than {MAX_VALUES:,} of {mark!r}. Split it.")
 
 
 def _measure(text: str, where: object, max_items: int) -> None:
@@ -170,13 +176,9 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _encoding(raw: bytes, path: Path) -> str:
-    """What chardet finds. Where it is unsure, UTF-8, whose error then names the line."""
-    sample = _ASCII_STRETCH.sub(b"", raw, 10_000)  # it scores only the first 16 KB
-    found = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
-    # A few accents fit many code pages about equally, so the usual ones get a head start.
-    best = max(found, key=lambda x: (x["confidence"] + 0.04) * (1 + (x["encoding"] in _USUAL)))
-    sure = best["encoding"] in _USUAL or best["confidence"] > chardet.MINIMUM_THRESHOLD
-    name = (sure and best["encoding"]) or "utf-8"
+    sample = _ASCII_STRETCH.sub(b"", raw, 10_000)  # chardet scores only the first 16 KB
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
+    name = found["encoding"] or "utf-8"
     if not name.startswith("utf") and not raw.isascii():
         logging.getLogger(__name__).warning(_GUESSED, path.name, name)
     return name

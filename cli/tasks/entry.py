@@ -15,6 +15,7 @@ from langgraph_reflexion.core.errors import InputError
 # LangSmith and promptfoo group their fields: by nesting in JSON, and by a prefix in CSV.
 INPUTS = re.compile(r"\A(inputs?[._]|vars\.|question\.)")
 OUTPUTS = re.compile(r"\A(reference_)?outputs?[._]")
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
 
 
 @lru_cache(4096)
@@ -28,17 +29,19 @@ def filled(value: Any) -> bool:
 
 
 def decoded(value: Any) -> Any:
-    """A cell's list or object, written as JSON or as pandas writes it. Anything else as it is."""
+    """A cell's list or object, written as JSON or as Python prints it. Anything else as it is."""
     if isinstance(value, str) and value.startswith(("[", "{")) and value.endswith(("]", "}")):
         with suppress(InputError):
             return parse_json(value, "cell")
-        # NumPy leaves out the commas, and Python would then join the items into one text.
-        if len(value) < 100_000 and not re.search(r"""['"]\s+['"]""", value):
+        if len(value) < 100_000:
+            # NumPy leaves out the commas, and Python would then join the items into one text.
+            source = _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), value)
             with (
                 warnings.catch_warnings(action="ignore"),
                 suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
             ):
-                return found if isinstance(found := ast.literal_eval(value), list | dict) else value
+                found = ast.literal_eval(source)
+                return found if isinstance(found, list | dict) else value
     return value
 
 

@@ -39,7 +39,7 @@ def give_roles(entries: Sequence[Entry], names: Names) -> None:
 def _prompt(entry: Entry) -> None:
     if name := _text_field(entry, ("instruction",)):
         entry.reword(before=entry.take(name, "task"))
-    if name := _text_field(entry, ("system", "system_prompt")):
+    if name := _text_field(entry, ("system_prompt",)):  # a plain `system` is often a model's name
         turns = entry.chat or [{"role": "user", "content": entry.text}]
         entry.chat = [{"role": "system", "content": entry.take(name, "task")}, *turns]
     if name := entry.find(("context", "passage"), INPUTS):
@@ -54,7 +54,7 @@ def _text_field(entry: Entry, names: tuple[str, ...]) -> str | None:
 def _tests(entry: Entry, *, named: bool) -> None:
     data, fields = entry.data, entry.fields
     name = None if named else entry.find(("tests", *TEST_NAMES))
-    if name and (name == "tests" or "assert" in str(fields[name])):
+    if name and (folded(name) in ("tests", "test_list") or "assert" in str(fields[name])):
         data["tests"] = entry.take(name, "tests")
     entry.drop("tests")
     if name := entry.find(("hidden_tests", "challenge_test_list")):
@@ -66,6 +66,8 @@ def _tests(entry: Entry, *, named: bool) -> None:
     # MBPP's tasks leave the function's name to the tests.
     if "test_list" in map(folded, entry.roles.get("tests", ())) and filled(data["tests"]):
         entry.reword(after=f"It must pass tests such as:\n{_listed(data['tests'])[0]}")
+    if name := entry.find(("entry_point",)):  # the function that `check(candidate)` is given
+        entry.data["entry_point"] = entry.take(name, "test set-up")
     setup: list[str] = []
     while name := entry.find(("test_imports", "setup")):
         setup += map(str, _listed(decoded(entry.take(name, "test set-up"))))

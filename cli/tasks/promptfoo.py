@@ -69,7 +69,8 @@ def read_assertions(entry: Entry, *, may_be_reference: bool) -> None:
         if name in entry.fields:
             entry.reword(**{side: str(entry.take(name, "task"))})
     for name, assertion in list(_assertions(entry)):
-        kind, value = str(assertion.get("type")), _with_variables(entry, assertion.get("value"))
+        kind = str(assertion.get("type")).strip().lower()
+        value = _with_variables(entry, assertion.get("value"))
         runs = re.fullmatch(rf"(not-)?({_RUN})", kind) and "transform" not in assertion
         # A schema, a file or a template is more than the plain check that is run here.
         plain = not re.match(r"file://|.*\{[{%]\s*\w", str(value), re.DOTALL)

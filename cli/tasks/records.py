@@ -36,6 +36,8 @@ def entry_from(record: Any, names: Names, where: str) -> Entry:
         record = {"task": record}
     if not isinstance(record, dict):
         raise InputError(f"{where} is {clip(repr(record), 60)}. Use an object with a 'task'.")
+    if list(record) == ["item"] and isinstance(record["item"], dict) and not names.task:
+        record = record["item"]  # as OpenAI's hosted evals wrap it
     entry = Entry(where, {})
     for name, value in record.items():
         name = low if (low := folded(name)) in _KNOWN or low in names.aliases else str(name)
@@ -84,7 +86,7 @@ def _task(entry: Entry, names: Names) -> Any:
             entry.find(TASK_NAMES + OTHER_NAMES, INPUTS) or (len(inputs) == 1 and inputs[0]) or None
         )
     if name is None:
-        raise _no_task(entry, "Name its field with --task-field")
+        raise _no_task(entry, "Fill it in, or name its field with --task-field")
     return entry.take(name, "task")
 
 

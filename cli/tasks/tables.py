@@ -11,18 +11,19 @@ from typing import Any
 
 from langgraph_reflexion.cli.tasks.entry import folded
 from langgraph_reflexion.cli.tasks.records import OTHER_NAMES, STRUCTURED, TASK_NAMES, Names
-from langgraph_reflexion.core.documents import MAX_BYTES, parse_json
+from langgraph_reflexion.core.documents import MAX_BYTES, check_separators, parse_json
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import headline
 
 HEADER_WITHIN = 20
-MAX_DELIMITERS = 1_000_000  # in a line: its cells take far more room than its text
 DELIMITERS = ",;\t|"
 
 
 def rows(text: str, path: Path, names: Names) -> Iterator[tuple[str, dict[str, Any]]]:
+    check_separators(text, DELIMITERS, path)
     csv.field_size_limit(MAX_BYTES)
-    start, delimiter = _find_header(list(islice(_lines(text, path), HEADER_WITHIN)), path, names)
-    lines = islice(_lines(text, path), start, None)
+    start, delimiter = _find_header(list(islice(_lines(text), HEADER_WITHIN)), path, names)
+    lines = islice(_lines(text), start, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     where = f"{path}, line {start + 1}"
     try:
@@ -50,12 +51,8 @@ def _repeats(header: list[str], cells: list[str]) -> bool:
     return len(cells) == len(header) and all(name == folded(cell[:500]) for name, cell in pairs)
 
 
-def _lines(text: str, path: Path) -> Iterator[str]:
-    for number, found in enumerate(re.finditer(r".*\n|.+", text), 1):
-        line = found[0]
-        if len(line) > MAX_DELIMITERS and max(map(line.count, DELIMITERS)) > MAX_DELIMITERS:
-            raise InputError(f"{path}, line {number} has over {MAX_DELIMITERS:,} delimiters.")
-        yield line
+def _lines(text: str) -> Iterator[str]:
+    return (found[0] for found in re.finditer(r".*\n|.+", text))
 
 
 def _find_header(lines: list[str], path: Path, names: Names) -> tuple[int, str]:
@@ -77,9 +74,10 @@ def _find_header(lines: list[str], path: Path, names: Names) -> tuple[int, str]:
     if alone:
         return alone
     wanted = f"that has {names.task[0]!r}" if names.task else "with a task's column"
+    first = headline("".join(lines).lstrip()[:200].partition("\n")[0], 120)
     raise InputError(
         f"{path} has no header {wanted} from line 1 to {HEADER_WITHIN}. Call that column 'task', "
-        "or name it with --task-field."
+        f"or name it with --task-field. The file begins {first!r}."
     )
 
 

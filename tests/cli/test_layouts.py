@@ -5,8 +5,10 @@ import random
 import tracemalloc
 from pathlib import Path
 
+import numpy
 import pytest
 
+from langgraph_reflexion.cli.tasks.entry import decoded
 from langgraph_reflexion.cli.tasks.files import read_tasks
 from langgraph_reflexion.graphs import InputError
 from tests.support.loops import verdict
@@ -56,6 +58,7 @@ LAYOUTS = {
     "bbh": {"canary": "x", "examples": [{"input": ASKED, "target": "Sel"}]},
     "evals": [{"input": [{"role": "system", "content": "Be brief."}, USER], "ideal": ["Sel"]}],
     "evals with no user": [{"input": [{"role": "system", "content": ASKED}], "ideal": "Sel"}],
+    "hosted evals": [{"item": {"input": ASKED, "ground_truth": "Sel"}}],
     "fine-tuning": [{"messages": [USER, {"role": "assistant", "content": "Sel"}]}],
     "langsmith": [{"inputs": {"q": ASKED}, "outputs": {"river": "Sel"}, "metadata": {"a": 1}}],
     "langsmith chat": [
@@ -148,6 +151,25 @@ def test_users_name_their_own_fields(answering, openai):
     assert (result["task"], result["passed"]) == ("A\n\nB", True)
 
 
+@pytest.mark.parametrize("recipe", [(), ("--recipe", "qa")])
+def test_a_worked_solution_grades_by_its_result(recipe, answering, openai):
+    content = [{"question": "How many buns?", "answer": "So 40*30=<<40*30=1200>>1200.\n#### 1,200"}]
+    assert answering("1200", content, *recipe)["passed"]
+    assert not answering("30", content, *recipe, "--max-attempts", 2)["passed"]
+    assert "<<" not in actor_saw(openai)
+
+
+def test_a_check_function_is_given_the_entry_point(answering):
+    test = "def check(candidate):\n    assert candidate() == 1"
+    content = [{"task": "Write f.", "test": test, "entry_point": "f"}]
+    results = [
+        answering(f"def f(): return {n}\ndef g(): return 1", content, "--max-attempts", 1)
+        for n in (1, 2)
+    ]
+    assert [result["passed"] for result in results] == [True, False]
+    assert results[0]["line"].endswith("unused: none.")
+
+
 MBPP = {
     "text": "Measure a box.",
     "code": "SOLUTION",
@@ -169,8 +191,15 @@ def test_mbpps_tests_grade(recipe, answering, openai):
     assert not answering(code + "2", [MBPP], *recipe, "--max-attempts", 1)["passed"]
 
 
-def test_tests_in_a_column_of_any_name_as_pandas_writes_them(answering):
-    table = "task,checks\nWrite f.,\"['assert f() == 1', 'assert f()']\""
+def test_a_column_named_system_is_no_prompt(answering, openai):
+    result = answering("Sel", [{"task": ASKED, "system": "Meena", "system_prompt": "Be brief."}])
+    assert openai.requests[0]["messages"][0] == {"role": "system", "content": "Be brief."}
+    assert result["line"].endswith("unused: 'system'.")
+
+
+@pytest.mark.parametrize("between", [", ", " ", "\n "])
+def test_tests_in_a_column_of_any_name_as_pandas_writes_them(between, answering):
+    table = f"task,checks\nWrite f.,\"['assert f() == 1'{between}'assert f()']\""
     options = ("--tests-field", "checks", "--max-attempts", 1)
     assert [answering(f"f = lambda: {n}", table, *options)["passed"] for n in (1, 2)] == [
         True,
@@ -276,18 +305,6 @@ def test_compare_grades_by_the_reference_and_checks_each_task_once(reflexion, mo
     assert "Cannot write" in reflexion("compare", "--tasks", "t.json", "--report", "t.json/r").err
 
 
-def test_results_of_the_first_release_resume(reflexion, openai):
-    sample = Path(__file__).with_name("released")
-    for path in sample.iterdir():
-        Path(path.name).write_bytes(path.read_bytes())
-    command = ("run", "--tasks", "tasks.jsonl", "--no-memory", "--out", "out.jsonl", "--json")
-    shown = reflexion(*command)
-    assert (shown.out, openai.requests) == ((sample / "out.jsonl").read_text(), [])
-    assert "older version" in shown.err
-    Path("tasks.jsonl").write_text(Path("tasks.jsonl").read_text().replace("Sel", "Tor"))
-    assert "has changed" in reflexion(*command).err
-
-
 @pytest.mark.parametrize(
     ("name", "head", "piece"),
     [
@@ -295,60 +312,68 @@ def test_results_of_the_first_release_resume(reflexion, openai):
         ("t.csv", "task\n", "ab\n"),
         ("t.csv", "task\n", ","),
         ("t.jsonl", "", '"a"\n'),
+        ("t.jsonl", "", f"{[0] * 9999}\n".replace(" ", "")),
         ("t.json", '{"examples": [', "{},"),
     ],
+    ids=range(6),
 )
 def test_too_much_is_refused_in_little_memory(name, head, piece, tmp_path, monkeypatch):
-    monkeypatch.setattr("langgraph_reflexion.cli.tasks.files.MAX_TASKS", 1000)
+    for module in ("files", "formats"):
+        monkeypatch.setattr(f"langgraph_reflexion.cli.tasks.{module}.MAX_TASKS", 1000)
     monkeypatch.setattr("langgraph_reflexion.core.documents.MAX_BYTES", 2**22)
+    monkeypatch.setattr("langgraph_reflexion.core.documents.MAX_VALUES", 1_000_000)
     (tmp_path / name).write_text(head + piece * (3_000_000 // len(piece)))
     tracemalloc.start()
     try:
-        with pytest.raises(InputError, match=r"(more than|over) 1,000"):
+        with pytest.raises(InputError, match="more than 1,000"):
             read_tasks(tmp_path / name)
         assert tracemalloc.get_traced_memory()[1] < 16_000_000
     finally:
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_any_list_survives_a_cell(seed):
+    dice = random.Random(seed)
+    pieces = ["a", "'", '"', "\\", " ", "' '", ",", "]", "\n", "é"]
+    items = ["".join(dice.choices(pieces, k=6)) for _ in range(dice.randrange(1, 9))]
+    for cell in (json.dumps(items), str(items), str(numpy.array(items, dtype=object))):
+        assert decoded(cell) == items
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("{}",),
+        ("run", "x", "--{}"),
+        *(("run", "x", flag, "{}") for flag in ("--recipe", "--limit", "--rubric", "--model")),
+        ("run", "--tasks", "{}"),
+        ("run", "--tasks", "t.json", "--dry-run"),
+        ("run", "--tasks", "t.json", "--no-memory"),
+        *(("run", "--tasks", "t.json", flag, "{}{}") for flag in ("--encoding", "--id-field")),
+        ("run", "x", "--out", "t.json/{}"),
+        ("compare", "--tasks", "t.json", "--arms", "{}"),
+        ("compare", "--tasks", "t.json", "--arms", "single"),
+    ],
+)
+def test_echoed_input_stays_text(arguments, reflexion):
+    escapes = "\x1b[2J\x9b\x07\u202e"
+    write([{"id": escapes, "task": escapes, escapes: 1}])
+    shown = reflexion(*(argument.replace("{}", escapes) for argument in arguments))
+    assert r"\x1b[2" in shown.out + shown.err
+    assert not set("\x1b\x9b\x07\u202e") & set(shown.out + shown.err)
+
+
+FIELD_NAMES = """
+    task input inputs outputs vars assert messages role content type value data choices text label
+    answer answers target_scores test_list tests test_setup_code __expected examples prompts
+    defaultTest paragraphs qas question instruction system_prompt context A B aliases item
+"""
+
+
 def test_any_record_is_read_or_refused_clearly(tmp_path):
     dice = random.Random(0)
-    names = [
-        "task",
-        "input",
-        "inputs",
-        "outputs",
-        "vars",
-        "assert",
-        "messages",
-        "role",
-        "content",
-        "type",
-        "value",
-        "data",
-        "choices",
-        "text",
-        "label",
-        "answer",
-        "answers",
-        "target_scores",
-        "test_list",
-        "tests",
-        "test_setup_code",
-        "__expected",
-        "examples",
-        "prompts",
-        "defaultTest",
-        "paragraphs",
-        "qas",
-        "question",
-        "instruction",
-        "system",
-        "context",
-        "A",
-        "B",
-        "aliases",
-    ]
+    names = FIELD_NAMES.split()
 
     def value(depth):
         if not depth or dice.random() < 0.4:

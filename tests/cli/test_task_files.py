@@ -60,15 +60,21 @@ def test_chinese_and_plain_text(read):
         ("Plain words.\n" * 30_000 + "Café", "cp1252"),
         ("Plain words.\n" * 30_000 + "写一首诗", "gb18030"),
         *((text, "gb18030") for text in ("ok\n你", "你好", "解释 DNS")),
-        ("Напиши стихотворение об осени.", "cp1251"),
         ("秋の詩を書いて", "cp932"),
         *(("ID3 tags, \x1b[2J and +AGE-", name) for name in ("utf-8", "utf-16", "utf-32")),
     ],
-    ids=range(15),
+    ids=range(14),
 )
 def test_encodings_are_read_and_a_guess_is_named(text, encoding, read, caplog):
     assert "\n".join(task["task"] for task in read("t.txt", text.encode(encoding))) == text
     assert (encoding in caplog.text) is not encoding.startswith("utf")
+
+
+def test_another_code_page_is_never_misread_in_silence(read, caplog):
+    text = "Напиши стихотворение об осени."
+    read("t.txt", text.encode("cp1251"))
+    assert "--encoding" in caplog.text
+    assert read("t.txt", text.encode("cp1251"), encoding="cp1251") == [{"task": text}]
 
 
 @pytest.mark.parametrize("seed", range(25))
