@@ -11,7 +11,11 @@ from langgraph_reflexion.core.text import headline
 
 MAX_NAMES = 30
 _HOW = {"exact": "exact match", "judge": "shown to a judge"}
-_READS = {"translate": ("glossary", "source_language", "target_language"), "alfworld": ("game",)}
+_READS = {
+    "translate": ("glossary", "source_language", "target_language"),
+    "alfworld": ("game",),
+    "code": ("setup", "entry_point"),
+}
 
 
 def fields_line(file: TaskFile, grading: Grading, options: Namespace) -> str:
@@ -43,7 +47,8 @@ def fields_line(file: TaskFile, grading: Grading, options: Namespace) -> str:
 def _left_over(entry: Entry, options: Namespace) -> list[str]:
     variables = entry.roles.get("assertions", ())
     names = [x for x, value in entry.fields.items() if x not in variables and filled(value)]
-    alone = options.recipe in _READS or options.react  # these are shown only the task
+    # These are shown only the task.
+    alone = options.recipe in ("translate", "alfworld") or options.react
     return [*names, *entry.dropped, *(["earlier turns"] if entry.chat and alone else [])]
 
 

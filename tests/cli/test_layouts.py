@@ -10,9 +10,11 @@ import pytest
 
 from langgraph_reflexion.cli.tasks.entry import decoded
 from langgraph_reflexion.cli.tasks.files import read_tasks
+from langgraph_reflexion.core.text import fenced_blocks
 from langgraph_reflexion.graphs import InputError
 from tests.support.loops import verdict
 from tests.support.openai_server import fitting
+from tests.support.servers import ROOT
 
 ASKED = "Which river?"
 USER = {"role": "user", "content": ASKED}
@@ -90,6 +92,14 @@ def test_a_layouts_reference_grades_and_never_reaches_the_actor(layout, answerin
     for recipe in ((), ("--recipe", "qa")):
         assert not answering("Amber", LAYOUTS[layout], *recipe, "--max-attempts", 2)["passed"]
         assert "Sel" not in actor_saw(openai)
+
+
+def test_the_manuals_example_is_true(reflexion):
+    blocks = dict(fenced_blocks((ROOT / "docs/command.md").read_text(encoding="utf-8")))
+    Path("quiz.csv").write_text(blocks["csv"])
+    command, printed = blocks["console"].split("\n", 1)
+    shown = reflexion(*command.split()[2:])
+    assert shown.err + shown.out == printed
 
 
 def test_one_line_says_which_field_is_what(answering):
