@@ -38,7 +38,7 @@ async def main():
             graph = create_reflexion(model, lambda a, n=passes_at: a.number == n, memory=store)
             await timed(graph, 1)
             one = await timed(graph, 1)
-            report(f"100 runs that {what}, against one", await timed(graph, 100), one, 2)
+            report(f"100 runs that {what}, against one", await timed(graph, 100), one, 1.5)
 
 
 asyncio.run(main())

@@ -1,49 +1,52 @@
-"""Recall against the store's size and a bare Chroma query; learn against a lesson's history."""
+"""Recall in a large namespace: its cost, and how many of the nearest lessons it finds."""
 
 import itertools
 import sys
 import tempfile
 import zlib
+from functools import partial
 
-import chromadb
 import numpy as np
-from timing import medians, report
+from timing import medians, report, verdict
 
 from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.memory import Lesson, LessonStore
-from langgraph_reflexion.memory.chroma.sheet import lesson_key
-from langgraph_reflexion.memory.experience import Experience, Outcome
-from langgraph_reflexion.memory.learning import Learning
+from langgraph_reflexion.memory.records import lesson_key
 from langgraph_reflexion.models import MultilingualEmbeddings
 
 LARGE = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+QUERIES = 200
 numbers = itertools.count()
 
 
+def filler(text):
+    """A unit vector in one of 300 clusters."""
+    seed = zlib.crc32(text.encode())
+    centre, noise = (np.random.default_rng(s).normal(size=384) for s in (seed % 300, seed))
+    return ((vector := centre + noise / 2) / np.linalg.norm(vector)).astype(np.float32)
+
+
 class FastFiller(MultilingualEmbeddings):
-    """Queries get the real model. Filler gets clustered random vectors, to build in minutes."""
+    """Real tasks get the real model. Filler gets random vectors, to build in minutes."""
 
     def embed_documents(self, texts):
-        if not texts[0].startswith("filler"):
-            return super().embed_documents(texts)
-        seed = zlib.crc32(texts[0].encode())
-        centre, noise = (np.random.default_rng(s).normal(size=384) for s in (seed % 300, seed))
-        return [centre + noise / 2]
+        if texts[0].startswith("filler"):
+            return [filler(texts[0])]
+        return super().embed_documents(texts)
+
+
+def save(batch, records):
+    fields = {"kind": "reflection", "status": "trial", "namespace": "default", "created_at": now()}
+    for n in batch:
+        records.save(Lesson(id=digest(n), text=f"Lesson {n}", task=f"filler {n}", **fields))
 
 
 def filled(folder, size):
-    """Lessons for similar tasks, three house rules, and three lessons that the queries match."""
+    """Filler, three house rules, and three lessons on refunds that lie far from all filler."""
     store = LessonStore(folder, embeddings=FastFiller())
-    fields = {"kind": "reflection", "status": "trial", "namespace": "default", "created_at": now()}
     for start in range(0, size, 1000):
-        sheet, batch = store.sheet(), range(start, start + 1000)
-        lessons = [
-            Lesson(id=digest(n), text=f"Lesson {n}", task=f"filler {n}", **fields) for n in batch
-        ]
-        sheet.fetch(lesson_key(lesson.id) for lesson in lessons)
-        for lesson in lessons:
-            sheet.save(lesson)
-        sheet.commit()
+        batch = range(start, start + 1000)
+        store.change(partial(save, batch), [lesson_key(digest(n)) for n in batch])
     for n in range(3):
         store.add(f"House rule {n}")
         store.add(f"Lesson on refunds {n}", task=question())
@@ -54,33 +57,29 @@ def question():
     return f"How do I get a refund for order {next(numbers)}, which arrived broken last week?"
 
 
-def learn(store, lesson):
-    outcome = Outcome(True, {"check": True}, {}, lessons=[lesson.id])
-    run = Experience(f"run {next(numbers)}", "A task", "task", [outcome])
-    Learning(store.sheet(), run, store.min_similarity).record({})
+def recalled(store, task):
+    return {lesson.text for lesson in store.recall(task) if not lesson.house}
 
 
-with tempfile.TemporaryDirectory() as root:
-    small, large = filled(f"{root}/small", 1000), filled(f"{root}/large", LARGE)
-    client = chromadb.PersistentClient(
-        f"{root}/large", chromadb.Settings(anonymized_telemetry=False)
-    )
-    name = next(found.name for found in client.list_collections() if "index" in found.name)
-    index, embed = client.get_collection(name, embedding_function=None), FastFiller().embed_query
-    times = medians(
-        {
-            "small": lambda: small.recall(question()),
-            "large": lambda: large.recall(question()),
-            "bare": lambda: index.query([embed(question())], n_results=3),
-        },
-        rounds=100,
-    )
-    print("Recalled, of 6:", *(len(store.recall(question())) for store in (small, large)))
+def report_found(what, hits, queries):
+    share = hits / (3 * queries)
+    print(f"True nearest three found, {what}: {share:.1%}, target 95%: {verdict(share >= 0.95)}")
+
+
+with (
+    tempfile.TemporaryDirectory() as root,
+    filled(f"{root}/small", 1000) as small,
+    filled(f"{root}/large", LARGE) as large,
+):
+    rivals = {"small": lambda: small.recall(question()), "large": lambda: large.recall(question())}
+    times = medians(rivals, rounds=100)
     report(f"Recall at {LARGE:,} lessons, against 1,000", times["large"], times["small"], 2)
-    report("The same, against a bare embed and query", times["large"], times["bare"], 2)
 
-    new, old = small.add("New"), small.add("Old")
-    for _ in range(2000):
-        learn(small, old)
-    times = medians({"new": lambda: learn(small, new), "old": lambda: learn(small, old)}, rounds=50)
-    report("Learn for a lesson with 2,000 uses, against a new one", times["old"], times["new"])
+    vectors, hits = np.array([filler(f"filler {n}") for n in range(LARGE)]), 0
+    for task in (f"filler query {n}" for n in range(QUERIES)):
+        nearest = np.argsort(np.vecdot(vectors, filler(task)))[-3:]
+        hits += len(recalled(large, task) & {f"Lesson {n}" for n in nearest})
+    report_found("inside a cluster", hits, QUERIES)
+    report_found(
+        "far from all clusters", sum(len(recalled(large, question())) for _ in range(50)), 50
+    )

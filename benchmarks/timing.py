@@ -2,23 +2,36 @@
 
 import time
 from collections.abc import Callable, Hashable, Mapping
-from statistics import median
+from statistics import fmean, median
+
+Rivals = Mapping[Hashable, Callable[[], object]]
 
 
-def medians(rivals: Mapping[Hashable, Callable[[], object]], rounds: int) -> dict[Hashable, float]:
-    """Each rival's median time in milliseconds, after one round to warm up."""
+def medians(rivals: Rivals, rounds: int) -> dict[Hashable, float]:
+    """Each rival's median time in milliseconds."""
+    return {name: median(x) for name, x in _times(rivals, rounds, time.perf_counter).items()}
+
+
+def mean_cpu(rivals: Rivals, rounds: int) -> dict[Hashable, float]:
+    """Each rival's CPU in milliseconds, on all threads. A mean, so that rare flushes count."""
+    return {name: fmean(x) for name, x in _times(rivals, rounds, time.process_time).items()}
+
+
+def _times(rivals: Rivals, rounds: int, clock: Callable[[], float]) -> dict[Hashable, list[float]]:
     times: dict[Hashable, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds + 1):
         for name, work in rivals.items():
-            began = time.perf_counter()
+            began = clock()
             work()
-            times[name].append((time.perf_counter() - began) * 1000)
-    return {name: median(found[1:]) for name, found in times.items()}
+            times[name].append((clock() - began) * 1000)
+    return {name: found[1:] for name, found in times.items()}  # the first round warms up
 
 
 def report(what: str, ours: float, base: float, target: float | None = None) -> None:
     ratio = ours / base
-    outcome = (
-        "" if target is None else f", target {target}x: {'met' if ratio <= target else 'MISSED'}"
-    )
+    outcome = "" if target is None else f", target {target}x: {verdict(ratio <= target)}"
     print(f"{what}: {ours:.1f} ms / {base:.1f} ms = {ratio:.2f}x{outcome}", flush=True)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

@@ -18,7 +18,12 @@ from langgraph_reflexion.memory.intake import as_trace
 from langgraph_reflexion.memory.learning import FeedbackReach, Learning, Question, Source
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import Mistake, checks_of, mistakes_in
-from langgraph_reflexion.memory.recall import choose_examples, choose_lessons, to_withhold
+from langgraph_reflexion.memory.recall import (
+    choose_examples,
+    choose_lessons,
+    first_keys,
+    to_withhold,
+)
 from langgraph_reflexion.memory.records import (
     HOUSE,
     Key,
@@ -139,6 +144,8 @@ class Learner:
 
         def choose() -> Advice:
             records = memory.records()
+            # One read, and a folder then has at hand what learning from this run will ask for.
+            records.fetch([*first_keys(task_id, mistakes or ()), run_key(run_id)])
             lessons = choose_lessons(records, task, task_id, mistakes or (), memory.k, floor)
             examples = choose_examples(records, task, memory.examples_shown, floor)
             withheld = to_withhold(records, lessons, task_id) if mistakes is None else []

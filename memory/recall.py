@@ -1,11 +1,12 @@
 """Choose the lessons and the examples for an attempt, each with the reason."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, LESSONS, Transaction
 from langgraph_reflexion.memory.evidence import needs_control
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.records import HOUSE, mistake_key, rule_id, task_key
+from langgraph_reflexion.memory.records import HOUSE, Key, mistake_key, rule_id, task_key
 
 MAX_HOUSE_RULES = 16
 
@@ -25,9 +26,7 @@ def choose_lessons(
     Args:
         mistakes: The check and key of each mistake just made; their rules always get a place.
     """
-    records.fetch(
-        [LESSONS, EXAMPLES, HOUSE, task_key(task_id), *(mistake_key(*x) for x in mistakes)]
-    )
+    records.fetch(first_keys(task_id, mistakes))
     needed = [rule_id(*mistake, records[mistake_key(*mistake)]) for mistake in mistakes]
     own, near = records[task_key(task_id)].ids, records.nearest(LESSONS, task, 2 * k + 2)
     ids = [*needed, *records[HOUSE].ids[:MAX_HOUSE_RULES], *own, *near]
@@ -56,6 +55,11 @@ def choose_lessons(
     house.sort(key=lambda lesson: lesson.created_at)
     chosen = records.lessons([*(lesson.id for lesson in house), *relevant])
     return {x: "a house rule" if x.house else reasons[x.id] for x in chosen}
+
+
+def first_keys(task_id: str, mistakes: Sequence[tuple[str, str]]) -> list[Key[Any]]:
+    """What choosing reads first."""
+    return [LESSONS, EXAMPLES, HOUSE, task_key(task_id), *(mistake_key(*x) for x in mistakes)]
 
 
 def choose_examples(records: Transaction, task: str, count: int, floor: float) -> Chosen:

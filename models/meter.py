@@ -76,11 +76,12 @@ def no_usage() -> Usage:
 
 
 def total(*usages: Usage) -> Usage:
-    return {
-        "calls": sum(usage["calls"] for usage in usages),
-        "input_tokens": sum(usage["input_tokens"] for usage in usages),
-        "output_tokens": sum(usage["output_tokens"] for usage in usages),
-    }
+    found = no_usage()
+    for usage in usages:
+        found["calls"] += usage["calls"]
+        found["input_tokens"] += usage["input_tokens"]
+        found["output_tokens"] += usage["output_tokens"]
+    return found
 
 
 def tokens(usage: Usage) -> int:

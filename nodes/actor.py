@@ -1,7 +1,6 @@
 """actor: make one attempt."""
 
 from contextlib import nullcontext
-from copy import deepcopy
 
 from langchain_core.exceptions import ModelRefusalError
 from langgraph.errors import GraphBubbleUp, ParentCommand
@@ -94,7 +93,7 @@ def _brief(loop: Loop, state: State) -> Brief:
     return Brief(
         task=run["task"],
         messages=list(state["messages"]),
-        data=deepcopy(run["data"]),
+        data=plain(run["data"]),
         instructions=loop.instructions,
         lessons=[lesson["text"] for lesson in state["progress"]["lessons"]],
         examples=[(x["task"], x["text"]) for x in state["progress"].get("examples", ())],

@@ -1,6 +1,5 @@
 """The loop's private state. It is plain JSON, and `start` replaces all of it."""
 
-from copy import deepcopy
 from typing import Annotated, Any, Literal
 
 from langchain_core.messages import AnyMessage
@@ -10,6 +9,7 @@ from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, best_of
+from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 
 Update = dict[str, Any]
@@ -87,9 +87,9 @@ def as_attempt(state: State, record: AttemptRecord) -> Attempt:
         task=run["task"],
         messages=list(state["messages"]),
         answer=record["answer"],
-        data=deepcopy(run["data"]),
-        trajectory=deepcopy(record["trajectory"]),
-        artifacts=deepcopy(record["artifacts"]),
+        data=plain(run["data"]),
+        trajectory=[move.copy() for move in record["trajectory"]],
+        artifacts=plain(record["artifacts"]),
         number=record["number"],
         threshold=run["settings"]["threshold"],
     )

@@ -26,8 +26,10 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
         return "max_attempts"
     if reached(state, limits):
         return "limit"
+    if not limits.patience:
+        return None
     waited = len(attempts) - max(max(attempts, key=_merit)["number"], progress["feedback_after"])
-    return "no_progress" if limits.patience and waited >= limits.patience else None
+    return "no_progress" if waited >= limits.patience else None
 
 
 def reached(state: State, limits: Limits) -> str | None:
@@ -57,5 +59,8 @@ def _merit(attempt: AttemptRecord) -> tuple[float, int]:
 
 def _same(one: AttemptRecord, other: AttemptRecord) -> bool:
     """An agent that says "Done" twice has made progress if it acted differently."""
-    actions = [[move["action"] for move in attempt["trajectory"]] for attempt in (one, other)]
-    return one["answer"].strip() == other["answer"].strip() and actions[0] == actions[1]
+    return one["answer"].strip() == other["answer"].strip() and _actions(one) == _actions(other)
+
+
+def _actions(attempt: AttemptRecord) -> list[str]:
+    return [move["action"] for move in attempt["trajectory"]]

@@ -18,6 +18,7 @@ from chromadb.errors import NotFoundError
 from filelock import FileLock, Timeout
 
 from langgraph_reflexion.core.errors import StoreError, describe
+from langgraph_reflexion.memory.chroma.cache import RowCache
 
 T = TypeVar("T")
 
@@ -35,8 +36,8 @@ class Connection(ABC):
     page = 2000
     """The most rows in one call."""
 
-    def __init__(self, label: str) -> None:
-        self.label = label
+    def __init__(self, label: str, cache: RowCache | None = None) -> None:
+        self.label, self.cache = label, cache
         self._writing = threading.RLock()
         self._collections: dict[str, Any] = {}
 
@@ -64,13 +65,10 @@ class Connection(ABC):
         """The ids of a collection's matching rows."""
         found: list[str] = []
         while True:
-            options: dict[str, Any] = {
-                "where": where,
-                "limit": self.page,
-                "offset": len(found),
-                "include": [],
-            }
-            page = (self.call(name, "get", **options) or {}).get("ids", [])
+            rows = self.call(
+                name, "get", where=where, limit=self.page, offset=len(found), include=[]
+            )
+            page = rows["ids"] if rows else []
             found += page
             if len(page) < self.page:
                 return found
@@ -125,7 +123,7 @@ class Folder(Connection):
     """Shared by all of this process's stores on the folder, and closed to other processes."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(str(path))
+        super().__init__(str(path), RowCache())
         self.path, self.users = path, 0
         self.lock = FileLock(path / "reflexion.lock", thread_local=False)
         try:
@@ -176,7 +174,7 @@ class Temporary(Connection):
     """
 
     def __init__(self) -> None:
-        super().__init__("in a temporary folder")
+        super().__init__("in a temporary folder", RowCache())
         path = Path(self._guard(lambda: tempfile.mkdtemp(prefix="reflexion-"), bulk=True))
         self._opened = self._guard(lambda: _open(path), bulk=True)
         self._remove = weakref.finalize(self, _remove, self._opened, path)

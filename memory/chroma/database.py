@@ -11,10 +11,11 @@ from typing import Any
 
 from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.errors import InputError, StoreError
+from langgraph_reflexion.memory.chroma.cache import Row
 from langgraph_reflexion.memory.chroma.connection import Connection, Folder, Temporary
 from langgraph_reflexion.memory.chroma.header import FORMAT, HEADER, Header
 from langgraph_reflexion.memory.chroma.index import Index
-from langgraph_reflexion.memory.chroma.ledger import Ledger, Row
+from langgraph_reflexion.memory.chroma.ledger import Ledger
 from langgraph_reflexion.memory.chroma.server import Server
 from langgraph_reflexion.memory.chroma.upgrade import upgrade
 from langgraph_reflexion.memory.similarity import Embedder

@@ -3,7 +3,8 @@
 import json
 from dataclasses import asdict, dataclass, fields
 
-from langgraph_reflexion.memory.chroma.ledger import Ledger, Row
+from langgraph_reflexion.memory.chroma.cache import Row
+from langgraph_reflexion.memory.chroma.ledger import Ledger
 
 FORMAT = 2
 HEADER = "header"

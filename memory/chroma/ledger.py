@@ -7,15 +7,14 @@ record goes on in the rows `ID+1`, `ID+2` and so on, and its first row counts th
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from langgraph_reflexion.core.batching import Batcher
+from langgraph_reflexion.memory.chroma.cache import Changes, Row
 from langgraph_reflexion.memory.chroma.connection import UNSEARCHED, Connection
-
-Row = dict[str, str]
-Changes = Mapping[str, Mapping[str, str | None]]
 
 LEDGER = "ledger"
 PART_BYTES = 4000
@@ -23,7 +22,7 @@ PART_BYTES = 4000
 
 class Ledger:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self._cache = connection, connection.cache
         self._reads = Batcher[Sequence[str], dict[str, Row]](100)
 
     def read(self, ids: Sequence[str]) -> dict[str, Row]:
@@ -49,12 +48,17 @@ class Ledger:
 
     def remove(self, ids: Sequence[str]) -> None:
         for page in self._connection.pages(ids):
-            self._connection.call(LEDGER, "delete", ids=page)
+            with self._writing({id: {} for id in page}):
+                self._connection.call(LEDGER, "delete", ids=page)
 
     def _upsert(self, rows: Changes) -> None:
         vectors = np.array([_filler(id) for id in rows], dtype=np.float32)
         columns = {"ids": list(rows), "embeddings": vectors, "metadatas": list(rows.values())}
-        self._connection.call(LEDGER, "upsert", create=UNSEARCHED, **columns)
+        with self._writing(rows):
+            self._connection.call(LEDGER, "upsert", create=UNSEARCHED, **columns)
+
+    def _writing(self, rows: Changes) -> AbstractContextManager[None]:
+        return self._cache.writing(rows) if self._cache else nullcontext()
 
     def _read_together(self, requests: list[Sequence[str]]) -> list[dict[str, Row]]:
         rows: dict[str, Row] = {}
@@ -73,6 +77,9 @@ class Ledger:
         return {**again, "json": "".join(rows[part]["json"] for part in ids)}
 
     def _get(self, ids: Sequence[str]) -> dict[str, Row]:
+        return self._cache.read(ids, self._fetch) if self._cache else self._fetch(ids)
+
+    def _fetch(self, ids: Sequence[str]) -> dict[str, Row]:
         found = self._connection.call(LEDGER, "get", ids=ids, include=["metadatas"])
         pairs = zip(found["ids"], found["metadatas"], strict=True) if found else ()
         return {id: row for id, row in pairs if row}

@@ -9,10 +9,11 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+from langgraph_reflexion.memory.chroma.cache import Changes, Row
 from langgraph_reflexion.memory.chroma.connection import FLUSH_EVERY, Connection
 from langgraph_reflexion.memory.chroma.header import FORMAT, Header
 from langgraph_reflexion.memory.chroma.index import LARGE, Index, Shelf
-from langgraph_reflexion.memory.chroma.ledger import LEDGER, Changes, Ledger, Row, record_rows
+from langgraph_reflexion.memory.chroma.ledger import LEDGER, Ledger, record_rows
 
 logger = logging.getLogger(__name__)
 

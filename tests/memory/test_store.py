@@ -1,12 +1,16 @@
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import replace
+from random import Random
 
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.memory import LessonStore, StoreError
+from langgraph_reflexion.memory.chroma import cache
+from langgraph_reflexion.memory.chroma.connection import Connection
 from langgraph_reflexion.memory.chroma.header import HEADER
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, run
@@ -130,3 +134,29 @@ def test_a_bad_export_is_named_and_nothing_loads(spoil, named, store, tmp_path):
     with pytest.raises(InputError, match=named):
         store.scoped("copy").load(path)
     assert store.scoped("copy").lessons() == []
+
+
+def test_a_folders_cached_rows_are_what_chroma_has(store, monkeypatch):
+    monkeypatch.setattr(cache, "ROWS", 5)
+    random, ledger = Random(0), store.records().database.ledger
+    ids, call, expected = list("abcdefgh"), Connection.call, {}
+
+    def unacknowledged(self, name, method, **arguments):
+        found = call(self, name, method, **arguments)
+        if method != "get" and random.random() < 0.2:
+            raise StoreError("It landed all the same.")
+        return found
+
+    monkeypatch.setattr(Connection, "call", unacknowledged)
+    for step in range(120):
+        id, fields = random.choice(ids), {"step": str(step), "flag": random.choice(["up", None])}
+        with suppress(StoreError):
+            if random.random() < 0.25:
+                expected.pop(id, None)
+                ledger.remove([id])
+            else:
+                fields[random.choice("xy")] = str(step)
+                expected[id] = {k: x for k, x in (expected.get(id, {}) | fields).items() if x}
+                ledger.write([{id: fields}])
+        asked = random.sample(ids, random.randint(1, 6))
+        assert ledger.read(asked) == {id: expected[id] for id in asked if id in expected}
