@@ -23,8 +23,6 @@ _THOUGHT_END = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[}\]])', re.DOTALL)
-_DEFINITION = re.compile(r"^(def|async def|class|import|from) ", re.MULTILINE)
-_PYTHON = ("", "py", "python", "python3")
 _FALSE_STARTS = 200  # bounds the scan of a reply that is nothing but braces
 
 
@@ -59,15 +57,6 @@ def fenced_blocks(text: str) -> list[tuple[str, str]]:
     """Each code fence's language and content."""
     fences = (token for token in MarkdownIt().parse(text) if token.type == "fence")
     return [("".join(fence.info.lower().split()[:1]), fence.content) for fence in fences]
-
-
-def code_in(answer: str) -> tuple[str, str]:
-    """An answer's language and code: its fences that define something, else the first, else all."""
-    blocks = fenced_blocks(answer)
-    python = [code for language, code in blocks if language in _PYTHON and _DEFINITION.search(code)]
-    if python:
-        return "python", "\n\n".join(python)
-    return blocks[0] if blocks else ("", answer)
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:

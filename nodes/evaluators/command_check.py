@@ -11,16 +11,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.text import clip, code_in
+from langgraph_reflexion.core.text import clip, fenced_blocks
 from langgraph_reflexion.nodes.evaluators.complaints import complaints
 from langgraph_reflexion.nodes.evaluators.process import run_bounded
-from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
+from langgraph_reflexion.nodes.evaluators.protocol import EMPTY, Attempt, Score
 
 FEEDBACK_CHARACTERS = 8000
-_SUFFIXES = {"python": "py", "javascript": "js", "typescript": "ts", "bash": "sh", "rust": "rs"}
+_SUFFIXES = {
+    **dict.fromkeys(["python", "python3", "py3"], "py"),
+    **dict.fromkeys(["bash", "shell", "console"], "sh"),
+    **{"javascript": "js", "typescript": "ts", "rust": "rs", "c++": "cpp", "text": "txt"},
+}
 _PROSE = (".md", ".txt", ".rst")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_SHELL_WORDS = {"|", "||", "&&", ";", ">", "<", ">>", "2>&1"}
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_SHELL_SYNTAX = re.compile(r"[|&;<>`]|\$[({A-Za-z_]|\A\s*\w+=")
+# What ruff and ESLint say, with status 0, of a file in another language.
+_PASSED_OVER = re.compile(r"No Python files found|File ignored because")
+_DEFINITION = re.compile(r"^(?:def|async def|class) ", re.MULTILINE)
+_IMPORT = re.compile(r"^(?:import|from) ", re.MULTILINE)
 
 
 class CommandCheck:
@@ -53,8 +62,14 @@ class CommandCheck:
             raise InputError(f"Cannot read the command {command!r}: {error}.") from None
         if not words or "{file}" in words[0]:
             raise InputError(f"The command {command!r} must start with a program.")
-        if isinstance(command, str) and _SHELL_WORDS & set(command.split()) & set(words):
-            raise InputError(f"{command!r} needs a shell, and checks have none. Use a script.")
+        if isinstance(command, str) and (sign := _SHELL_SYNTAX.search(_QUOTED.sub("-", command))):
+            script = shlex.quote(re.sub(r"""(['"]?)\{file\}\1""", '"$1"', command))
+            raise InputError(
+                f"{command!r} has the shell syntax {sign[0]!r}, and checks have no shell. Quote "
+                f"it, or name a shell: sh -c {script} sh {{file}}"
+            )
+        if not timeout > 0:
+            raise InputError(f"timeout is {timeout!r}. Use a number of seconds above 0.")
         if suffix is not None and not re.fullmatch(r"(\.\w+)+", suffix):
             raise InputError(f"suffix is {suffix!r}. Use an ending such as '.py'.")
         # Tools installed beside this Python are found even when its environment is not active.
@@ -66,8 +81,10 @@ class CommandCheck:
         self.suffix, self.timeout, self.name = suffix, timeout, name or Path(words[0]).name
 
     def __call__(self, attempt: Attempt) -> Score:
-        language, code = code_in(attempt.answer)
+        language, code = _code_in(attempt.answer, self.suffix)
         content = attempt.answer if self.suffix in _PROSE else code
+        if not content.strip():  # a linter finds no fault in nothing
+            return EMPTY
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder).resolve() / f"answer{self.suffix or _suffix(language, code)}"
             file.write_bytes((content.rstrip("\n") + "\n").encode(errors="replace"))
@@ -80,7 +97,7 @@ class CommandCheck:
             return Score(False, f"{self.name} was stopped: it took too much {child.stopped_for}.")
         output = _COLOUR.sub("", child.output).replace(os.path.relpath(file), file.name)
         output = output.replace(str(file), file.name).strip()
-        if child.code == 0:
+        if child.code == 0 and not _PASSED_OVER.search(output):
             return Score(True, clip(output, FEEDBACK_CHARACTERS))
         # Linters keep 1 for findings. A higher status that never mentions the file is a typo in
         # the command, and retrying on it would teach nonsense.
@@ -90,6 +107,18 @@ class CommandCheck:
         return Score(False, feedback, mistakes=complaints(output))
 
 
+def _code_in(answer: str, suffix: str | None) -> tuple[str, str]:
+    """The language and the code, without the blocks that only install it or show its use."""
+    blocks = [(_SUFFIXES.get(name, name), code) for name, code in fenced_blocks(answer)]
+    if suffix:
+        blocks = [block for block in blocks if f".{block[0]}" in (suffix, ".")] or blocks
+    python = [code for language, code in blocks if language in ("", "py")]
+    if ends := [end for end, code in enumerate(python, 1) if _DEFINITION.search(code)]:
+        kept = (x for x in python[: ends[-1]] if _DEFINITION.search(x) or _IMPORT.search(x))
+        return "py", "\n\n".join(kept)
+    return min(blocks, key=lambda block: block[0] in ("sh", "txt"), default=("", answer))
+
+
 def _misused(output: str, file: str) -> bool:
     signs = r"usage:|--help|ruff failed|can't open file"
     return file not in output and bool(re.search(signs, output, re.IGNORECASE))
@@ -97,7 +126,7 @@ def _misused(output: str, file: str) -> bool:
 
 def _suffix(language: str, code: str) -> str:
     if re.fullmatch(r"[a-z0-9]{1,12}", language):
-        return f".{_SUFFIXES.get(language, language)}"
+        return f".{language}"
     try:
         ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

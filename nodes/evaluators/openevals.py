@@ -1,9 +1,13 @@
 """Use an evaluator from the openevals library."""
 
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Stepped, Steps, call
+from langgraph_reflexion.nodes.evaluators.json_schema import read_json
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score
 
@@ -12,19 +16,21 @@ def from_openevals(
     evaluator: Callable[..., Any],
     *,
     judge: bool = True,
+    invert: bool = False,
     name: str | None = None,
     arguments: Callable[[Attempt], Mapping[str, Any]] | None = None,
 ) -> Evaluator:
     """Adapt it, sync or async.
 
     It is called with the task as `inputs`, the answer as `outputs`, and
-    `task_data["reference_outputs"]` when there is one.
+    `task_data["reference_outputs"]` when there is one. The JSON match gets both as JSON values.
 
     Args:
         judge: Whether it is skipped when a check has failed. Pass `False` if it asks no model.
+        invert: For a judge whose `True` means that it found a fault, such as leaked PII.
         arguments: Gives further keyword arguments, or replaces those.
     """
-    return _Adapted(evaluator, judge, name, arguments)
+    return _Adapted(evaluator, judge, invert, name, arguments)
 
 
 class _Adapted(Stepped[Attempt, list[Score]]):
@@ -32,19 +38,44 @@ class _Adapted(Stepped[Attempt, list[Score]]):
         self,
         evaluator: Callable[..., Any],
         judge: bool,
+        invert: bool,
         name: str | None,
         arguments: Callable[[Attempt], Mapping[str, Any]] | None,
     ) -> None:
         self._evaluator, self._arguments, self._given_name = evaluator, arguments, name
-        self.is_judge, self.name = judge, name or name_of(evaluator)
+        self.is_judge, self.name, self._invert = judge, name or name_of(evaluator), invert
 
     def steps(self, attempt: Attempt, /) -> Steps[list[Score]]:
         keywords: dict[str, Any] = {"inputs": attempt.task, "outputs": attempt.answer}
         if "reference_outputs" in attempt.data:
             keywords["reference_outputs"] = attempt.data["reference_outputs"]
         keywords |= self._arguments(attempt) if self._arguments else {}
+        is_json_match = getattr(self._evaluator, "__module__", "") == "openevals.json.match"
+        if is_json_match and (complaint := _parse(keywords)):
+            return [Score(False, complaint, name=self._given_name or "json_match")]
         found = yield from call(lambda: self._evaluator(**keywords))
-        return [
-            Score(one["score"], one.get("comment") or "", name=self._given_name or one["key"])
-            for one in (found if isinstance(found, list) else [found])
-        ]
+        return [self._score(one) for one in (found if isinstance(found, list) else [found])]
+
+    def _score(self, result: Mapping[str, Any]) -> Score:
+        value = result["score"]
+        if self._invert and isinstance(value, int | float):
+            value = not value if isinstance(value, bool) else 1 - value
+        return Score(value, result.get("comment") or "", name=self._given_name or result["key"])
+
+
+def _parse(keywords: dict[str, Any]) -> str | None:
+    """Turn both sides into values, or say why the answer cannot be compared."""
+    if isinstance(reference := keywords.get("reference_outputs"), str):
+        with suppress(ValueError):
+            reference = keywords["reference_outputs"] = json.loads(reference)
+    if not isinstance(reference, dict | list):
+        raise InputError("It needs a JSON object or list in task_data['reference_outputs'].")
+    if isinstance(value := keywords["outputs"], str):
+        try:
+            value = keywords["outputs"] = read_json(value)[1]
+        except ValueError as error:
+            return str(error)
+    if isinstance(reference, dict):
+        return None if isinstance(value, dict) else "The answer must be one JSON object."
+    fits = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    return None if fits else "The answer must be a JSON list of objects."

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 from openevals.exact import exact_match, exact_match_async
+from openevals.json import create_async_json_match_evaluator, create_json_match_evaluator
 from openevals.llm import create_llm_as_judge
 
 from langgraph_reflexion.graphs import InputError, create_reflexion
@@ -124,3 +125,53 @@ def test_openevals(mode, openai):
 )
 def test_reading_a_rule(reply, rule):
     assert read_rule(reply) == rule
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["{file} 2>/dev/null", "{file};", "'{file}'|cat", "{file}&&true", "$(echo {file})", "<{file}"],
+)
+def test_shell_syntax_is_refused_with_a_command_that_works(rest):
+    with pytest.raises(InputError, match="shell") as refusal:
+        CommandCheck(f"grep -q yes {rest}")
+    shown = CommandCheck(str(refusal.value).partition("name a shell: ")[2])
+    assert shown(Attempt(answer="yes")).value is True
+
+
+def test_quoted_shell_syntax_is_an_argument():
+    check = CommandCheck(r"""grep -E -e 'a|b;' -e "<c>" -e d\&e""")
+    assert [check(Attempt(answer=x)).value for x in ("b;", "<c>", "d&e", "f")] == [1, 1, 1, 0]
+
+
+def test_a_command_gets_the_code_and_not_its_use():
+    lint = CommandCheck("ruff check --isolated --select F")
+    usage = "```python\nfrom sums import add\nadd(x)\n```"
+    assert lint(Attempt(answer=f"```python\ndef add(a): return a\n```\n{usage}")).value
+    assert not lint(Attempt(answer="```python\n```")).value
+    assert not lint(Attempt(answer="```md\nimport os\n```")).value
+    answer = "```bash\nnpm install\n```\n```javascript\nlet a\n```"
+    for suffix, word in [(None, "let"), (".js", "let"), (".sh", "npm")]:
+        assert CommandCheck(f"grep {word}", suffix=suffix)(Attempt(answer=answer)).value
+
+
+@pytest.mark.parametrize(("found", "value"), [(True, False), (False, True), (0.25, 0.75)])
+def test_a_judge_that_looks_for_a_fault_is_inverted(found, value):
+    judge = from_openevals(lambda **_: {"key": "pii", "score": found}, invert=True)
+    assert [repr(score.value) for score in judge(Attempt(answer="Hello."))] == [repr(value)]
+
+
+@pytest.mark.parametrize("create", [create_json_match_evaluator, create_async_json_match_evaluator])
+@pytest.mark.parametrize("reference", [{"a": 1, "b": 2}, '{"a": 1, "b": 2}'])
+def test_openevals_json_match(create, reference):
+    answers = ["No.", "[1]", '{"a": 1}', '```json\n{"b": 2, "a": 1}\n```']
+    match, data = from_openevals(create(), judge=False), {"reference_outputs": reference}
+    graphs = [create_reflexion(ScriptedChatModel([x]), match, max_attempts=1) for x in answers]
+    results = [run(graph, data=data) for graph in graphs]
+    assert [result["passed"] for result in results] == [False, False, False, True]
+    assert not any(result["error"] for result in results)
+
+
+@pytest.mark.parametrize("verdict", ["Too long.", (False, "Too long.")])
+def test_an_evaluator_that_returns_text_is_shown_how_to_give_feedback(verdict):
+    result = run(create_reflexion(ScriptedChatModel(["Hi."]), lambda attempt: verdict))
+    assert (result["passed"], "Score(False, 'Too long.')" in result["error"]) == (False, True)
