@@ -91,7 +91,8 @@ class ExactMatch:
 
 def _suits_hotpot(reference: str) -> bool:
     """The script is made for English, and leaves nothing of an answer such as "A"."""
-    return bool(hotpot_words(reference)) and not regex.search(r"[^\P{L}\p{Latin}]", reference)
+    has_words = any(map(str.isalnum, "".join(hotpot_words(reference))))
+    return has_words and not regex.search(r"[^\P{L}\p{Latin}]", reference)
 
 
 def _same(answer: str, reference: str, *, any_unit: bool) -> bool:

@@ -65,6 +65,7 @@ class _Adapted(Stepped[Attempt, list[Score]]):
 
 def _parse(keywords: dict[str, Any]) -> str | None:
     """Turn both sides into values, or say why the answer cannot be compared."""
+    del keywords["inputs"]  # the JSON match sets its own
     if isinstance(reference := keywords.get("reference_outputs"), str):
         with suppress(ValueError):
             reference = keywords["reference_outputs"] = json.loads(reference)

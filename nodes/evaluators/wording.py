@@ -12,6 +12,7 @@ _TIDYING = [
     (r"(?<=\d)(?:,|\{,\})(?=\d{3}(?!\d))", ""),
     (r"\p{Dash}", "-"),
     ("⁄", "/"),
+    ("!=", "≠"),
     (r"-(\p{Sc})", r"\1-"),
 ]
 _UNSPACED = r"[\u3040-\u9fff]"  # each Chinese or Japanese character is a word
@@ -23,7 +24,8 @@ _WORD = regex.compile(
     | (?<!{_LETTER}) -?\d*+ (?:(?<!\.)\.\d++)++ {_LETTER}*     # a version, or 1.5km
     | (?<!\w) [a-z] (?:\#|-(?![\w-]))                          # C#, or the grade A-
     | (?:(?<!\w) - (?=\d|[a-z]\b))? {_LETTER}+ | {_UNSPACED}
-    | [+<>≤≥≠±√×÷^] | (?<=\d[ ]?) [/*] (?=[ ]?\d)              # signs that carry meaning
+    | [+<>≤≥≠±√×÷^\p{{Emoji_Presentation}}]                    # signs that carry meaning
+    | (?<=(?:\d|\b[a-z])[ ]?) [/*] (?=[ ]?(?:\d|[a-z]\b))
     """,
     regex.VERBOSE | regex.V1,
 )
@@ -51,8 +53,9 @@ def words(written: str) -> list[str]:
     text = normalize("NFKC", regex.sub(r"(?=\p{Dt=Fraction})", " ", text)).casefold()
     for pattern, replacement in _TIDYING:
         text = regex.sub(pattern, replacement, text)
+    if not regex.search(r"\w", text):  # in an answer such as "> )", punctuation is all there is
+        return regex.findall(r"\S", text) or written.split()
     found = _WORD.finditer(_ARTICLE.sub("", text))
-    # An answer such as "?" must not come out equal to an empty one.
     return [_number(x[0]) if x["number"] else x[0] for x in found] or written.split()
 
 

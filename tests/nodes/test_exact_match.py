@@ -137,3 +137,10 @@ def test_any_text_matches_itself_and_no_empty_answer(seed):
         for hotpot in (False, True):
             assert graded(text, text, hotpot=hotpot).passed, text
             assert not graded(text, "", hotpot=hotpot).passed, text
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("> )", "> ]"), ("ok 👍", "ok 👎"), ("x != y", "x == y"), ("x*y", "x/y")]
+)
+def test_symbols_that_are_the_answer_count(one, other):
+    assert (graded(one, f" {one}\n").passed, graded(one, other).passed) == (True, False)

@@ -49,6 +49,10 @@ FORMS = {
     f"@pytest.mark.xfail\ndef test_b(): assert double(1) == 9\ndef test_c(): {CHECK}",
     "candidate": "METADATA = {}\ndef check(candidate):\n assert candidate(3) == 6",
     "raise": "if double(3) != 6: raise ValueError('no')",
+    "expected failure": "import pytest\nwith pytest.raises(AssertionError): assert double(3) != 6",
+    "exit status": f"import sys\n{CASE} def test_it(self): {CHECK}\n"
+    "sys.exit(not unittest.main(exit=False).result.wasSuccessful())",
+    "capital": f"{EASY}\ndef Test_it(): {CHECK}",
     "tuple": "assert (double(3) == 6, 'no')",
     "await": f"import asyncio\nawait asyncio.sleep(0)\n{CHECK}",
     "thread": f"import threading\ndef go(): {CHECK}\nt = threading.Thread(target=go)\n"

@@ -1,1 +1,1 @@
-"""The parts of `PythonTests`. `runner` and `suite` run in its child process."""
+"""What `PythonTests` reads from the tests and from the answer, before it runs them."""

@@ -47,6 +47,8 @@ class _Watcher(ast.NodeTransformer):
         if isinstance(node, ast.Try) and any(_compares(x) for y in node.body for x in ast.walk(y)):
             for handler in filter(_swallows, node.handlers):
                 handler.body.insert(0, ast.Expr(_call("caught")))
+        if isinstance(node, ast.With) and "aises(AssertionError" in ast.unparse(node.items[0]):
+            node.items.append(ast.withitem(_call("expecting_failure")))
         node = self.generic_visit(node)
         return [ast.Expr(_call("reached")), node] if is_check else node
 

@@ -13,7 +13,7 @@ from langgraph_reflexion.nodes.evaluators.python.checks import Mender, has_check
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 
-_RUN_BY_PYTEST = re.compile(r"test|set_?up|tear_?down", re.IGNORECASE)
+_RUN_BY_PYTEST = re.compile(r"test|(?i:set_?up|tear_?down)")
 _CANDIDATE = re.compile(r"candidate|solution|impl\w*|func\w*|fn|f")
 
 
@@ -24,8 +24,9 @@ def read_tests(given: object, where: str) -> list[str]:
         raise InputError(f"{where} is {clip(repr(given), 80)}. Use a list of Python asserts.")
     trees = []
     for test in tests:
+        source = textwrap.dedent(test) if test.lstrip("\r\n")[:1].isspace() else test
         try:
-            trees.append(Mender().visit(ast.parse(textwrap.dedent(test).strip("\ufeff \r\n"))))
+            trees.append(Mender().visit(ast.parse(source.removeprefix("\ufeff").strip())))
         except (SyntaxError, ValueError, RecursionError) as error:
             raise InputError(f"{where} has {clip(test, 80)!r}, not Python: {error}.") from None
     if not any(map(has_check, trees)):

@@ -18,6 +18,12 @@ _OPTIONS = [
 ]
 
 
+class _Success(int):
+    """Stands for pytest's exit status, and for unittest's program."""
+
+    result = unittest.TestResult()
+
+
 class Suite:
     """A pytest plugin. `may_skip` is false if a skip could be the answer's doing."""
 
@@ -28,7 +34,7 @@ class Suite:
         self._runs, self._pending, self._skipped = 0, 0, False
         # Tests often end by starting a runner, which would exit or keep its verdict to itself.
         self._main = pytest.main
-        vars(pytest)["main"] = vars(unittest)["main"] = lambda *_, **__: 0
+        vars(pytest)["main"] = vars(unittest)["main"] = lambda *_, **__: _Success()
         unittest.TextTestRunner.run = self._heard(unittest.TextTestRunner.run)  # type: ignore[method-assign]
 
     def notice(self, before: dict[str, Any]) -> None:

@@ -14,8 +14,8 @@ import runpy
 import sys
 import threading
 import types
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
@@ -61,7 +61,16 @@ class Checks:
 
     def caught(self, error: BaseException | None = None) -> None:
         error = error or sys.exception()
-        self.problems.append(f"{self.label} raised {type(error).__name__}: {str(error)[:SHOWN]}")
+        said = " ".join(str(error)[:SHOWN].split())
+        self.problems.append(f"{self.label} raised {type(error).__name__}: {said}")
+
+    @contextmanager
+    def expecting_failure(self) -> Iterator[None]:
+        known = len(self.problems)
+        try:
+            yield
+        finally:
+            del self.problems[known:]
 
 
 def _equals_anything(value: object) -> bool:
@@ -128,7 +137,7 @@ def run(job: dict[str, Any], checks: Checks) -> None:
     if job["pytest"]:
         sys.path.append(job["pytest"])
         may_skip = not re.search(r"\bpytest\b|[sS]kipTest", "\n".join(job["code"]))
-        suite = runpy.run_path("suite.py")["Suite"](names, checks, FOLDER, may_skip)
+        suite = runpy.run_path("python_suite.py")["Suite"](names, checks, FOLDER, may_skip)
     checks.begin("The code")
     try:
         for block in job["code"]:
