@@ -7,6 +7,7 @@ from typing import Any
 
 from langgraph_reflexion.cli.run import dry_run, require_a_run
 from langgraph_reflexion.cli.setup import set_up
+from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.experiments import compare
@@ -17,8 +18,8 @@ from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models.names import load_embeddings
 
 
-def main(options: Namespace) -> int:
-    setup = set_up(options)
+def main(options: Namespace, file: TaskFile) -> int:
+    setup = set_up(options, file)
     arms = chosen_arms(",".join(options.arms or ARMS))
     if options.dry_run:
         return dry_run(setup, options)

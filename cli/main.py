@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -29,12 +30,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGINT, before)
 
 
-def _dispatch(command: str, options: object) -> int:
+def _dispatch(command: str, options: Namespace) -> int:
+    from langgraph_reflexion.cli.inputs import check_outputs, task_file
     from langgraph_reflexion.cli.terminal import harmless
     from langgraph_reflexion.core.errors import ReflexionError, describe
 
     try:
-        status: int = import_module(f"langgraph_reflexion.cli.{command}").main(options)
+        inputs = []
+        if command != "lessons":  # before the command's imports, which take seconds
+            check_outputs(options)
+            inputs.append(task_file(options))
+        status: int = import_module(f"langgraph_reflexion.cli.{command}").main(options, *inputs)
     except BrokenPipeError:
         raise
     except (ReflexionError, OSError) as error:

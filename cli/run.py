@@ -14,6 +14,7 @@ from langgraph.types import Command
 from langgraph_reflexion.cli import review
 from langgraph_reflexion.cli.live import LiveView, summary
 from langgraph_reflexion.cli.setup import Setup, set_up
+from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError, ModelError
 from langgraph_reflexion.core.result import Result
@@ -28,8 +29,8 @@ from langgraph_reflexion.models.names import load_embeddings
 Event = dict[str, Any]
 
 
-def main(options: Namespace) -> int:
-    setup = set_up(options)
+def main(options: Namespace, file: TaskFile) -> int:
+    setup = set_up(options, file)
     if options.dry_run:
         return dry_run(setup, options)
     if options.review and options.concurrency > 1:

@@ -3,22 +3,18 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from langgraph_reflexion.cli.fields import fields_line
 from langgraph_reflexion.cli.grading import Grading
-from langgraph_reflexion.cli.tasks.entry import Entry
-from langgraph_reflexion.cli.tasks.files import TaskFile, read_task_file
-from langgraph_reflexion.cli.tasks.records import Names
+from langgraph_reflexion.cli.inputs import FIELD_OPTIONS
+from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.documents import read_document
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.files import check_writable
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.experiments.batch.task import Task, check_tasks
 from langgraph_reflexion.graphs import Limits, create_reflexion, recipes
-from langgraph_reflexion.graphs.recipes.alfworld import find_games
 from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA, answered
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.models import ScriptedChatModel
@@ -26,8 +22,6 @@ from langgraph_reflexion.nodes import CommandCheck, Rubric
 from langgraph_reflexion.nodes.evaluators.grading import When
 from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
 
-_TASK_ALIASES = {"acronym": ["title"], "dialogue": ["context"], "translate": ["text", "source"]}
-_FIELD_OPTIONS = ("task_field", "reference_field", "tests_field", "id_field", "match")
 _OLDER = "Some results are from an older version, which used fewer fields."
 _RECIPES_OF = {
     "one_prompt": (None, "translate"),
@@ -37,41 +31,6 @@ _RECIPES_OF = {
     "target": ("translate",),
     "glossary": ("translate",),
 }
-
-
-def _check_outputs(options: Namespace) -> None:
-    out, report = options.out, getattr(options, "report", None)
-    taken = [options.tasks, options.rubric, options.glossary]
-    for flag, path in (("--out", out), ("--report", report)):
-        if path:
-            check_writable(path, flag)
-            if path.resolve() in [other.resolve() for other in taken if other]:
-                raise InputError(f"{flag} {path} is in use by this command. Name another file.")
-            taken += [path, *(Path(f"{path}.{end}") for end in ("meta", "lock", "memory"))]
-
-
-def _task_file(options: Namespace) -> TaskFile:
-    if (options.task is None) == (options.tasks is None):
-        one = ' or one "TASK", not both' if options.command == "run" else ""
-        raise InputError(f"Give --tasks FILE{one}.")
-    path = options.tasks
-    games = options.recipe == "alfworld" and path and (path.is_dir() or path.suffix == ".tw-pddl")
-    if games or not path:
-        for name in (name for name in _FIELD_OPTIONS if getattr(options, name)):
-            raise InputError(f"--{name.replace('_', '-')} goes with a file of tasks.")
-        return TaskFile(
-            [_given(x) for x in (find_games(path) if games else [{"task": options.task}])]
-        )
-    fields = options.reference_field, options.tests_field, options.id_field
-    names = Names(options.task_field or (), *fields, aliases=_TASK_ALIASES.get(options.recipe, []))
-    return read_task_file(
-        path, names, encoding=options.encoding, whole=options.recipe == "translate"
-    )
-
-
-def _given(record: dict[str, Any]) -> Entry:
-    text, id = record.pop("task"), record.pop("id", None)
-    return Entry("", record, text, id, default_id=digest(text))
 
 
 @dataclass(frozen=True)
@@ -98,9 +57,7 @@ class Setup:
             Terminal(stderr=True).line(f"{line} {_OLDER}" if resumes_older else line, "dim")
 
 
-def set_up(options: Namespace) -> Setup:
-    _check_outputs(options)
-    file = _task_file(options)
+def set_up(options: Namespace, file: TaskFile) -> Setup:
     grading = Grading(file, options)
     names = ("instructions", "threshold", "max_attempts", "strategy", *_RECIPES_OF)
     values = ((name, getattr(options, name, None)) for name in names)
@@ -118,7 +75,7 @@ def set_up(options: Namespace) -> Setup:
         "checks": options.check,
         "rubric": rubric and digest(repr(rubric.criteria)),
         "patience": options.patience,
-        **{name: given for name in _FIELD_OPTIONS if (given := getattr(options, name))},
+        **{name: given for name in FIELD_OPTIONS if (given := getattr(options, name))},
         **chosen,
     }
     chosen = {**grading.options(), **chosen, "limits": Limits(patience=options.patience)}

@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -300,6 +302,17 @@ def test_refusals_come_before_the_model(command, content, options, named, reflex
     assert (shown.status, len(shown.err.splitlines())) == (2, 1)
     assert named in shown.err
     assert len(list(Path().iterdir())) == 1
+
+
+@pytest.mark.parametrize("options", [["x", "--out", "."], ["--tasks", "big.txt"]])
+def test_a_bad_path_is_refused_before_the_slow_imports(options, tmp_path):
+    (tmp_path / "big.txt").write_text("a\n" * 100_001)
+    script = (
+        "import sys; from langgraph_reflexion.cli.main import main; "
+        "print(main(), 'langgraph' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, "run", *options]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "2 False\n"
 
 
 def test_compare_grades_by_the_reference_and_checks_each_task_once(reflexion, monkeypatch):
