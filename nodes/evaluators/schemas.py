@@ -1,6 +1,7 @@
 """Build a jsonschema validator that keeps to the standard, and refuse a broken schema at once."""
 
 import copy
+import math
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -30,12 +31,15 @@ def build_validator(given: Mapping[str, Any], *, strings: bool) -> Validator:
     try:
         kind.check_schema(schema, format_checker=None)
     except SchemaError as error:
-        raise InputError(f"The JSON schema is invalid: {error.message}") from None
+        cause = f"{error.message} (at {error.json_path})"
+        raise InputError(f"The JSON schema is invalid: {cause}") from None
     dialect = specification_with(kind.META_SCHEMA["$schema"])
     resolver = Registry().resolver_with_root(dialect.create_resource(schema))
     for part in list(_parts(schema, dialect, resolver, set())):
         if validator_for(part, default=kind) is kind:
             part.pop("$schema", None)  # or jsonschema would go back to its own multipleOf
+        if not part.get("multipleOf", 1) < math.inf:
+            raise InputError(f"The JSON schema has multipleOf {part['multipleOf']}. Use a number.")
         pattern, by_name = part.pop("pattern", None), part.pop("patternProperties", {})
         if strings and pattern is not None:
             part["pattern"] = Pattern(pattern)

@@ -96,6 +96,8 @@ def test_multiples_are_decimal(seed):
         ({"properties": {"rare": {"$ref": "#/$defs/gone"}}}, "gone"),
         ({"$defs": {"unused": {"$ref": "other.json"}}}, "other.json"),
         ({"items": {"pattern": "(a"}}, "pattern"),
+        ({"items": {"multipleOf": float("nan")}}, "multipleOf"),
+        ({"items": {"type": "Number"}}, "items.type"),
         ({"pattern": r"\p{Nothing}"}, "pattern"),
     ],
 )
