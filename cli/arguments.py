@@ -59,7 +59,6 @@ def parser() -> Parser:
 def _loop_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--tasks", type=Path, metavar="FILE", help="JSON Lines, JSON, CSV, TSV, YAML or text")
-    add("--task", type=Path, dest="tasks", help=argparse.SUPPRESS)  # else an ambiguous prefix
     add("--encoding", help="of the task, rubric and glossary files, where it is unclear")
     add("--limit", type=count, metavar="N", help="only the first N tasks")
     add("--dry-run", action="store_true", help="print the tasks as read, and stop")
@@ -86,6 +85,9 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--tests-field", metavar="NAME", help="Python tests")
     add("--id-field", metavar="NAME", help="what tells tasks apart")
     add("--match", choices=("exact", "judge", "none"), help="how the reference grades an answer")
+    # Released abbreviations, which those flags would make ambiguous.
+    add("--task", "--tas", type=Path, dest="tasks", help=argparse.SUPPRESS)
+    add("--i", dest="instructions", help=argparse.SUPPRESS)
 
     add = command.add_argument_group("recipes").add_argument
     add("--one-prompt", action="store_true", help="draft, critique and mend in a single call")

@@ -9,7 +9,11 @@ from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.formats import SAMPLES, assert_as_released, unpacked
 
-pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda x: x.name)
+
+def samples_with(name):
+    found = [sample for sample in SAMPLES if (sample / name).exists()]
+    assert found
+    return pytest.mark.parametrize("sample", found, ids=lambda sample: sample.name)
 
 
 def assert_whole(store):
@@ -23,21 +27,32 @@ def assert_whole(store):
     assert [lesson.house for lesson in recalled] == [True, True, True, False]
 
 
+@samples_with("store.tar.xz")
 def test_a_store(sample, tmp_path):
     with LessonStore(unpacked(sample / "store.tar.xz", tmp_path)) as store:
         assert_whole(store)
 
 
+@samples_with("namespaces.tar.xz")
 def test_a_store_with_every_kind_of_lesson_in_several_namespaces(sample, tmp_path):
     with LessonStore(unpacked(sample / "namespaces.tar.xz", tmp_path)) as store:
         assert_as_released(store, sample)
 
 
+@samples_with("lessons.jsonl")
 def test_an_export(sample, store):
     store.load(sample / "lessons.jsonl")
     assert_whole(store)
 
 
+@samples_with("shop.jsonl")
+def test_an_export_with_examples(sample, store):
+    shop = store.scoped("商店/shop")
+    shop.load(sample / "shop.jsonl")
+    assert_as_released(store, sample, only=shop.namespace)
+
+
+@samples_with("results.jsonl")
 def test_a_results_file(sample, tmp_path):
     out = shutil.copytree(sample, tmp_path / "copy") / "results.jsonl"
     options = {"arms": ["refine"], "out": out, "settings": {"sample": 1}}

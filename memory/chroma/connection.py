@@ -90,6 +90,10 @@ class Connection(ABC):
         self._collections.pop(name, None)
         self._guard(lambda: self._client().delete_collection(PREFIX + name), bulk=True)
 
+    def free_dropped(self) -> None:
+        """Give back what dropped collections still hold. Only the ledger may be in use."""
+        self._collections.clear()
+
     def turn(self, scope: str) -> AbstractContextManager[object]:
         """Be the only writer within `scope`."""
         return self._writing
@@ -157,6 +161,14 @@ class Folder(Connection):
             self.users -= 1
             if not self.users:
                 self.shut()
+
+    def free_dropped(self) -> None:
+        """Chroma keeps their files open until its client closes."""
+        assert self.cache
+        with self.cache.writing({}):  # holds off the ledger's readers
+            super().free_dropped()
+            self._opened.close()
+            self._opened = self._guard(lambda: _open(self.path), bulk=True)
 
     def shut(self) -> None:
         self._opened.close()

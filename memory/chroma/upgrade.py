@@ -17,6 +17,7 @@ from langgraph_reflexion.memory.chroma.ledger import LEDGER, Ledger, record_rows
 
 logger = logging.getLogger(__name__)
 
+OPEN_AT_ONCE = 20  # collections, each with four files
 _GROUPS = {"tally": "tallies", "link": "links"}
 
 
@@ -31,7 +32,9 @@ def upgrade(connection: Connection, header: Header) -> None:
         ledger.write(_converted(id, row) for id, row in old.items() if "namespace" in row)
 
     index.drop_other_generations()
-    for name in connection.names():
+    for number, name in enumerate(connection.names(), 1):
+        if number % OPEN_AT_ONCE == 0:
+            connection.free_dropped()
         if name.startswith("index-") and (id := name.rpartition("-")[2]) != "shared":
             size = connection.call(name, "count")
             shelf = Shelf(id=id, size=size, version=size, large=size > LARGE)

@@ -4,16 +4,19 @@ import signal
 import subprocess
 import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 
 from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory.chroma import upgrade
 from langgraph_reflexion.memory.chroma.connection import Connection
 from tests.support.formats import SAMPLES, assert_as_released, unpacked
 from tests.support.servers import ChromaServer
 
 SAMPLE = SAMPLES[0]
 OLD = SAMPLE / "namespaces.tar.xz"
+FILES = Path("/proc/self/fd")
 
 KILLED = """
 import os, signal, sys
@@ -50,6 +53,16 @@ def test_an_upgrade_that_gets_one_more_write_done_each_time_ends_whole(tmp_path,
     with store:
         assert allowed > 4
         assert_as_released(store, SAMPLE)
+
+
+@pytest.mark.skipif(not FILES.exists(), reason="counts open files as Linux lists them")
+def test_an_upgrade_does_not_keep_each_namespaces_files_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(upgrade, "OPEN_AT_ONCE", 1)
+    with LessonStore(unpacked(OLD, tmp_path)) as store:
+        assert_as_released(store, SAMPLE)
+        opened = {path.resolve().parent for path in FILES.iterdir()}
+    # The ledger, the shared index, and at most the last one dropped.
+    assert 2 <= len({folder for folder in opened if folder.parent == tmp_path}) <= 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")

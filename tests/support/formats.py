@@ -14,13 +14,18 @@ def unpacked(path, folder):
     return folder
 
 
-def assert_as_released(store, sample):
+def assert_as_released(store, sample, only=None):
     """Each namespace lists and recalls what it did in the release that wrote it."""
     released = json.loads((sample / "namespaces.json").read_bytes())
+    released = {only: released[only]} if only else released
     assert store.namespaces() == list(released)
     for namespace, then in released.items():
         view = store.scoped(namespace)
-        for lesson, fields in zip(view.lessons(), then["lessons"], strict=True):
+        stored, listed = (
+            view.lessons() + view.examples(),
+            then["lessons"] + then.get("examples", []),
+        )
+        for lesson, fields in zip(stored, listed, strict=True):
             assert {name: getattr(lesson, name) for name in fields} == fields
         for task, ids in then["recalled"].items():
             assert [lesson.id for lesson in view.recall(task)] == ids
