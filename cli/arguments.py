@@ -53,6 +53,7 @@ def parser() -> Parser:
     compare.set_defaults(task=None)
 
     _lesson_actions(commands.add_parser("lessons", help="look at and edit what was learned"))
+    _model_actions(commands.add_parser("models", help="list or remove the downloaded models"))
     return top
 
 
@@ -110,6 +111,14 @@ def _store_options(command: argparse.ArgumentParser, *, nested: bool = False) ->
         ("--embeddings", _embeddings(), "default or openai:NAME"),
     ):
         command.add_argument(flag, default=argparse.SUPPRESS if nested else value, help=text)
+
+
+def _model_actions(models: argparse.ArgumentParser) -> None:
+    actions = models.add_subparsers(dest="action")
+    actions.add_parser("list", help="each model's files and their size (the default)")
+    remove = actions.add_parser("remove", help="delete a model's download and its converted file")
+    remove.add_argument("name", help="as in the list")
+    remove.add_argument("--keep-converted", action="store_true", help="delete only the download")
 
 
 def _lesson_actions(lessons: argparse.ArgumentParser) -> None:

@@ -37,7 +37,7 @@ def _dispatch(command: str, options: Namespace) -> int:
 
     try:
         inputs = []
-        if command != "lessons":  # before the command's imports, which take seconds
+        if command in ("run", "compare"):  # before the command's imports, which take seconds
             check_outputs(options)
             inputs.append(task_file(options))
         status: int = import_module(f"langgraph_reflexion.cli.{command}").main(options, *inputs)

@@ -1,27 +1,30 @@
-"""Write a SmolLM2 checkpoint from Hugging Face as a quantized GGUF file, without torch."""
+"""Write a checkpoint from Hugging Face as a quantized GGUF file, without torch."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, which the checkpoint uses)
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, which the checkpoints use)
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 from tqdm import tqdm
 
-FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+from langgraph_reflexion.models.quantization import quantize
+
+# For each architecture, llama.cpp's name for the way that its tokenizer splits text.
+SPLITTERS = {"llama": "smollm", "granite": "refact", "smollm3": "smaug-bpe"}
 
 
-def convert(checkpoint: Path, target: Path) -> None:
-    """Convert the folder that holds `FILES` into the GGUF file `target`."""
+def convert(checkpoint: Path, target: Path, quantization: str = "Q4_0") -> None:
+    """Convert the folder that holds a model's config, tokenizer and weights into `target`."""
     config = _read(checkpoint / "config.json")
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     try:
         _add_shape(writer, config)
         _add_tokenizer(writer, checkpoint, config)
-        _add_weights(writer, checkpoint, config)
+        _add_weights(writer, checkpoint, config, quantization)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -44,46 +47,63 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
     writer.add_vocab_size(config["vocab_size"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
     tokenizer = _read(checkpoint / "tokenizer.json")
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    kinds = {x["content"]: "CONTROL" if x["special"] else "USER_DEFINED" for x in added}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(SPLITTERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([gguf.TokenType[kinds.get(token, "NORMAL")] for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(checkpoint / "tokenizer_config.json")["chat_template"])
+    if template := _read(checkpoint / "tokenizer_config.json").get("chat_template"):
+        writer.add_chat_template(template)
 
 
-def _add_weights(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
+def _add_weights(
+    writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any], quantization: str
+) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    with safe_open(checkpoint / "model.safetensors", framework="numpy") as weights:
-        for source in tqdm(weights.keys(), desc="Converting", unit="tensor", mininterval=2):
-            tensor = weights.get_tensor(source).astype(np.float32)
-            if "q_proj" in source:
-                tensor = _interleave(tensor, config["num_attention_heads"])
-            elif "k_proj" in source:
-                tensor = _interleave(tensor, config["num_key_value_heads"])
-            name = names.get_name(source, try_suffixes=(".weight",))
-            if name is None:
-                raise ValueError(f"The checkpoint has an unknown tensor: {source}")
-            if tensor.ndim == 1:
-                writer.add_tensor(name, tensor)
-                continue
-            # The embedding table is also the output layer, where four bits cost the most quality.
-            kind = gguf.GGMLQuantizationType["Q8_0" if "embed_tokens" in source else "Q4_0"]
-            writer.add_tensor(name, gguf.quants.quantize(tensor, kind), raw_dtype=kind)
+    files = {name: file for file in checkpoint.glob("*.safetensors") for name in _tensors(file)}
+    for source in tqdm(sorted(files), desc="Converting", unit="tensor", mininterval=2):
+        # Opened anew each time, since all that is read from an open file stays in memory.
+        with safe_open(files[source], framework="numpy") as weights:
+            tensor = weights.get_tensor(source)
+        if "q_proj" in source:
+            tensor = _interleave(tensor, config["num_attention_heads"])
+        elif "k_proj" in source:
+            tensor = _interleave(tensor, config["num_key_value_heads"])
+        name = names.get_name(source, try_suffixes=(".weight",))
+        if name is None:
+            raise ValueError(f"The checkpoint has an unknown tensor: {source}")
+        if tensor.ndim == 1:
+            writer.add_tensor(name, tensor.astype(np.float32))
+            continue
+        # Four bits cost the most quality in the embedding table, which is also the output layer,
+        # and in keys and values that several heads share, which are small.
+        shared = ("k_proj" in source or "v_proj" in source) and len(tensor) < config["hidden_size"]
+        fine = shared or "embed_tokens" in source
+        kind = gguf.GGMLQuantizationType["Q8_0" if fine else quantization]
+        writer.add_tensor(name, quantize(tensor, kind), raw_dtype=kind)
 
 
-def _interleave(rows: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
+def _tensors(file: Path) -> list[str]:
+    with safe_open(file, framework="numpy") as weights:
+        return list(weights.keys())
+
+
+def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
     """The hub keeps each head's rotary pairs in two halves; llama.cpp wants them side by side."""
     return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)

@@ -12,15 +12,17 @@ from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 from langgraph_reflexion.models.tuning import Model, is_model
 
 TIMEOUT_SECONDS = 120
-CHOICES = "local, local:FILE.gguf, local:HUB/REPO/FILE.gguf, openai:NAME or PROVIDER:NAME"
+CHOICES = (
+    "local, local:NAME, local:FILE.gguf, local:HUB/REPO/FILE.gguf, openai:NAME or PROVIDER:NAME"
+)
 
 
 def load_model(name: str, **options: Any) -> BaseChatModel:
     """Return the chat model that `name` stands for, with a request timeout.
 
     Args:
-        name: `local`, `local:FILE.gguf`, `local:HUB/REPO/FILE.gguf`, `openai:NAME`, or any
-            other `provider:name` when `langchain` is installed.
+        name: `local`, `local:NAME`, `local:FILE.gguf`, `local:HUB/REPO/FILE.gguf`,
+            `openai:NAME`, or any other `provider:name` when `langchain` is installed.
         **options: Passed to the model's class, such as `temperature` or `timeout`.
 
     Example:

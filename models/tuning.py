@@ -46,7 +46,7 @@ def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
     return _rebuilt(model, capped)
 
 
-def is_default_model(model: Model) -> bool:
+def is_smollm2(model: Model) -> bool:
     return str(getattr(model, "model_name", "")).startswith("SmolLM2")
 
 

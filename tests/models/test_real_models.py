@@ -20,7 +20,7 @@ SMALL = (
 
 
 def test_a_small_model_converts_atomically_and_runs_the_loop(tmp_path, monkeypatch, store):
-    def interrupted(checkpoint, target):
+    def interrupted(checkpoint, target, quantization):
         target.write_bytes(b"half")
         raise KeyboardInterrupt
 

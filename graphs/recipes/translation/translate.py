@@ -16,7 +16,7 @@ from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_default_model
+from langgraph_reflexion.models.tuning import Model, is_smollm2
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
 from langgraph_reflexion.nodes.actors.chat import model_for
 from langgraph_reflexion.nodes.actors.protocol import BuiltInActor
@@ -30,7 +30,7 @@ words, say what is wrong, and add nothing to the content.
 Leave code, link targets and numbers as they are. Reply as JSON: {{"literal": "...", "problems": \
 [{{"where": "...", "kind": "...", "problem": "..."}}], "free": "..."}}"""
 KINDS = ["unidiomatic", "not fluent", "hard to understand"]
-TOO_WEAK = "The embedded model hardly translates, and the checks see only form. Use a stronger one."
+TOO_WEAK = "SmolLM2 hardly translates, and the checks see only form. Use a stronger one."
 
 _TEXT, _SHORT = {"type": "string"}, {"type": "string", "maxLength": 300}
 _PROBLEM = object_schema({"where": _SHORT, "kind": {**_TEXT, "enum": KINDS}, "problem": _SHORT})
@@ -97,7 +97,7 @@ class Translator(BuiltInActor):
         ]
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        if is_default_model(self.model):
+        if is_smollm2(self.model):
             warn(TOO_WEAK)
         earlier = brief.previous["artifacts"]["pieces"] if brief.previous else []
         pieces = []

@@ -1,0 +1,73 @@
+"""The embedded server, on a model far too small to be right, but real."""
+
+import asyncio
+
+import httpx
+import pytest
+
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.models import load_model
+from langgraph_reflexion.models.checkpoints import CHECKPOINTS
+from langgraph_reflexion.models.local import converted
+from tests.models.test_real_models import SMALL
+from tests.support.openai_server import OpenAIServer
+
+ARGUMENTS = {"type": "object", "properties": {"code": {"enum": ["K2"]}}, "required": ["code"]}
+TOOL = {"type": "function", "function": {"name": "stock", "parameters": ARGUMENTS}}
+
+
+@pytest.fixture(scope="module")
+def small():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REFLEXION_THREADS", "1")
+        yield converted(*SMALL)
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy", "OPENAI_PROXY"])
+def test_no_proxy_gets_the_calls(variable, small, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    with OpenAIServer() as proxy:
+        monkeypatch.setenv(variable, proxy.url.removesuffix("/v1"))
+        model = load_model(f"local:{small}", max_tokens=2)
+        assert model.invoke("Hello").text
+        assert list(model.stream("Hello"))
+        assert [bool(asyncio.run(model.ainvoke("Hello")).text) for _ in range(2)] == [True] * 2
+    assert proxy.requests == []
+
+
+@pytest.mark.parametrize("name", ["smollm3", "granite"])
+def test_each_template_shows_tool_calls_and_their_results(name, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("REFLEXION_CACHE", str(tmp_path))
+    CHECKPOINTS[name].file.symlink_to(small)
+    model = load_model(f"local:{name}")
+
+    def prompt(messages):
+        return httpx.post(
+            model.openai_api_base.replace("/v1", "/apply-template"),
+            headers={"Authorization": f"Bearer {model.openai_api_key.get_secret_value()}"},
+            json={"messages": messages, "tools": [TOOL]},
+            trust_env=False,
+        ).json()["prompt"]
+
+    call = {"name": "stock", "arguments": '{"code": "kettle"}'}
+    turns = [
+        {"role": "user", "content": "How many kettles?"},
+        {
+            "role": "assistant",
+            "content": "",
+            "tool_calls": [{"id": "1", "type": "function", "function": call}],
+        },
+        {"role": "tool", "tool_call_id": "1", "content": "Error: use K2."},
+    ]
+    assert prompt(turns).startswith(prompt(turns[:1]))  # so the second call is cached
+    assert '{"name": "stock", "arguments": {"code": "kettle"}}' in prompt(turns)
+    assert "Error: use K2." in prompt(turns)
+
+
+def test_a_bad_name_or_thread_count_is_refused_before_any_download(monkeypatch):
+    with pytest.raises(InputError, match="Give smollm3, granite, smollm2"):
+        load_model("local:granit")
+    monkeypatch.setenv("REFLEXION_THREADS", "0")
+    with pytest.raises(InputError, match="REFLEXION_THREADS is '0'"):
+        load_model("local")
