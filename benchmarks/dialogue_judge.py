@@ -1,38 +1,64 @@
 """The dialogue judge's rank correlation with people's ratings in FED.
 
-Usage: dialogue_judge.py FED.json [MODEL] [COUNT]
+Verdicts are kept in OUT, so the same command resumes, or prints the figures again.
 """
 
+import argparse
 import json
 import random
-import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
+from langchain_core.callbacks import get_usage_metadata_callback
 from scipy.stats import spearmanr
 
 from langgraph_reflexion.graphs import ModelError
 from langgraph_reflexion.graphs.recipes.writing import DIALOGUE_CRITERIA
+from langgraph_reflexion.models import load_model
 from langgraph_reflexion.nodes import Attempt, Rubric
 
-path, model, count = [*sys.argv[1:], *[None, "local", 30][len(sys.argv) - 1 :]]
-rated = [row for row in json.loads(Path(path).read_bytes()) if "response" in row]
-judge = Rubric(DIALOGUE_CRITERIA, model=model)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("out", type=Path)
+parser.add_argument("--model", default="local")
+parser.add_argument("--tasks", default="0:60", help="a Python slice of the shuffled responses")
+parser.add_argument("--concurrency", type=int, default=1)
+options = parser.parse_args()
+
+rated = [row for row in json.loads(options.data.read_bytes()) if "response" in row]
+random.Random(0).shuffle(rated)
+chosen = range(len(rated))[slice(*(int(x) if x else None for x in options.tasks.split(":")))]
+options.out.touch()
+rows = {row["id"]: row for row in map(json.loads, options.out.read_bytes().splitlines())}
+writing = threading.Lock()
 
 
-def both(row):
-    people = fmean(mark for mark in row["annotations"]["Overall"] if not isinstance(mark, str))
-    try:
-        score = judge(Attempt(task=row["context"], answer=row["response"]))
-    except ModelError as error:
-        print(f"Ungraded: {error}", flush=True)
-        return None
-    print(f"judge {score.details['total']}/30, people {people:.1f}/4", flush=True)
-    return score.value, people
+def grade(judge, number):
+    given = rated[number]
+    people = fmean(mark for mark in given["annotations"]["Overall"] if not isinstance(mark, str))
+    with get_usage_metadata_callback() as meter:
+        try:
+            verdict = judge(Attempt(task=given["context"], answer=given["response"])).details
+        except ModelError as error:
+            verdict = {"total": None, "error": str(error)}
+    usage = list(meter.usage_metadata.values())
+    rows[number] = {"id": number, "people": people, **verdict, "usage": usage}
+    with writing, options.out.open("a", encoding="utf-8") as out:
+        print(json.dumps(rows[number]), file=out)
+        print(f"judge {verdict['total']}/30, people {people:.1f}/4", flush=True)
 
 
-with ThreadPoolExecutor(4) as pool:
-    pairs = list(filter(None, pool.map(both, random.Random(0).sample(rated, int(count)))))
-found = spearmanr(*zip(*pairs, strict=True))
-print(f"{model}: Spearman {found.statistic:.2f} (p = {found.pvalue:.2f}) on {len(pairs)} responses")
+if waiting := [number for number in chosen if number not in rows]:
+    judge = Rubric(DIALOGUE_CRITERIA, model=load_model(options.model, timeout=3600))
+    with ThreadPoolExecutor(options.concurrency) as pool:
+        list(pool.map(lambda number: grade(judge, number), waiting))
+
+graded = [rows[number] for number in chosen if rows[number]["total"] is not None]
+found = spearmanr([row["total"] for row in graded], [row["people"] for row in graded])
+print(f"Spearman {found.statistic:.2f} (p = {found.pvalue:.2g}), {len(graded)} of {len(chosen)}")
+calls = [call for row in graded for call in row["usage"]]
+prompts = sum(call["input_tokens"] for call in calls)
+cached = sum(call["input_token_details"].get("cache_read", 0) for call in calls)
+print(f"cached: {cached / max(prompts, 1):.0%} of {prompts:,} prompt tokens")

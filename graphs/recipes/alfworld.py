@@ -19,6 +19,17 @@ INSTRUCTIONS = (
     "You act in a text world to complete a task. Go to a place before you use what is there. "
     "Take an object before you work on it. Do not repeat an action that did nothing."
 )
+HOUSEHOLD = """You do a chore in a house, one action at a time.
+1. Find the object that the task names. Go to the places where it is most likely, each only once, \
+and open a place that is closed.
+2. As soon as you see it, take it. You can carry one thing, so take nothing else.
+3. If it must be clean, go to the sinkbasin and clean it. If hot, go to the microwave and heat it. \
+If cool, go to the fridge and cool it.
+4. Go to the place that the task names, and move the object to it. To examine it under a lamp \
+instead, keep it, go to where the desklamp is, and use the desklamp.
+For two objects, do this twice. In each thought, say what you carry and what you need next."""
+# These change nothing in a game, and show nothing that arriving at a place does not.
+_IDLE = ("help", "look", "examine ", "inventory")
 _GOAL = re.compile(r'Your task is to: ([^"\n]+)')
 _engine = threading.Lock()  # TextWorld's parser is shared by all games
 
@@ -46,7 +57,8 @@ def create_alfworld(
     if environment is None and not find_spec("alfworld"):
         raise InputError('ALFWorld needs the "alfworld" extra: pip install ".[alfworld]"')
     player = EnvironmentActor(actor, environment or AlfWorld, max_steps=max_steps, window=window)
-    defaults: dict[str, Any] = {"instructions": INSTRUCTIONS, "name": "alfworld"}
+    instructions = INSTRUCTIONS if environment else HOUSEHOLD
+    defaults: dict[str, Any] = {"instructions": instructions, "name": "alfworld"}
     return create_reflexion(player, [reward, *listed(evaluators)], **defaults | options)
 
 
@@ -98,5 +110,5 @@ class AlfWorld:
 
 def _observation(state: Any) -> Observation:
     text = re.sub(r"^-= .* =-", "", state["feedback"]).strip()
-    commands = [command for command in state["admissible_commands"] if command != "help"]
+    commands = [x for x in state["admissible_commands"] if not x.startswith(_IDLE)]
     return Observation(text, commands, reward=float(state["won"]), done=bool(state["won"]))

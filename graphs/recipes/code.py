@@ -1,6 +1,8 @@
 """Programming: write a function, run its tests, and try again."""
 
 import ast
+import doctest
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,7 +23,10 @@ from langgraph_reflexion.nodes.evaluators.python_tests import read_tests
 INSTRUCTIONS = (
     "You write short Python code. Reply with one code block: the function, with no examples."
 )
-WRITE_TESTS = "{task}\n\nDo not solve this. Write three one-line asserts that test a solution."
+WRITE_TESTS = (
+    "{task}\n\nDo not solve this. Write three one-line asserts that test a solution. "
+    "If the task gives examples, use only those."
+)
 # Without an example, a small model writes the solution all the same.
 EXAMPLE = (
     HumanMessage(WRITE_TESTS.format(task="Write `negate(n)`, which flips a number's sign.")),
@@ -69,7 +74,7 @@ def create_code(
 
 
 class Programmer(ModelActor):
-    """Writes tests first, once, for a task that has none."""
+    """For a task without tests, takes its examples as tests, or else writes some first, once."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(terse(model, 400, stop=["\n```\n"]))
@@ -85,11 +90,30 @@ class Programmer(ModelActor):
             return (yield from super().steps(brief))
         if brief.attempts:
             tests = brief.attempts[0]["artifacts"]["tests"]
-        else:
+        elif not (tests := examples_in(brief.task)):
             prompt = [*EXAMPLE, HumanMessage(WRITE_TESTS.format(task=brief.task))]
             tests = asserts_in((yield from ask(self._tester, prompt)))
         draft = yield from super().steps(brief)
         return replace(draft, artifacts={"tests": tests})
+
+
+def examples_in(task: str) -> list[str]:
+    """The task's `>>>` examples as asserts. Unlike a model's guesses, they are right."""
+    try:
+        examples = doctest.DocTestParser().get_examples(re.sub(r'"""|\'\'\'|```', "\n", task))
+    except ValueError:
+        return []
+    found = []
+    for example in examples:
+        try:
+            call = ast.parse(example.source, mode="eval").body
+            wanted = ast.literal_eval(example.want.strip())
+        except (SyntaxError, ValueError, TypeError, RecursionError):
+            return []  # it prepares the others, or shows printed text
+        if not isinstance(call, ast.Call) or "print(" in example.source:
+            return []
+        found.append(f"assert {ast.unparse(call)} == {wanted!r}")
+    return found
 
 
 def asserts_in(reply: str) -> list[str]:

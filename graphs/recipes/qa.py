@@ -1,6 +1,7 @@
 """Reasoning: answer a question by chain of thought, or by ReAct."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
@@ -28,7 +29,8 @@ from langgraph_reflexion.nodes.actors.environment import explain_ending
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
 
 THINK = (
-    "Reason step by step, then answer in as few words as possible: a name, a number, yes or no. "
+    "Reason in two or three short sentences. Then give the answer alone, in as few words as "
+    "possible, and in the text's own words if it has them. Say yes or no only if that is asked. "
     'Reply as JSON: {"reasoning": "...", "answer": "..."}'
 )
 REACT = "Answer the question. Search for each thing that it names, then finish with a few words."
@@ -66,7 +68,7 @@ def create_qa(
         max_steps: ReAct's actions in one attempt.
         **options: As in `create_reflexion`.
     """
-    model, gold = as_model(actor, "actor"), ExactMatch()
+    model, gold = as_model(actor, "actor"), ExactMatch(hotpot=True)
     checks: list[Any] = [
         When(gold.has_answer, gold),
         When(lambda data: not gold.has_answer(data), Rubric(CRITERIA)),
@@ -109,8 +111,18 @@ class Reasoner(ModelActor):
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
         pages = [f"{title}: {text}" if title else text for title, text in paragraphs(brief.data)]
-        prompt = brief.prompt(opening=prompting.paragraphs(*pages), closing=THINK)
+        # One turn even for a retry: with its old answer as a turn, a small model defends it.
+        first = replace(brief, previous=None)
+        closing = prompting.paragraphs(replace(brief, lessons=()).notes(), rejected(brief), THINK)
+        prompt = first.prompt(opening=prompting.paragraphs(*pages), closing=closing)
         return (yield from ask_json(model_for(brief, self.model), prompt, _SCHEMA, _read))
+
+
+def rejected(brief: Brief) -> str:
+    answers = dict.fromkeys(f'"{x["answer"]}"' for x in brief.attempts if x["answer"])
+    if not brief.previous or not answers:
+        return ""
+    return f"Not accepted: {', '.join(answers)}. Give another answer, or a shorter or fuller form."
 
 
 def _read(reply: dict[str, Any]) -> Draft:

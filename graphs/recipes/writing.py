@@ -2,13 +2,18 @@
 
 from typing import Any
 
+from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.graphs.recipes.acronyms import misfit
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, terse
-from langgraph_reflexion.nodes import Criterion, Rubric
+from langgraph_reflexion.nodes import Attempt, Criterion, Rubric, Score
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
-ACRONYM_INSTRUCTIONS = "Invent an acronym for the title. Reply with the acronym alone: one word."
+ACRONYM_INSTRUCTIONS = (
+    "Invent an acronym for the title, from the first letters of its words, in their order. "
+    "Reply with the acronym alone: one word."
+)
 ACRONYM_CRITERIA = (
     Criterion("ease of pronunciation", "It can be said as a word."),
     Criterion("ease of spelling", "Someone who hears it can write it."),
@@ -40,8 +45,17 @@ def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: A
         "model": model,
         "name": "acronym",
     }
-    checks = [Rubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
+    checks = [AcronymRubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
     return create_reflexion(terse(model, 24, stop=["\n"]), checks, **defaults | options)
+
+
+class AcronymRubric(Rubric):
+    """Letters that do not fit the title score nothing, and cost no call."""
+
+    def steps(self, attempt: Attempt, /) -> Steps[Score]:
+        if complaint := misfit(attempt.answer, attempt.task):
+            return Score(0.0, complaint, passed=False, mistakes={"letters": complaint})
+        return (yield from super().steps(attempt))
 
 
 def create_dialogue(actor: Model | str, evaluators: Evaluators = (), **options: Any) -> Graph:

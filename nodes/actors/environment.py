@@ -87,9 +87,12 @@ class EnvironmentActor(BuiltInActor):
     def _play(self, environment: Environment, brief: Brief) -> Steps[Draft]:
         opening = seen = yield from call(environment.reset)
         moves: list[Move] = []
+        offered: list[Sequence[str]] = []
         while not (ending := self._ending(seen, moves)):
-            prompt = self._prompt(brief, opening, moves, seen.commands)
-            form = {"enum": list(seen.commands)} if seen.commands else self._free_action
+            offered.append(seen.commands)
+            prompt = self._prompt(brief, opening, moves, offered)
+            useful = [command for command in seen.commands if not _futile(command, moves)]
+            form = {"enum": useful or list(seen.commands)} if seen.commands else self._free_action
             thought, action = yield from _decide(model_for(brief, self.model), prompt, form)
             seen = yield from call(environment.step, action)
             moves.append({"thought": thought, "action": action, "observation": seen.text})
@@ -105,7 +108,7 @@ class EnvironmentActor(BuiltInActor):
         return "out_of_steps" if len(moves) >= self.max_steps else None
 
     def _prompt(
-        self, brief: Brief, opening: Observation, moves: list[Move], commands: Sequence[str]
+        self, brief: Brief, opening: Observation, moves: list[Move], offered: list[Sequence[str]]
     ) -> list[BaseMessage]:
         # The window moves by halves, so that most steps only add to a cached prompt.
         stride = max(1, self.window // 2)
@@ -116,19 +119,20 @@ class EnvironmentActor(BuiltInActor):
             brief.notes(),
             'Take one step at a time. Reply as JSON: {"thought": "...", "action": "..."}',
             f"[{start} earlier steps left out]" if start else "",
+            f"Possible actions: {'; '.join(offered[start])}" if offered[start] else "",
         )
         prompt: list[BaseMessage] = (
             [SystemMessage(brief.instructions)] if brief.instructions else []
         )
         # As turns, because a small model overlooks a history that is pasted into one message.
-        for move in moves[start:]:
+        for move, commands in zip(moves[start:], offered[start + 1 :], strict=True):
             step = json.dumps(
                 {"thought": move["thought"], "action": move["action"]}, ensure_ascii=False
             )
             prompt += [HumanMessage(said), AIMessage(step)]
-            said = clip(move["observation"], OBSERVATION_CHARACTERS) or "(nothing)"
-        choices = f"Possible actions: {'; '.join(commands)}" if commands else ""
-        return [*prompt, HumanMessage(prompting.paragraphs(said, choices, "Your next step?"))]
+            observed = clip(move["observation"], OBSERVATION_CHARACTERS) or "(nothing)"
+            said = prompting.paragraphs(observed, _choices(commands, offered[start]))
+        return [*prompt, HumanMessage(said)]
 
 
 def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> str:
@@ -138,6 +142,24 @@ def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> 
     if artifacts["ending"] == "out_of_steps":
         return f"You ran out of steps after {len(trajectory)}."
     return ""
+
+
+def _futile(command: str, moves: list[Move]) -> bool:
+    """Whether it has just had one result twice, so that a third time would end the episode."""
+    results = [move["observation"] for move in moves[-4:] if move["action"] == command]
+    return len(set(results)) < len(results)
+
+
+def _choices(commands: Sequence[str], first: Sequence[str]) -> str:
+    """The actions, or how they differ from the first list if that is shorter to read."""
+    if not commands:
+        return ""
+    added = "; ".join(command for command in commands if command not in first)
+    gone = "; ".join(command for command in first if command not in commands)
+    changes = ["those of the first list", gone and f"except {gone}", added and f"and now {added}"]
+    return "Possible actions: " + min(
+        "; ".join(commands), ", ".join(filter(None, changes)), key=len
+    )
 
 
 def _decide(

@@ -107,3 +107,13 @@ def test_the_real_engine(tmp_path):
         {"reward": 1, "ending": "done"},
     ]
     assert all(x in text_of(model.calls[7]) for x in ("The lamp is at desk 1.", "go to desk 2;"))
+
+
+def test_each_step_extends_the_last_prompt_and_a_futile_action_is_withdrawn(corridors, openai):
+    script = iter(steps("wait", "wait", "walk"))
+    openai.reply = lambda request: next(script)
+    run(create_alfworld("openai:m", environment=corridors[0], max_steps=3, max_attempts=1))
+    first, second, third = (request["messages"] for request in openai.requests)
+    assert (third[: len(second)], second[: len(first)]) == (second, first)
+    schema = openai.requests[2]["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["action"]["enum"] == ["walk"]

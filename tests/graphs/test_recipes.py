@@ -5,6 +5,8 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda
 
 from langgraph_reflexion.graphs import InputError, ResultView, recipes
+from langgraph_reflexion.graphs.recipes.acronyms import misfit
+from langgraph_reflexion.graphs.recipes.code import examples_in
 from langgraph_reflexion.graphs.recipes.writing import ACRONYM_CRITERIA, DIALOGUE_CRITERIA
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import run, steps, text_of, verdict
@@ -78,7 +80,7 @@ def test_react_over_a_retriever():
 
 def test_the_acronym_scorecard():
     model = ScriptedChatModel(["STAR", marks(ACRONYM_CRITERIA, [4, 4, 5, 5, 1])])
-    result = run(recipes.create_acronym(model, max_attempts=1))
+    result = run(recipes.create_acronym(model, max_attempts=1), "Self-Taught Reasoner")
     assert (result["score"], result["passed"]) == (19 / 25, False)
     assert all(text in ResultView(result)._repr_html_() for text in ("19/25", "On well-known."))
 
@@ -103,3 +105,53 @@ def test_one_prompt_for_any_task():
     assert (result["answer"], result["usage"]["calls"]) == ("b", 1)
     assert [s["text"] for s in result["attempts"][0]["artifacts"]["steps"]] == ["a", "- Dull.", "b"]
     assert "vivid" in text_of(model.calls[0])
+
+
+@pytest.mark.parametrize(
+    ("acronym", "title", "fits"),
+    [
+        ("RADAR", "Radio Detection and Ranging", True),
+        ("**N.A.S.A.**", "National Aeronautics and Space Administration", True),
+        ("ENS", "École normale supérieure", True),
+        ("CAS", "中国 科学院", True),
+        ("RRD", "Radio Detection and Ranging", False),
+        ("RADARS", "Radio Detection and Ranging", False),
+        ("RADIO", "Radio Detection and Ranging", False),
+        ("Red Sea", "Red Sea", False),
+        ("?", "Red Sea", False),
+    ],
+)
+def test_whether_letters_fit_a_title(acronym, title, fits):
+    assert (not misfit(acronym, title)) == fits
+
+
+def test_letters_that_do_not_fit_are_sent_back_without_a_judge():
+    model = ScriptedChatModel(["MOON", "STAR", marks(ACRONYM_CRITERIA, [5] * 5)])
+    result = run(recipes.create_acronym(model, strategy="refine"), "Self-Taught Reasoner")
+    assert [attempt["score"] for attempt in result["attempts"]] == [0, 1]
+    assert "S (Self), T (Taught), R (Reasoner)" in text_of(model.calls[1])
+
+
+def test_a_tasks_examples_are_its_tests():
+    task = 'def f(n):\n    """Double it.\n    >>> f(2)\n    4\n    """'
+    result = run(recipes.create_code(ScriptedChatModel(["def f(n): return 2 * n"])), task)
+    assert (result["passed"], result["usage"]["calls"]) == (True, 1)
+    assert result["attempts"][0]["artifacts"]["tests"] == ["assert f(2) == 4"]
+
+
+@pytest.mark.parametrize(
+    "task", [">>> x = 2\n>>> f(x)\n4", ">>> print(f(2))\n4", ">>> f(2)\nfour", ">>>f(2)", "None."]
+)
+def test_examples_that_are_no_plain_calls_are_not_tests(task):
+    assert examples_in(task) == []
+
+
+def test_qa_grades_as_hotpotqa_does_and_a_retry_rereads_no_paragraph():
+    replies = [json.dumps({"reasoning": "So.", "answer": x}) for x in ("yes it is", "yes")]
+    model = ScriptedChatModel(replies)
+    graph = recipes.create_qa(model, strategy="refine")
+    result = run(graph, "Is it deep?", {"context": CONTEXT, "answer": "yes"})
+    assert [attempt["score"] for attempt in result["attempts"]] == [0, 1]
+    first, retry = map(text_of, model.calls)
+    assert retry.startswith(first[: first.index("Is it deep?")])
+    assert 'Not accepted: "yes it is"' in retry
