@@ -21,6 +21,7 @@ MOVED = {
     "models.batching": "core.batching",
     "models.errors": "core.errors",
     "models.files": "core.files",
+    "nodes.evaluators.python_runner": "nodes.evaluators.python.runner",
     "nodes.lessons": "memory.sources.rules",
     "nodes.parts": "nodes.loop",
     "nodes.result": "core.result",

@@ -130,11 +130,11 @@ class PythonTests:
         ):
             folder = Path(name)
             (folder / "job.json").write_text(json.dumps({**job, "token": token, "limits": limits}))
-            for script in ("python_runner.py", "python_suite.py"):
-                shutil.copy(Path(__file__).with_name(script), folder)
+            for script in ("runner.py", "suite.py"):
+                shutil.copy(Path(__file__).with_name("python") / script, folder)
             wrap = sandbox.wrapper(folder, *filter(None, [job["pytest"]])) if contained else []
             child = run_bounded(
-                [*wrap, sys.executable, "-I", "-Xutf8", "python_runner.py", str(report.fileno())],
+                [*wrap, sys.executable, "-I", "-Xutf8", "runner.py", str(report.fileno())],
                 timeout=self.timeout,
                 environment={**_ENVIRONMENT, "HOME": name, "TMPDIR": name},
                 folder=folder,

@@ -1,1 +1,1 @@
-"""What `PythonTests` reads from the tests and from the answer, before it runs them."""
+"""The parts of `PythonTests`: reading the tests and the answer, and the child that runs them."""

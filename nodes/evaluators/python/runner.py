@@ -137,7 +137,7 @@ def run(job: dict[str, Any], checks: Checks) -> None:
     if job["pytest"]:
         sys.path.append(job["pytest"])
         may_skip = not re.search(r"\bpytest\b|[sS]kipTest", "\n".join(job["code"]))
-        suite = runpy.run_path("python_suite.py")["Suite"](names, checks, FOLDER, may_skip)
+        suite = runpy.run_path("suite.py")["Suite"](names, checks, FOLDER, may_skip)
     checks.begin("The code")
     try:
         for block in job["code"]:
