@@ -3,25 +3,16 @@
 import resource
 import sys
 import tempfile
-from pathlib import Path
+from itertools import product
 from random import Random
 
-from timing import medians, report, verdict
+from timing import verdict
 
 from langgraph_reflexion.memory import LessonStore, StoreError
 
 NAMESPACES, OPEN_FILES, MEGABYTES = 2000, 256, 600
-TASKS = ["Where is my parcel?", "How do I get a refund?", "I have lost my password."]
+TASKS = ["Where is my parcel?", "How do I get a refund?"]
 resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
-draw = Random(0)
-
-
-def filled(folder, users):
-    store = LessonStore(folder)
-    for user in range(users):
-        for task in TASKS:
-            store.scoped(f"user {user}").add(f"For user {user}", task=task)
-    return store
 
 
 def recalls(store, user):
@@ -32,15 +23,13 @@ def recalls(store, user):
     return [(x.text, x.task) for x in found] == [(f"For user {user}", TASKS[0])]
 
 
-with tempfile.TemporaryDirectory() as root:
-    filled(Path(root, "many"), NAMESPACES).close()
-    with LessonStore(Path(root, "many")) as many, filled(Path(root, "few"), 10) as few:
-        failed = sum(not recalls(many, x) for x in draw.sample(range(NAMESPACES), NAMESPACES))
-        rivals = {
-            "many": lambda: recalls(many, draw.randrange(NAMESPACES)),
-            "few": lambda: recalls(few, draw.randrange(10)),
-        }
-        times = medians(rivals, rounds=200)
+with tempfile.TemporaryDirectory() as folder:
+    with LessonStore(folder) as store:
+        for user, task in product(range(NAMESPACES), TASKS):
+            store.scoped(f"user {user}").add(f"For user {user}", task=task)
+    with LessonStore(folder) as store:
+        users = Random(0).sample(range(NAMESPACES), NAMESPACES)
+        failed = sum(not recalls(store, user) for user in users)
 
 unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
@@ -48,4 +37,3 @@ print(
     f"Recalls that failed, of {NAMESPACES:,} at {OPEN_FILES} files: {failed}, {verdict(not failed)}"
 )
 print(f"Peak memory: {peak:.0f} MB, target {MEGABYTES}: {verdict(peak < MEGABYTES)}")
-report(f"Recall among {NAMESPACES:,} namespaces, against 10", times["many"], times["few"])

@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
 from threadpoolctl import ThreadpoolController
-from tokenizers import Tokenizer
 
-FILES = ("config.json", "tokenizer.json", "model.safetensors")
+# The same vocabulary from `tokenizer.json` would take 300 MB of memory instead of 50.
+FILES = CONFIG, VOCABULARY, WEIGHTS = "config.json", "sentencepiece.bpe.model", "model.safetensors"
+START, END, UNKNOWN = 0, 2, 3  # the model's other ids are SentencePiece's plus one
 MAX_TOKENS = 128  # the length that the model was trained on
 # BLAS repacks a large matrix for every product, which triples the cost of a short text. It takes
 # strips of this many columns as they are.
@@ -28,18 +30,16 @@ class Encoder:
     """Mean-pooled, unit-length sentence vectors."""
 
     def __init__(self, folder: Path) -> None:
-        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+        config = json.loads((folder / CONFIG).read_text(encoding="utf-8"))
         self._layers: int = config["num_hidden_layers"]
         self._heads: int = config["num_attention_heads"]
-        tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
-        tokenizer.padding = None
-        tokenizer.truncation = None
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = SentencePieceProcessor(model_proto=(folder / VOCABULARY).read_bytes())
         # The word table is four fifths of the file, so its rows are read as they are needed.
-        file = safe_open(folder / "model.safetensors", framework="numpy")
-        self._words = file.get_slice(_WORDS)
-        names = set(file.keys()) - {_WORDS}
-        self._weights: dict[str, Matrix] = {name: file.get_tensor(name) for name in names}
+        self._words = safe_open(folder / WEIGHTS, framework="numpy").get_slice(_WORDS)
+        # Opened again, so that the pages of the other weights do not stay mapped.
+        with safe_open(folder / WEIGHTS, framework="numpy") as file:
+            names = set(file.keys()) - {_WORDS}
+            self._weights: dict[str, Matrix] = {name: file.get_tensor(name) for name in names}
         for name, weights in self._weights.items():
             if name.startswith("encoder") and weights.ndim == 2:
                 strips = weights.reshape(-1, STRIP, weights.shape[1]).swapaxes(1, 2)
@@ -68,8 +68,8 @@ class Encoder:
         return pooled
 
     def _tokens(self, text: str) -> list[int]:
-        ids: list[int] = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
-        return ids if len(ids) <= MAX_TOKENS else [*ids[: MAX_TOKENS - 1], ids[-1]]
+        pieces = self._tokenizer.encode(text.encode(errors="replace").decode())[: MAX_TOKENS - 2]
+        return [START, *(piece + 1 if piece else UNKNOWN for piece in pieces), END]
 
     def _layer(self, x: Matrix, name: str, lengths: list[int]) -> Matrix:
         projected = [
