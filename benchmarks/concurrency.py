@@ -39,6 +39,9 @@ async def main():
             await timed(graph, 1)
             one = await timed(graph, 1)
             report(f"100 runs that {what}, against one", await timed(graph, 100), one, 1.5)
+    graph = create_reflexion(model, lambda attempt: True)
+    one = await timed(graph, 1)
+    report("The same, without memory", await timed(graph, 100), one)
 
 
 asyncio.run(main())

@@ -31,7 +31,7 @@ class Database:
     ) -> None:
         self.connection, self.embedder = connection, embedder
         self.ledger = Ledger(connection)
-        self.commits = Batcher[Any, Any](50)
+        self.commits = Batcher[Any, Any](100, gap=0.03)  # Chroma holds the GIL while it writes
         self.header: Header | None = None
         self.index = Index(connection, 1)
         self._closed, self._reembedding = False, reembedding
