@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar, cast
 
 from pydantic import ConfigDict, Field
@@ -97,6 +97,7 @@ def lesson_key(id: str) -> Key[StoredLesson]:
     return Key(f"lesson/{id}", StoredLesson)
 
 
+@lru_cache(256)
 def check_key(check: str | None) -> Key[Counts]:
     """It counts the first attempts that a check `graded` and `failed`. `None` is every check."""
     return Key(f"check/{digest(check)}", Counts)
