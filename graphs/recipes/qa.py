@@ -33,7 +33,10 @@ THINK = (
     "possible, and in the text's own words if it has them. Say yes or no only if that is asked. "
     'Reply as JSON: {"reasoning": "...", "answer": "..."}'
 )
-REACT = "Answer the question. Search for each thing that it names, then finish with a few words."
+REACT = (
+    "Answer the question. First search for each thing that it names, one at a time. As soon as "
+    "the pages tell you, finish with the answer alone, in as few words as possible."
+)
 CRITERIA = (
     Criterion("direct", "It gives the kind of thing that the question asks for."),
     Criterion("correct", "It agrees with known facts."),

@@ -117,7 +117,8 @@ class EnvironmentActor(BuiltInActor):
             opening.text,
             f"Your task: {prompting.transcript(brief.messages)}",
             brief.notes(),
-            'Take one step at a time. Reply as JSON: {"thought": "...", "action": "..."}',
+            "Take one step at a time, after a thought of one short sentence. "
+            'Reply as JSON: {"thought": "...", "action": "..."}',
             f"[{start} earlier steps left out]" if start else "",
             f"Possible actions: {'; '.join(offered[start])}" if offered[start] else "",
         )

@@ -23,10 +23,10 @@ from langgraph_reflexion.nodes.actors.protocol import BuiltInActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
 REQUEST = """Translate the text below from {source} into {target}, in three steps.
-1. literal: a literal translation that keeps the Markdown format and omits nothing.
+1. literal: a literal {target} translation that keeps the Markdown format and omits nothing.
 2. problems: where that translation is unidiomatic, not fluent or hard to understand. Quote the \
-words, say what is wrong, and add nothing to the content.
-3. free: a free translation that mends those problems, and keeps the meaning and the format.
+words, say briefly what is wrong, and add nothing to the content.
+3. free: a free {target} translation that mends those problems, and keeps the meaning and the format.
 Leave code, link targets and numbers as they are. Reply as JSON: {{"literal": "...", "problems": \
 [{{"where": "...", "kind": "...", "problem": "..."}}], "free": "..."}}"""
 KINDS = ["unidiomatic", "not fluent", "hard to understand"]
@@ -117,13 +117,16 @@ class Translator(BuiltInActor):
         return Draft(free, artifacts={**artifacts, "pieces": frees})
 
     def _translate(self, brief: Brief, text: str, last: str | None) -> Steps[Piece]:
-        if not any(map(str.isalpha, prose := outline(text).prose)):
+        parts = outline(text)
+        if not any(map(str.isalpha, prose := parts.prose)):
             return text, [], text
         source, target, glossary = self._job(brief.data)
         terms = [f"{term} = {wanted}" for term, wanted in terms_in(prose, glossary).items()]
+        kept = [f"`{code}`" for code in parts.code if f"`{code}`" in text]
         request = prompting.paragraphs(
             REQUEST.format(source=source, target=target),
             f"Use these terms: {'; '.join(terms)}" if terms else "",
+            f"Copy these with their backticks: {', '.join(kept)}" if kept else "",
             last and f"Your last translation:\n{last}",
             brief.notes(),
             # Last, and without delimiters, which small models copy into the translation.
