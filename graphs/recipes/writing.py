@@ -8,15 +8,18 @@ from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, terse
 from langgraph_reflexion.nodes import Attempt, Criterion, Rubric, Score
+from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
 ACRONYM_INSTRUCTIONS = (
     "Invent an acronym for the title, from the first letters of its words, in their order. "
     "Reply with the acronym alone: one word."
 )
+# Without this, a small model answers the feedback by repeating it.
+ACRONYM_AGAIN = "Now reply with a different acronym, and no other word."
 ACRONYM_CRITERIA = (
-    Criterion("ease of pronunciation", "It can be said as a word."),
-    Criterion("ease of spelling", "Someone who hears it can write it."),
+    Criterion("ease of pronunciation", "Read as if it were a word, it is easy to say."),
+    Criterion("ease of spelling", "Someone who hears it can guess its letters."),
     Criterion("relation to the title", "Its letters and its sense come from the title."),
     Criterion("positive connotation", "It brings something good to mind."),
     Criterion("well-known", "It is a familiar word."),
@@ -46,7 +49,8 @@ def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: A
         "name": "acronym",
     }
     checks = [AcronymRubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
-    return create_reflexion(terse(model, 24, stop=["\n"]), checks, **defaults | options)
+    inventor = ModelActor(terse(model, 24, stop=["\n", " ("]), ACRONYM_AGAIN)
+    return create_reflexion(inventor, checks, **defaults | options)
 
 
 class AcronymRubric(Rubric):

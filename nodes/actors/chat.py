@@ -15,11 +15,14 @@ from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 
 
 class ModelActor(BuiltInActor):
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    """`reminder` ends the prompt of each retry."""
+
+    def __init__(self, model: Model, reminder: str = "") -> None:
+        self.model, self._reminder = model, reminder
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        reply = yield from reply_to(model_for(brief, self.model), brief.prompt())
+        prompt = brief.prompt(closing=self._reminder if brief.previous else "")
+        reply = yield from reply_to(model_for(brief, self.model), prompt)
         if getattr(reply, "tool_calls", None) and not reply.text:
             raise InputError("The model called a tool. To run tools, pass an agent as the actor.")
         return as_draft(reply, brief)

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_reflexion.core import prompting
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.recipes.general import listing, titled
+from langgraph_reflexion.graphs.recipes.translation import example
 from langgraph_reflexion.graphs.recipes.translation.checks import faults, read_glossary, terms_in
 from langgraph_reflexion.graphs.recipes.translation.markdown import outline, split
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
@@ -117,24 +118,23 @@ class Translator(BuiltInActor):
         return Draft(free, artifacts={**artifacts, "pieces": frees})
 
     def _translate(self, brief: Brief, text: str, last: str | None) -> Steps[Piece]:
-        parts = outline(text)
-        if not any(map(str.isalpha, prose := parts.prose)):
+        if not any(map(str.isalpha, prose := outline(text).prose)):
             return text, [], text
         source, target, glossary = self._job(brief.data)
         terms = [f"{term} = {wanted}" for term, wanted in terms_in(prose, glossary).items()]
-        kept = [f"`{code}`" for code in parts.code if f"`{code}`" in text]
-        request = prompting.paragraphs(
-            REQUEST.format(source=source, target=target),
-            f"Use these terms: {'; '.join(terms)}" if terms else "",
-            f"Copy these with their backticks: {', '.join(kept)}" if kept else "",
-            last and f"Your last translation:\n{last}",
-            brief.notes(),
-            # Last, and without delimiters, which small models copy into the translation.
-            f"Write both translations in {target}. The text is all that follows.",
-            text,
+        request = _request(
+            text, target, terms, last and f"Your last translation:\n{last}", brief.notes()
         )
-        system = [SystemMessage(brief.instructions)] if brief.instructions else []
-        prompt, model = [*system, HumanMessage(request)], model_for(brief, self.model)
+        prompt: list[BaseMessage] = (
+            [SystemMessage(brief.instructions)] if brief.instructions else []
+        )
+        steps = REQUEST.format(source=source, target=target)
+        if (source, target) == example.LANGUAGES:
+            shown = prompting.paragraphs(steps, _request(example.TEXT, target, example.TERMS))
+            prompt += [HumanMessage(shown), AIMessage(example.REPLY), HumanMessage(request)]
+        else:
+            prompt.append(HumanMessage(prompting.paragraphs(steps, request)))
+        model = model_for(brief, self.model)
         return (yield from ask_json(model, prompt, _SCHEMA, _read, repair=not self.one_prompt))
 
     def _job(self, data: Mapping[str, Any]) -> tuple[str, str, dict[str, str]]:
@@ -143,6 +143,16 @@ class Translator(BuiltInActor):
         if not all(isinstance(name, str) and name.strip() for name in (source, target)):
             raise InputError(f"The languages are {source!r} and {target!r}. Name both.")
         return source, target, self.glossary | read_glossary(data.get("glossary"))
+
+
+def _request(text: str, target: str, terms: list[str], *notes: str | None) -> str:
+    return prompting.paragraphs(
+        *notes,
+        f"Use exactly these terms: {'; '.join(terms)}" if terms else "",
+        # Last, and without delimiters, which small models copy into the translation.
+        f"Write both translations in {target}. The text is all that follows.",
+        text,
+    )
 
 
 def _read(reply: dict[str, Any]) -> Piece:
