@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import platform
 import secrets
 import threading
 from importlib.resources import files
@@ -102,8 +101,6 @@ def _serve(path: Path, threads: int | None) -> Any:
         if known.template and known.file.name == path.name:
             template = files("langgraph_reflexion.models") / "templates" / known.template
             params.chat_template = template.read_text(encoding="utf-8")
-            # On x86, Q4_K is read fastest as it lies in the file, which also halves the memory.
-            params.no_extra_bufts = platform.machine() in ("x86_64", "AMD64")
     if threads:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     try:

@@ -27,7 +27,8 @@ REQUEST = """Translate the text below from {source} into {target}, in three step
 1. literal: a literal {target} translation that keeps the Markdown format and omits nothing.
 2. problems: where that translation is unidiomatic, not fluent or hard to understand. Quote the \
 words, say briefly what is wrong, and add nothing to the content.
-3. free: a free {target} translation that mends those problems, and keeps the meaning and the format.
+3. free: a free {target} translation that mends those problems, and keeps the meaning and the \
+format.
 Leave code, link targets and numbers as they are. Reply as JSON: {{"literal": "...", "problems": \
 [{{"where": "...", "kind": "...", "problem": "..."}}], "free": "..."}}"""
 KINDS = ["unidiomatic", "not fluent", "hard to understand"]
