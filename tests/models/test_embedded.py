@@ -1,13 +1,14 @@
-"""The embedded server, on a model far too small to be right, but real."""
+"""The embedded server, mostly on a model that is real but far too small to be right."""
 
 import asyncio
 
 import httpx
 import pytest
+from langchain.agents import create_agent
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.models import load_model
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS
+from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT
 from langgraph_reflexion.models.local import converted
 from tests.models.test_real_models import SMALL
 from tests.support.openai_server import OpenAIServer
@@ -63,6 +64,19 @@ def test_each_template_shows_tool_calls_and_their_results(name, small, tmp_path,
     assert prompt(turns).startswith(prompt(turns[:1]))  # so the second call is cached
     assert '{"name": "stock", "arguments": {"code": "kettle"}}' in prompt(turns)
     assert "Error: use K2." in prompt(turns)
+
+
+@pytest.mark.skipif(not CHECKPOINTS[DEFAULT].file.exists(), reason="needs the default model")
+def test_the_default_model_mends_a_refused_call_while_streaming(monkeypatch):
+    def order_status(order: str) -> str:
+        """Where an order is."""
+        return "In Leeds" if order == "ORD-55" else "Error: order ids have the form ORD-<number>."
+
+    monkeypatch.setenv("REFLEXION_THREADS", "1")
+    agent = create_agent(load_model("local", temperature=0, streaming=True), [order_status])
+    messages = agent.invoke({"messages": "Where is order 55?"}, {"recursion_limit": 8})["messages"]
+    assert [x.text[:5] for x in messages if x.type == "tool"] == ["Error", "In Le"]
+    assert "Leeds" in messages[-1].text
 
 
 def test_a_bad_name_or_thread_count_is_refused_before_any_download(monkeypatch):
