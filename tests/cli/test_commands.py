@@ -134,7 +134,7 @@ def test_scorecards_and_steps_are_printed(reflexion, openai):
     names = ["ease of pronunciation", "ease of spelling", "relation to the title"]
     marks = dict(zip([*names, "positive connotation", "well-known"], [4, 4, 5, 5, 1], strict=True))
     openai.reply = lambda request: verdict(**marks) if "response_format" in request else "STAR"
-    card = reflexion("run", "A Title", "--recipe", "acronym", "--max-attempts", 1).out
+    card = reflexion("run", "Sea Tides And Rain", "--recipe", "acronym", "--max-attempts", 1).out
     assert "19/25" in card
     assert "1/5  On well-known." in card
 
