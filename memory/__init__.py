@@ -1,5 +1,7 @@
 """The learner, its sources of lessons, and the store that keeps them in Chroma."""
 
+import logging
+
 from langgraph_reflexion.core.errors import StoreError
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
@@ -8,3 +10,6 @@ from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.store import LessonStore
 
 __all__ = ["Advice", "Learner", "Lesson", "LessonStore", "StoreError", "Trace"]
+
+# Only here: other folders warn of a missing sandbox or a guessed encoding, which must be seen.
+logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -223,3 +223,9 @@ def test_the_log_is_silent_by_default():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert done.stderr == b""
+
+
+def test_a_missing_sandbox_is_heard_with_no_logging_set_up():
+    code = "from langgraph_reflexion.nodes.evaluators import sandbox; sandbox.warn_once()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert b"no sandbox" in done.stderr
