@@ -121,7 +121,6 @@ def _is_short(reference: Any) -> bool:
 
 def _context(entry: Entry) -> str:
     try:
-        pages = library.paragraphs(entry.data)
+        return library.context_text(entry.data)
     except InputError:
         return ""
-    return paragraphs(*(f"{title}: {text}" if title else text for title, text in pages))

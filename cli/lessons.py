@@ -59,7 +59,7 @@ def _search(store: LessonStore, text: str) -> list[Lesson]:
 
 def _find(store: LessonStore, id: str) -> Lesson:
     """By its id, or by a start of it that no other shares."""
-    matches = [x for x in store.lessons() + store.examples() if id and x.id.startswith(id)]
+    matches = [x for x in store.records().all_lessons() if id and x.id.startswith(id)]
     if len(matches) > 1:
         raise InputError(f"{len(matches)} lessons have an id that starts with {id!r}. Give more.")
     return matches[0] if matches else store.get(id)

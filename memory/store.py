@@ -107,8 +107,8 @@ class LessonStore:
     ) -> list[Lesson]:
         """The house rules, and up to `k` lessons of this task and similar ones.
 
-        The loop also passes the `mistakes` just made, as (check, key), and sets `experiment` on a
-        first attempt, which lets a rule with an unclear record be left out for comparison.
+        For a retry, pass the `mistakes` just made, as (check, key). On a first attempt,
+        `experiment` lets a rule with an unclear record be left out for comparison.
         """
         records, task_id = self.records(), task_id or digest(task)
         chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
 
+from langgraph_reflexion.core import prompting
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes import Observation
@@ -95,3 +96,9 @@ def _ranked(pages: list[Paragraph], query: str) -> list[Paragraph]:
 
     order = sorted(range(len(pages)), key=relevance, reverse=True)
     return [pages[position] for position in order if relevance(position)]
+
+
+def context_text(data: Mapping[str, Any]) -> str:
+    """The task's paragraphs for a prompt, each after its title."""
+    pages = (f"{title}: {text}" if title else text for title, text in paragraphs(data))
+    return prompting.paragraphs(*pages)

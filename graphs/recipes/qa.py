@@ -9,7 +9,12 @@ from langchain_core.retrievers import RetrieverLike
 from langgraph_reflexion.core import prompting
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Steps
-from langgraph_reflexion.graphs.recipes.library import ACTION_PATTERN, Library, paragraphs
+from langgraph_reflexion.graphs.recipes.library import (
+    ACTION_PATTERN,
+    Library,
+    context_text,
+    paragraphs,
+)
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.models.names import as_model
@@ -113,11 +118,10 @@ class Reasoner(ModelActor):
         paragraphs(data)
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        pages = [f"{title}: {text}" if title else text for title, text in paragraphs(brief.data)]
         # One turn even for a retry: with its old answer as a turn, a small model defends it.
         first = replace(brief, previous=None)
         closing = prompting.paragraphs(replace(brief, lessons=()).notes(), rejected(brief), THINK)
-        prompt = first.prompt(opening=prompting.paragraphs(*pages), closing=closing)
+        prompt = first.prompt(opening=context_text(brief.data), closing=closing)
         return (yield from ask_json(model_for(brief, self.model), prompt, _SCHEMA, _read))
 
 
