@@ -37,13 +37,12 @@ def is_model(candidate: object) -> bool:
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
     """Cut the embedded model short, since it rambles. A cap would break a reasoning model."""
+    return _if_embedded(model, max_tokens=tokens, stop=stop)
 
-    def capped(part: Model) -> Model:
-        if _is_embedded(part) and isinstance(part, BaseChatModel):
-            return part.model_copy(update={"max_tokens": tokens, "stop": stop})
-        return part
 
-    return _rebuilt(model, capped)
+def held_to(model: Model, grammar: str) -> Model:
+    """Hold the embedded model to a grammar in llama.cpp's GBNF. Other models take none."""
+    return _if_embedded(model, extra_body={"grammar": grammar})
 
 
 def is_smollm2(model: Model) -> bool:
@@ -100,6 +99,13 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
             return chain.first
         return structure(titled, include_raw=True, **options)
     return model
+
+
+def _if_embedded(model: Model, **settings: Any) -> Model:
+    return _rebuilt(
+        model,
+        lambda part: part.model_copy(update=settings) if _is_embedded(part) else part,  # type: ignore[attr-defined]
+    )
 
 
 def _rebuilt(model: Model, change: Callable[[Model], Model]) -> Model:

@@ -57,13 +57,15 @@ def moves(trajectory: Sequence[Move]) -> str:
 def reflection(
     messages: Sequence[BaseMessage], attempt: AttemptRecord, criteria: Sequence[str]
 ) -> list[BaseMessage]:
+    """About somebody else's attempt, since a model that is told of its own fault apologises."""
     text = paragraphs(
+        "Review a student's attempt at this task.",
         section("Task:", transcript(messages)),
         section("Criteria:", "\n".join(criteria)),
-        section("Advice you had:", bullets([lesson["text"] for lesson in attempt["lessons"]])),
-        section("Your steps:", moves(attempt["trajectory"])),
-        section("Your answer:", excerpt(attempt) or "(none)"),
+        section("Advice given:", bullets([lesson["text"] for lesson in attempt["lessons"]])),
+        section("The student's steps:", moves(attempt["trajectory"])),
+        section("The student's answer:", excerpt(attempt) or "(none)"),
         section("It failed:", feedback(attempt)),
-        "In two sentences and without code, say what went wrong and what you will do next time.",
+        "In two short sentences and without code, say what went wrong and what to do instead.",
     )
     return [with_media(text, messages)]

@@ -16,7 +16,7 @@ def misfit(acronym: str, title: str) -> str:
         ''
     """
     words, letters = _words(title), "".join(_words(acronym))
-    if len(words) < 2 or not "".join(words).isascii():  # then initials are not what is wanted
+    if not _has_initials(words):
         return ""
     spelled = {0}
     for word in words:
@@ -33,6 +33,22 @@ def misfit(acronym: str, title: str) -> str:
         f"{clip(acronym, _LONGEST)} does not spell out the title. Take the first letters of "
         f"several words, in this order, and add none: {initials}."
     )
+
+
+def grammar(title: str) -> str:
+    """In GBNF, the beginnings of two or more of the title's words, in order. Empty for no limit."""
+    words = _words(title)[:_LONGEST]
+    if not _has_initials(words):
+        return ""
+    starts = [" | ".join(f'"{word[:end]}"' for end in (1, 2, 3)) for word in words]
+    # fromN is the beginning of word N or of a later one, and then perhaps of more.
+    rules = [f"from{n} ::= ({x}) from{n + 1}? | from{n + 1}" for n, x in enumerate(starts[:-1])]
+    root = " | ".join(f"({x}) from{n + 1}" for n, x in enumerate(starts[:-1]))
+    return "\n".join([f"root ::= {root}", *rules, f"from{len(rules)} ::= {starts[-1]}"])
+
+
+def _has_initials(words: list[str]) -> bool:
+    return len(words) > 1 and "".join(words).isascii()
 
 
 def _words(text: str) -> list[str]:

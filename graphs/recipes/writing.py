@@ -3,11 +3,11 @@
 from typing import Any
 
 from langgraph_reflexion.core.steps import Steps
-from langgraph_reflexion.graphs.recipes.acronyms import misfit
+from langgraph_reflexion.graphs.recipes.acronyms import grammar, misfit
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, terse
-from langgraph_reflexion.nodes import Attempt, Criterion, Rubric, Score
+from langgraph_reflexion.models.tuning import Model, held_to, terse
+from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
@@ -49,8 +49,16 @@ def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: A
         "name": "acronym",
     }
     checks = [AcronymRubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
-    inventor = ModelActor(terse(model, 24, stop=["\n", " ("]), ACRONYM_AGAIN)
+    inventor = Inventor(terse(model, 24, stop=["\n", " ("]))
     return create_reflexion(inventor, checks, **defaults | options)
+
+
+class Inventor(ModelActor):
+    """A small model sees tokens, not letters, so a grammar keeps it to the title's."""
+
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        model = held_to(self.model, letters) if (letters := grammar(brief.task)) else self.model
+        return ModelActor(model, ACRONYM_AGAIN).steps(brief)
 
 
 class AcronymRubric(Rubric):
