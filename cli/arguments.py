@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate")
+RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate", "sql", "classify")
 
 
 class Parser(argparse.ArgumentParser):
@@ -18,6 +18,12 @@ class Parser(argparse.ArgumentParser):
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
     return int(text)
 
 
@@ -37,6 +43,7 @@ def parser() -> Parser:
     _loop_options(run)
     run.add_argument("--strategy", choices=("reflexion", "refine", "resample"))
     run.add_argument("--review", action="store_true", help="ask you about each final answer")
+    run.add_argument("--rev", action="store_true", dest="review", help=argparse.SUPPRESS)
     run.add_argument("--no-memory", action="store_true", help="keep and recall no lessons")
     _store_options(run)
 
@@ -45,7 +52,8 @@ def parser() -> Parser:
     compare.add_argument(
         "--arms",
         nargs="+",
-        help="some of single, resample, refine, reflexion, refine+memory, reflexion+memory",
+        help="some of single, resample, refine, reflexion, nearest, refine+memory and "
+        "reflexion+memory",
     )
     compare.add_argument("--report", type=Path, metavar="FILE.html", help="write a report page")
     compare.add_argument("--memory", help="where arms keep their own lessons (beside --out)")
@@ -75,6 +83,8 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--threshold", type=rate, metavar="RATE", help="the score that passes (0.8)")
     add("--max-attempts", type=count, metavar="N", help="attempts for each task (3)")
     add("--patience", type=count, metavar="N", help="stop after N retries without progress")
+    add("--examples", type=whole, metavar="N", help="solved tasks that memory shows (3)")
+    add("--reveal", action="store_true", help="after a wrong answer, show memory the reference")
     add("--concurrency", type=count, default=1, metavar="N", help="tasks at once (1)")
     add("--out", type=Path, metavar="FILE.jsonl", help="write each result here, and resume from it")
     add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
@@ -88,12 +98,16 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--match", choices=("exact", "judge", "none"), help="how the reference grades an answer")
     # Released abbreviations, which those flags would make ambiguous.
     add("--task", "--tas", type=Path, dest="tasks", help=argparse.SUPPRESS)
+    add("--l", type=count, dest="limit", help=argparse.SUPPRESS)
+    add("--d", action="store_true", dest="dry_run", help=argparse.SUPPRESS)
     add("--i", dest="instructions", help=argparse.SUPPRESS)
 
     add = command.add_argument_group("recipes").add_argument
     add("--one-prompt", action="store_true", help="draft, critique and mend in a single call")
     add("--react", action="store_true", help="qa: search the paragraphs instead of reading all")
     add("--max-steps", type=count, metavar="N", help="alfworld, qa: actions in one attempt")
+    add("--database", type=Path, metavar="FILE", help="sql: a SQLite file, or a script for one")
+    add("--labels", metavar="A,B|FILE", help="classify: the labels (those in the task file)")
     add("--source", metavar="LANGUAGE", help="translate: from (English)")
     add("--target", metavar="LANGUAGE", help="translate: into (Simplified Chinese)")
     add("--glossary", type=Path, metavar="FILE", help="translate: terms, in YAML or JSON")
@@ -127,6 +141,7 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     actions = lessons.add_subparsers(dest="action", required=True)
     for name, text, *positionals in (
         ("list", "every lesson, with its status, reach and record"),
+        ("examples", "every solved task that memory can show"),
         ("search", "what a task would recall, and lessons that contain the text", "text"),
         ("show", "one lesson, and where it came from", "id"),
         ("add", "write a lesson; without --task, a house rule", "text"),

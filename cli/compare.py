@@ -12,15 +12,13 @@ from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.experiments import compare
 from langgraph_reflexion.experiments.batch.journal import Journal
-from langgraph_reflexion.experiments.comparison.arms import ARMS, chosen_arms
+from langgraph_reflexion.experiments.comparison.arms import ARMS, NEAREST, chosen_arms
 from langgraph_reflexion.experiments.display.wording import arms_table, differences_table
-from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.names import load_embeddings
 
 
 def main(options: Namespace, file: TaskFile) -> int:
     setup = set_up(options, file)
-    arms = chosen_arms(",".join(options.arms or ARMS))
+    arms = chosen_arms(",".join(options.arms) if options.arms else ARMS, options.reveal)
     if options.dry_run:
         return dry_run(setup, options)
     tasks: list[Any] = setup.checked_tasks()
@@ -37,14 +35,16 @@ def main(options: Namespace, file: TaskFile) -> int:
         memory = None
         if any(arm.endswith("+memory") for arm in arms):
             location = options.memory or (options.out and f"{options.out}.memory")
-            embeddings = load_embeddings(options.embeddings)
-            memory = stack.enter_context(LessonStore(location, embeddings=embeddings))
+            memory = stack.enter_context(setup.store(location, options))
+        elif NEAREST in arms:  # for its embeddings
+            memory = stack.enter_context(setup.store(None, options))
         found = compare(
             options.model,
             setup.evaluators,
             tasks,
             recipe=setup.recipe,
             arms=arms,
+            reveal=options.reveal,
             concurrency=options.concurrency,
             out=options.out,
             memory=memory,

@@ -38,7 +38,8 @@ def fields_line(file: TaskFile, grading: Grading, options: Namespace) -> str:
                 unused[name] = None
     parts = []
     for role, own in used.items():
-        notes = [_HOW[grading.match]] if role == "reference" else []
+        how = "same rows" if (options.recipe, grading.match) == ("sql", "exact") else None
+        notes = [how or _HOW[grading.match]] if role == "reference" else []
         notes += [f"in {counts[role]} of {total}"] if 0 < counts[role] < total else []
         parts.append(f"{role}: {_listed(own)}" + (f" ({', '.join(notes)})" if notes else ""))
     return f"Fields. {'; '.join(parts)}; unused: {_listed(unused) or 'none'}."

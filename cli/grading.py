@@ -19,6 +19,7 @@ from langgraph_reflexion.nodes.evaluators.wording import worked_result
 SHORT_WORDS = 12
 ANSWER_ALONE = "Reply with the answer alone, in as few words as possible."
 _REFERENCE_KEYS = ("answer", "expected")
+_SELF_GRADING = ("qa", "sql", "classify")  # these recipes compare with the reference themselves
 
 
 class Grading:
@@ -43,7 +44,7 @@ class Grading:
     def evaluators(self) -> list[When]:
         """Those that some task needs, and that the recipe lacks."""
         found = [When(Assertions.applies, Assertions()), When(Agreement.applies, Agreement())]
-        if self._recipe != "qa":
+        if self._recipe not in _SELF_GRADING:
             found.insert(0, When(_has_reference, ExactMatch()))
         if self._runs_tests and self._recipe != "code":
             found.insert(0, When(lambda data: filled(data.get("tests")), PythonTests()))
@@ -78,7 +79,7 @@ class Grading:
             )
         if options.match or not given:
             return str(options.match or "none")
-        if self._recipe == "qa":
+        if self._recipe in _SELF_GRADING:
             return "exact"
         # Beside tests, or for writing, a reference is only one of many right answers.
         if (self._recipe or self._runs_tests) and not options.reference_field:

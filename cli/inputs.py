@@ -11,13 +11,24 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import check_writable
 from langgraph_reflexion.core.ids import digest
 
-_TASK_ALIASES = {"acronym": ["title"], "dialogue": ["context"], "translate": ["text", "source"]}
+_TASK_ALIASES = {
+    "acronym": ["title"],
+    "dialogue": ["context"],
+    "translate": ["text", "source"],
+    "classify": ["text", "message", "sentence", "utterance"],
+}
+# The first that a task has. Spider's `sql` is a parsed form of its `query`.
+_REFERENCE_ALIASES = {
+    "sql": ["query", "sql", "gold_sql", "sql_query", "gold_query"],
+    "classify": ["label_text", "label", "category", "intent", "class", "queue"],
+}
 FIELD_OPTIONS = ("task_field", "reference_field", "tests_field", "id_field", "match")
 
 
 def check_outputs(options: Namespace) -> None:
     out, report = options.out, getattr(options, "report", None)
-    taken = [options.tasks, options.rubric, options.glossary]
+    taken = [options.tasks, options.rubric, options.glossary, options.database]
+    taken += [Path(options.labels)] if options.labels and "," not in options.labels else []
     for flag, path in (("--out", out), ("--report", report)):
         if path:
             check_writable(path, flag)
@@ -37,7 +48,8 @@ def task_file(options: Namespace) -> TaskFile:
             raise InputError(f"--{name.replace('_', '-')} goes with a file of tasks.")
         return TaskFile([_given(x) for x in (_games(path) if games else [{"task": options.task}])])
     fields = options.reference_field, options.tests_field, options.id_field
-    names = Names(options.task_field or (), *fields, aliases=_TASK_ALIASES.get(options.recipe, []))
+    aliases = (table.get(options.recipe, []) for table in (_TASK_ALIASES, _REFERENCE_ALIASES))
+    names = Names(options.task_field or (), *fields, *aliases)
     return read_task_file(
         path, names, encoding=options.encoding, whole=options.recipe == "translate"
     )

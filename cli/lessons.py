@@ -14,6 +14,8 @@ from langgraph_reflexion.memory.chroma.database import is_server
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
+_SHOWN = """id text kind status reach record author task steps check failure fix copies run_id
+    created_at"""
 
 
 def main(options: Namespace) -> int:
@@ -30,6 +32,8 @@ def main(options: Namespace) -> int:
         match options.action:
             case "list":
                 output.table(store.lessons(), store)
+            case "examples":
+                output.examples(store.examples())
             case "search":
                 output.table(_search(store, options.text), store)
             case "show":
@@ -96,13 +100,25 @@ class Output:
             if others := [name for name in store.namespaces() if name != store.namespace]:
                 self.terminal.line(f"Other namespaces: {', '.join(map(repr, others))}")
 
+    def examples(self, examples: Sequence[Lesson]) -> None:
+        if self.as_json:
+            for example in examples:
+                self.whole(example)
+        elif examples:
+            rows = [
+                [x.id[:SHORT_ID], x.status, headline(x.task or "", 100), headline(x.text, 160)]
+                for x in examples
+            ]
+            self.terminal.table([["Id", "Status", "Task", "Answer"], *rows], wrap_from=2)
+        else:
+            self.terminal.line("No examples found.")
+
     def whole(self, lesson: Lesson) -> None:
         fields = {**asdict(lesson), "reach": lesson.reach}
         if self.as_json:
             print_json(fields)
             return
         fields["record"] = record(fields)
-        shown = "id text kind status reach record author task check failure run_id created_at"
-        for name in shown.split():
+        for name in _SHOWN.split():
             if fields[name]:
                 self.terminal.field(name, fields[name], "bold", indent=0)

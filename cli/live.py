@@ -25,6 +25,10 @@ class LiveView:
                     if lesson["id"] not in self._recalled:
                         self._recalled.add(lesson["id"])
                         field("recalled", one_line(lesson["text"]), "cyan")
+                for example in event.get("examples", ()):
+                    if example["id"] not in self._recalled:
+                        self._recalled.add(example["id"])
+                        field("example", headline(example["task"], 100), "cyan")
             case "attempt":
                 for move in event["trajectory"]:
                     field("step", f"{move['action']} -> {headline(move['observation'], 100)}")
@@ -37,6 +41,8 @@ class LiveView:
                 field("reflection", event["reflection"], "yellow")
             case "finished":
                 self.finish(event["result"])
+                if correction := event.get("correction"):
+                    field("corrected", correction, "yellow")
 
     def finish(self, result: Mapping[str, Any]) -> None:
         field = self._terminal.field

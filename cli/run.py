@@ -19,12 +19,12 @@ from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError, ModelError
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.experiments.batch.corrections import correct, require_references
 from langgraph_reflexion.experiments.batch.journal import Journal
 from langgraph_reflexion.experiments.batch.task import Task
 from langgraph_reflexion.experiments.batch.workers import work_through
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.models.names import load_embeddings
 
 Event = dict[str, Any]
 
@@ -36,19 +36,23 @@ def main(options: Namespace, file: TaskFile) -> int:
     if options.review and options.concurrency > 1:
         raise InputError("--review asks about one task at a time. Leave out --concurrency.")
     tasks = setup.checked_tasks()
+    remembers = not options.no_memory and not options.one_prompt  # writing rules takes calls
+    if options.reveal:
+        require_references(tasks)
+        if not remembers:
+            raise InputError("--reveal needs memory. Leave out --no-memory and --one-prompt.")
     # With --json, standard output is for results, and people read standard error.
     terminal = Terminal(stderr=options.json)
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(options.out, tasks, setup.settings))
         setup.say_fields(resumes_older=journal.older)
         more: dict[str, Any] = {}
-        if not options.no_memory and not options.one_prompt:  # writing rules takes calls
-            embeddings = load_embeddings(options.embeddings)
-            store = LessonStore(options.memory, embeddings=embeddings, namespace=options.namespace)
-            more["memory"] = stack.enter_context(store)
+        if remembers:
+            more["memory"] = stack.enter_context(setup.store(options.memory, options))
         if options.review:
             more |= {"review": "always", "checkpointer": InMemorySaver()}
-        runner = Runner(setup.build(options.model, **more), journal, terminal, options, len(tasks))
+        graph = setup.build(options.model, **more)
+        runner = Runner(graph, more.get("memory"), journal, terminal, options, len(tasks))
         results = work_through(list(enumerate(tasks, 1)), runner.run, options.concurrency)
     terminal.line()
     terminal.line(summary(results), "bold")
@@ -79,10 +83,16 @@ def require_a_run(results: Sequence[Result]) -> None:
 
 class Runner:
     def __init__(
-        self, graph: Graph, journal: Journal, terminal: Terminal, options: Namespace, total: int
+        self,
+        graph: Graph,
+        memory: LessonStore | None,
+        journal: Journal,
+        terminal: Terminal,
+        options: Namespace,
+        total: int,
     ) -> None:
         self.graph, self.journal, self.terminal = graph, journal, terminal
-        self.options, self.total = options, total
+        self.memory, self.options, self.total = memory, options, total
         self._showing = threading.Lock()
 
     def run(self, numbered: tuple[int, Task]) -> Result:
@@ -111,6 +121,9 @@ class Runner:
             try:
                 for event in self.graph.stream(input, config, stream_mode="custom"):
                     if event.get("type") == "finished":
+                        if self.options.reveal and self.memory:
+                            correct(self.memory, task, event["result"])
+                            event = {**event, "correction": task.correction(event["result"])}
                         self.journal.add(event["result"])
                     yield event
             except Exception as error:  # one task's error does not end the batch

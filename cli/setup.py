@@ -8,6 +8,7 @@ from typing import Any
 from langgraph_reflexion.cli.fields import fields_line
 from langgraph_reflexion.cli.grading import Grading
 from langgraph_reflexion.cli.inputs import FIELD_OPTIONS
+from langgraph_reflexion.cli.labels import labels_of
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.documents import read_document
@@ -16,8 +17,11 @@ from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.experiments.batch.task import Task, check_tasks
 from langgraph_reflexion.graphs import Limits, create_reflexion, recipes
 from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA, answered
+from langgraph_reflexion.graphs.recipes.sql.database import Database
 from langgraph_reflexion.graphs.reflexion import Graph
+from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
+from langgraph_reflexion.models.names import load_embeddings
 from langgraph_reflexion.nodes import CommandCheck, Rubric
 from langgraph_reflexion.nodes.evaluators.grading import When
 from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
@@ -30,7 +34,10 @@ _RECIPES_OF = {
     "source": ("translate",),
     "target": ("translate",),
     "glossary": ("translate",),
+    "database": ("sql",),
+    "labels": ("classify",),
 }
+EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,16 @@ class Setup:
         """Checked on a stand-in, so that bad input is refused before a model is downloaded."""
         return check_tasks(self.build(ScriptedChatModel([])), self.grading.tasks())
 
+    def store(self, location: str | None, options: Namespace) -> LessonStore:
+        # These actors have prompts of their own, with no place for an example.
+        shows = options.recipe not in ("translate", "alfworld") and not options.react
+        return LessonStore(
+            location,
+            embeddings=load_embeddings(options.embeddings),
+            namespace=getattr(options, "namespace", "default"),
+            examples=EXAMPLES * shows if options.examples is None else options.examples,
+        )
+
     def say_fields(self, *, resumes_older: bool = False) -> None:
         if line := self.fields:
             Terminal(stderr=True).line(f"{line} {_OLDER}" if resumes_older else line, "dim")
@@ -68,6 +85,12 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
             raise InputError(f"--{name.replace('_', '-')} goes with --recipe {recipes_named}.")
     if options.glossary:
         chosen["glossary"] = read_document(options.glossary, options.encoding)
+    if options.recipe == "classify":
+        chosen["labels"] = labels_of(options, file)
+    if options.recipe == "sql" and not options.database:
+        raise InputError(
+            "--recipe sql needs --database: a SQLite file, or a script that builds one."
+        )
     rubric = Rubric.from_file(options.rubric, encoding=options.encoding) if options.rubric else None
     settings = {
         "model": options.model,
@@ -76,8 +99,13 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
         "rubric": rubric and digest(repr(rubric.criteria)),
         "patience": options.patience,
         **{name: given for name in FIELD_OPTIONS if (given := getattr(options, name))},
+        **({"reveal": True} if options.reveal else {}),
+        **({} if options.examples is None else {"examples": options.examples}),
         **chosen,
     }
+    if options.database:
+        chosen["database"] = database = Database(options.database, encoding=options.encoding)
+        settings["database"] = digest(database.schema)
     chosen = {**grading.options(), **chosen, "limits": Limits(patience=options.patience)}
 
     evaluators: list[Any] = [CommandCheck(command) for command in options.check]

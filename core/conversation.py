@@ -1,8 +1,10 @@
 """What a list of messages says: the task, and what an agent did about it."""
 
 import json
+import re
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from langchain_core.messages import (
     AIMessage,
@@ -17,6 +19,24 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import clip, headline, without_thinking
+
+_ASSENT = re.compile(
+    r"""(?:\W*(?:yes|yeah|yep|no|nope|ok|okay|sure|please|thanks?|you|go|ahead|on|do|it|so|that
+    |that['’]?s|is|fine|right|correct|confirm(?:ed)?|proceed|continue|sounds|good|great|perfect|of
+    |course|exactly|i|would|be|oui|merci|ja|bitte|danke|s[ií]|por|favor|gracias)\b
+    |\W*[是好对的吧请谢可以嗯])+\W*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CALL = re.compile(r"([^\s(]+)\((\{.*\})\)", re.DOTALL)
+# OpenAI's messages have no status, and many tools return their errors as text.
+_ERROR = re.compile(r"""\s*(?:\w*error\s*[:(]|\{\s*["']error["']\s*:\s*["'{]\w*[^"'])""", re.I)
+
+
+class Call(NamedTuple):
+    tool: str
+    arguments: dict[str, Any]
+    result: str
+    failed: bool
 
 
 def as_messages(given: object) -> list[BaseMessage]:
@@ -51,6 +71,24 @@ def task_of(messages: Sequence[BaseMessage]) -> str:
     return str(request.text)
 
 
+def request_place(messages: Sequence[BaseMessage]) -> int:
+    """Where the user last asked for something, and did not just agree or supply a detail."""
+    asked = [place for place, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    for place in reversed(asked[1:]):
+        text, question = str(messages[place].text), str(messages[place - 1].text)[-200:]
+        detail = len(text.split()) <= 3 and re.search(r"[\d@]", text) and "?" not in text
+        answers = (detail and "?" in question) or (len(text) < 60 and _ASSENT.fullmatch(text))
+        if not answers:
+            return place
+    return asked[0] if asked else last_request(messages)
+
+
+def request_of(messages: Sequence[BaseMessage]) -> str:
+    """What memory files a conversation under."""
+    task = task_of(messages)
+    return str(messages[request_place(messages)].text) or task
+
+
 def task_id_of(messages: Sequence[BaseMessage], given: object = None) -> str:
     if given is None:
         return digest(*(message.content for message in messages))
@@ -77,6 +115,17 @@ def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
                 {**move, "status": "error"} if result and result.status == "error" else move
             )
     return moves
+
+
+def calls_in(moves: Sequence[Move]) -> list[Call]:
+    """The moves that `trajectory` made of tool calls."""
+    calls = []
+    for move in moves:
+        if found := _CALL.fullmatch(move["action"]):
+            failed = move.get("status") == "error" or bool(_ERROR.match(move["observation"]))
+            with suppress(ValueError, RecursionError):
+                calls.append(Call(found[1], json.loads(found[2]), move["observation"], failed))
+    return calls
 
 
 def as_json(value: Any) -> str:

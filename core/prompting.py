@@ -1,5 +1,6 @@
 """The parts that prompts are put together from."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,13 @@ from langgraph_reflexion.core.text import clip, one_line
 Content = str | list[Any]
 
 LINE_CHARACTERS = 600
+# Servers read these as the edges of a turn, wherever they stand.
+_TURN_MARK = re.compile(
+    r"""<(?=[|｜]|[\w▁]+[|｜]>|/?s>|<?/?sys>|(?:start|end)_of_\w+>|[be]os>|extra_id_\d
+    |/?(?:system|developer|user|human|assistant|tool_call|tool_response)>)
+    |\[(?=/?(?:inst|system_prompt|tool_calls|tool_results|available_tools)\])""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def transcript(messages: Sequence[BaseMessage]) -> str:
@@ -40,7 +48,12 @@ def section(heading: str, body: str) -> str:
 
 
 def bullets(lines: Sequence[str], limit: int = LINE_CHARACTERS) -> str:
-    return "\n".join(f"- {clip(one_line(line), limit)}" for line in dict.fromkeys(lines))
+    return "\n".join(f"- {inert(clip(one_line(line), limit))}" for line in dict.fromkeys(lines))
+
+
+def inert(text: str) -> str:
+    """The text with a space inside each mark that would open or close a turn."""
+    return _TURN_MARK.sub(r"\g<0> ", text)
 
 
 def with_feedback(reflection: str | None, said: str) -> str:

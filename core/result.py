@@ -11,6 +11,7 @@ StopReason = Literal[
 ]
 REVIEW = "review"  # the name of a person's score
 BY_PERSON = {"by": "person"}  # the details of a reviewer's score
+FORM_ONLY = {"checked": "form"}  # the details of a pass that does not say that the answer is right
 
 
 class Usage(TypedDict):
@@ -37,6 +38,7 @@ class RecalledExample(TypedDict):
     id: str
     task: str
     text: str
+    steps: NotRequired[str]
 
 
 class Recalled(TypedDict):
@@ -84,6 +86,7 @@ class Result(TypedDict):
     attempts: list[AttemptRecord]
     usage: Usage
     hidden: NotRequired[ScoreRecord]
+    request: NotRequired[str]  # in a chat whose last turn, the `task`, only agrees to this
 
 
 def failures(attempt: AttemptRecord) -> list[ScoreRecord]:

@@ -1,16 +1,16 @@
 """`Trace`: a run as plain JSON. It is all that memory learns from, whoever made the run."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NotRequired, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.core.conversation import last_request, task_id_of, task_of, trajectory
+from langgraph_reflexion.core.conversation import last_request, request_of, task_id_of, trajectory
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.result import AttemptRecord, Result
+from langgraph_reflexion.core.result import FORM_ONLY, AttemptRecord, Result
 from langgraph_reflexion.core.text import without_thinking
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ class Trace(TypedDict):
     """A run, and the last word on its answer.
 
     Attributes:
+        task: The user's request. In a chat, that may be earlier than their last turn.
         messages: The conversation up to the task, as text.
         attempts: As in the loop's result: each with its tool calls, its scores, and what memory
             showed and withheld.
@@ -32,6 +33,7 @@ class Trace(TypedDict):
         feedback: What a person said of the answer.
         reflection: What a reflector made of that feedback.
         correction: The right answer, from a person.
+        form_only: Whether it passed only checks of its form, and so may be wrong.
     """
 
     version: Literal[1]
@@ -46,23 +48,27 @@ class Trace(TypedDict):
     feedback: str
     reflection: str | None
     correction: str | None
+    form_only: NotRequired[bool]
 
 
 def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Trace:
     graded = result["stop_reason"] not in ("error", "rejected")
+    scores = [score for attempt in result["attempts"][-1:] for score in attempt["scores"]]
+    form_only = result["stop_reason"] == "passed" and all(x["details"] == FORM_ONLY for x in scores)
     return {
         "version": 1,
         "run_id": result["run_id"],
-        "task": result["task"],
+        "task": result.get("request", result["task"]),
         "task_id": result["task_id"],
         "user": None,
-        "messages": _turns(messages) or [{"role": "human", "text": result["task"]}],
+        "messages": turns_of(messages) or [{"role": "human", "text": result["task"]}],
         "attempts": result["attempts"],
         "answer": result["answer"],
         "passed": result["passed"] if graded else None,
         "feedback": "",
         "reflection": None,
         "correction": None,
+        "form_only": form_only,
     }
 
 
@@ -88,10 +94,10 @@ def trace_of_messages(messages: Sequence[BaseMessage]) -> Trace:
     return {
         "version": 1,
         "run_id": digest(task_id_of(messages), attempt["trajectory"]),
-        "task": task_of(asked),
+        "task": request_of(asked),
         "task_id": task_id_of(asked),
         "user": None,
-        "messages": _turns(asked),
+        "messages": turns_of(asked),
         "attempts": [attempt],
         "answer": answer,
         "passed": None,
@@ -121,5 +127,5 @@ def _checked(kind: TypeAdapter[T], value: Any, name: str, hint: str) -> T:
         raise InputError(f"{where}: {first['msg']}. {hint}") from None
 
 
-def _turns(messages: Sequence[BaseMessage]) -> list[Turn]:
+def turns_of(messages: Sequence[BaseMessage]) -> list[Turn]:
     return [{"role": message.type, "text": str(message.text)} for message in messages]

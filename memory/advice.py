@@ -13,8 +13,8 @@ from langchain_core.messages import (
 )
 
 from langgraph_reflexion.core.conversation import last_request
-from langgraph_reflexion.core.prompting import bullets, framed, section
-from langgraph_reflexion.core.result import Recalled
+from langgraph_reflexion.core.prompting import bullets, framed, inert, paragraphs, section
+from langgraph_reflexion.core.result import Recalled, RecalledExample
 from langgraph_reflexion.memory.lesson import Lesson
 
 
@@ -24,7 +24,7 @@ class Advice:
 
     Attributes:
         conversation: As it was given.
-        examples: Solved tasks, the most similar last.
+        examples: Solved tasks, the best last.
         withheld: Lessons left out this once, to see how often their mistake is made without them.
         reasons: Why each of all those was chosen or left out, by id.
     """
@@ -41,7 +41,7 @@ class Advice:
     @property
     def messages(self) -> list[BaseMessage]:
         """The conversation with the advice in it."""
-        examples = [(example.task or "", example.text) for example in self.examples]
+        examples = [as_turns(_recalled(example)) for example in self.examples]
         return advised(self.conversation, [lesson.text for lesson in self.lessons], examples)
 
     @property
@@ -58,12 +58,21 @@ class Advice:
             ]
         }
         if self.examples:
-            record["examples"] = [
-                {"id": x.id, "task": x.task or "", "text": x.text} for x in self.examples
-            ]
+            record["examples"] = [_recalled(example) for example in self.examples]
         if self.withheld:
             record["withheld"] = [lesson.id for lesson in self.withheld]
         return record
+
+
+def as_turns(example: RecalledExample) -> tuple[str, str]:
+    """The steps stand with the task. In the answer, a model would write them and call no tool."""
+    steps = example.get("steps") and f"({example['steps']})"
+    return inert(paragraphs(example["task"], steps)), inert(example["text"])
+
+
+def _recalled(example: Lesson) -> RecalledExample:
+    record: RecalledExample = {"id": example.id, "task": example.task or "", "text": example.text}
+    return {**record, "steps": example.steps} if example.steps else record
 
 
 def advice(lessons: Sequence[str]) -> str:

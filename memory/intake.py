@@ -12,6 +12,7 @@ from langgraph_reflexion.core.trace import (
     read_trace,
     trace_of_messages,
     trace_of_result,
+    turns_of,
 )
 from langgraph_reflexion.memory.advice import Advice
 
@@ -53,7 +54,8 @@ def as_trace(
     # This grades no attempt, since people report failures more readily than successes.
     if passed is None and (feedback or correction):
         passed = correction == (trace["answer"] or "").strip() != ""
-    trace["passed"] = trace["passed"] if passed is None else passed
+    if passed is not None:
+        trace["passed"], trace["form_only"] = passed, False
     trace["feedback"] = feedback or trace["feedback"]
     trace["correction"] = correction or trace["correction"]
     trace["user"] = user or trace["user"]
@@ -65,5 +67,6 @@ def _of_conversation(given: object, advice: Advice | None) -> Trace:
     if advice:  # the conversation may have the advice in it, which is no part of the task
         trace["run_id"] = advice.run_id
         trace["task"], trace["task_id"] = advice.task, advice.task_id
+        trace["messages"] = turns_of(advice.conversation)
         trace["attempts"][0].update(advice.record())  # type: ignore[typeddict-item]
     return trace

@@ -8,30 +8,33 @@ from typing import Any, TypeVar, get_args
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.core.conversation import as_messages, task_id_of, task_of
+from langgraph_reflexion.core.conversation import as_messages, request_of, task_id_of
 from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.core.steps import Steps, arun, bounded, call, run
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.capacity import make_room
 from langgraph_reflexion.memory.chroma.transaction import Transaction
+from langgraph_reflexion.memory.example_choice import choose_examples
 from langgraph_reflexion.memory.intake import as_trace
 from langgraph_reflexion.memory.learning import FeedbackReach, Learning, Question, Source
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import Mistake, checks_of, mistakes_in
 from langgraph_reflexion.memory.recall import (
-    choose_examples,
     choose_lessons,
     first_keys,
     to_withhold,
+    within_budget,
 )
 from langgraph_reflexion.memory.records import (
+    GROWTH,
     HOUSE,
     Key,
-    Record,
     check_key,
     lesson_key,
     mistake_key,
     run_key,
+    seen_key,
     task_key,
 )
 from langgraph_reflexion.memory.sources import SOURCES
@@ -135,19 +138,19 @@ class Learner:
         self,
         messages: Sequence[BaseMessage],
         run_id: str,
-        task: str,
         task_id: str,
         mistakes: Sequence[Mistake] | None = None,
     ) -> Steps[Advice]:
         """For the loop's nodes. A retry passes the `mistakes` just made, and gets everything."""
-        memory, floor = self.memory, self.memory.min_similarity
+        memory, floor, task = self.memory, self.memory.min_similarity, request_of(messages)
 
         def choose() -> Advice:
             records = memory.records()
             # One read, and a folder then has at hand what learning from this run will ask for.
-            records.fetch([*first_keys(task_id, mistakes or ()), run_key(run_id)])
+            records.fetch([*first_keys(task_id, mistakes or ()), run_key(run_id), seen_key(run_id)])
             lessons = choose_lessons(records, task, task_id, mistakes or (), memory.k, floor)
-            examples = choose_examples(records, task, memory.examples_shown, floor)
+            solved = choose_examples(records, task, memory.examples_shown, floor)
+            lessons, examples = within_budget(lessons, solved, memory.budget)
             withheld = to_withhold(records, lessons, task_id) if mistakes is None else []
             reasons = lessons | examples | dict.fromkeys(withheld, "its record needs a control")
             for lesson, why in reasons.items():
@@ -179,7 +182,7 @@ class Learner:
 
     def _recalling(self, task: object) -> Steps[Advice]:
         messages = as_messages(task)
-        return self.recalling(messages, str(uuid.uuid4()), task_of(messages), task_id_of(messages))
+        return self.recalling(messages, str(uuid.uuid4()), task_id_of(messages))
 
     def _for_result(self, namespace: str | None) -> "Learner":
         """A result goes into its own namespace, unless the store names one."""
@@ -189,24 +192,25 @@ class Learner:
         """Before there are `answers`, a pass that has questions changes nothing."""
 
         def change(records: Transaction) -> Learning:
-            before, mark = dict(records.changes), run_key(trace["run_id"])
-            new = trace["passed"] is not None and not records.get(mark)
+            before = dict(records.changes)
             learning = Learning(
                 trace=trace,
-                attempts=[x for x in trace["attempts"] if new and x["score"] is not None],
                 records=records,
                 min_similarity=self.memory.min_similarity,
                 keeps_examples=self.memory.examples_shown > 0,
                 feedback_reach=self.feedback_reach,
                 answers=answers or {},
             )
-            if learning.attempts:
-                records.put(mark, Record())
-            for source in (count_first_attempt, *self.sources):
+            graded = [x for x in trace["attempts"] if x["score"] is not None]
+            counts = graded and trace["passed"] is not None
+            if counts and not records.get(run_key(trace["run_id"])) and learning.is_new():
+                learning.attempts = copy.deepcopy(graded)
+            for source in (*self.sources, count_first_attempt):
                 source(learning)
             if learning.open_questions and answers is None:
                 records.changes = before
             else:
+                make_room(learning, self.memory.capacity, before)
                 learning.learned = records.lessons(lesson.id for lesson in learning.learned)
             return learning
 
@@ -243,7 +247,8 @@ def checked_reach(argument: str, value: FeedbackReach) -> FeedbackReach:
 
 def _keys(trace: Trace) -> Iterator[Key[Any]]:
     """Most of what learning will read, so that one call can fetch it."""
-    yield from (run_key(trace["run_id"]), task_key(trace["task_id"]), HOUSE, check_key(None))
+    yield from (run_key(trace["run_id"]), seen_key(trace["run_id"]), task_key(trace["task_id"]))
+    yield from (HOUSE, GROWTH, check_key(None))
     for attempt in trace["attempts"]:
         yield from map(check_key, checks_of(attempt))
         yield from (mistake_key(*mistake) for mistake in mistakes_in(attempt))

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from langgraph_reflexion.core.ids import now
+from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.chroma.transaction import Transaction
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import Mistake
-from langgraph_reflexion.memory.records import mistake_key, rule_id
+from langgraph_reflexion.memory.records import SEEN_IN_EACH, mistake_key, rule_id, seen_key
 
 FeedbackReach = Literal["similar", "all"]
 
@@ -37,13 +37,13 @@ class Learning:
     """One trace being learned from.
 
     Attributes:
-        attempts: The trace's graded attempts; none if this run was learned from before.
+        attempts: A copy of the trace's graded attempts; none if this run was learned from before.
         learned: The new lessons so far.
         events: Every lesson that changed, with why.
     """
 
     trace: Trace
-    attempts: Sequence[AttemptRecord]
+    attempts: Sequence[AttemptRecord] = ()
     records: Transaction
     min_similarity: float
     keeps_examples: bool
@@ -62,6 +62,16 @@ class Learning:
         if question not in self.answers:
             self.open_questions.append(question)
         return self.answers.get(question)
+
+    def is_new(self, *what: str) -> bool:
+        """Whether this part of the run is being learned for the first time."""
+        key, id = seen_key(self.trace["run_id"]), digest(self.trace["run_id"], *what)
+        if new := id not in self.records[key].links:
+            self.records.link(key, id, keep=SEEN_IN_EACH)
+        return new
+
+    def is_unlike(self, task: str) -> bool:
+        return self.records.similarity(self.trace["task"], task) < self.min_similarity
 
     def create(self, why: str, *, failure: str | None = None, **fields: Any) -> Lesson:
         """Store a lesson from this trace, given its `id`, `kind`, `text` and `status`.

@@ -19,6 +19,9 @@ class Lesson:
         check: The name of the score that failed; `None` for a person's lesson.
         mistake: The key of the mistake that a rule is about.
         failure: What that check said.
+        fix: The edit that mended the failure, as `old -> new`.
+        steps: What came between an example's task and its answer: turns and tool calls, in brief.
+        copies: How often other people made the same point.
         house: Whether it is a house rule, which reaches every task in the namespace.
         uses: Graded first attempts of other tasks that had it in their prompt.
         helped: Those of `uses` in which its failure did not occur.
@@ -45,6 +48,9 @@ class Lesson:
     helped: int = 0
     baseline_uses: int = 0
     baseline_passed: int = 0
+    fix: str | None = None
+    steps: str | None = None
+    copies: int = 0
 
     @property
     def reach(self) -> Reach:

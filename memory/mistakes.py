@@ -1,7 +1,5 @@
 """The keyed mistakes in a run's attempts."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from langgraph_reflexion.core.result import AttemptRecord, failures
@@ -34,8 +32,3 @@ def failed(attempt: AttemptRecord, check: str | None, key: str | None = None) ->
     if check not in (checks := checks_of(attempt)):
         return None
     return not checks[check] if key is None else (check, key) in mistakes_in(attempt)
-
-
-def fixed(mistake: Mistake, attempts: Sequence[AttemptRecord]) -> bool:
-    """Whether it was gone in the attempt after one that made it."""
-    return (True, False) in pairwise(failed(attempt, *mistake) for attempt in attempts)

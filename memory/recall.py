@@ -1,14 +1,18 @@
-"""Choose the lessons and the examples for an attempt, each with the reason."""
+"""Choose the lessons for an attempt, each with the reason, and fit them to the budget."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langgraph_reflexion.core.prompting import bullets
+from langgraph_reflexion.memory.advice import advice
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, LESSONS, Transaction
 from langgraph_reflexion.memory.evidence import needs_control
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.records import HOUSE, Key, mistake_key, rule_id, task_key
+from langgraph_reflexion.memory.words import words
 
 MAX_HOUSE_RULES = 16
+JUST_MADE = "for the mistake just made"
 
 Chosen = dict[Lesson, str]
 
@@ -33,9 +37,7 @@ def choose_lessons(
     live = [x for x in records.lessons(ids, baselines=False) if x.status != "retired"]
 
     ranks: dict[str, tuple[bool, bool, bool, float]] = {}
-    reasons = dict.fromkeys(own, "from this task") | dict.fromkeys(
-        needed, "for the mistake just made"
-    )
+    reasons = dict.fromkeys(own, "from this task") | dict.fromkeys(needed, JUST_MADE)
     for lesson in (x for x in live if not x.house):
         similarity = 1.0
         if lesson.id not in reasons:
@@ -49,12 +51,14 @@ def choose_lessons(
             lesson.id in own,
             similarity,
         )
-    relevant = sorted(ranks, key=ranks.__getitem__, reverse=True)[:k]
+    texts = {lesson.id: " ".join(words(lesson.text)) for lesson in live}
+    distinct = {texts[id]: id for id in sorted(ranks, key=ranks.__getitem__)}  # the best copy wins
+    relevant = sorted(distinct.values(), key=ranks.__getitem__, reverse=True)[:k]
     house = [lesson for lesson in live if lesson.house][:MAX_HOUSE_RULES]
     # House rules keep a fixed order, so that a provider's prompt cache keeps serving.
     house.sort(key=lambda lesson: lesson.created_at)
     chosen = records.lessons([*(lesson.id for lesson in house), *relevant])
-    return {x: "a house rule" if x.house else reasons[x.id] for x in chosen}
+    return {x: "a house rule" if x.house and x.id not in needed else reasons[x.id] for x in chosen}
 
 
 def first_keys(task_id: str, mistakes: Sequence[tuple[str, str]]) -> list[Key[Any]]:
@@ -62,13 +66,33 @@ def first_keys(task_id: str, mistakes: Sequence[tuple[str, str]]) -> list[Key[An
     return [LESSONS, EXAMPLES, HOUSE, task_key(task_id), *(mistake_key(*x) for x in mistakes)]
 
 
-def choose_examples(records: Transaction, task: str, count: int, floor: float) -> Chosen:
-    """The most similar comes last, next to the task."""
-    near = records.nearest(EXAMPLES, task, 2 * count + 2) if count else {}
-    live = [x for x in records.lessons(near, baselines=False) if x.status != "retired"]
-    alike = {x: records.embed(task).similarity(x.task or "", near[x.id]) for x in live}
-    best = sorted((x for x in live if alike[x] >= floor), key=alike.__getitem__)[-count:]
-    return {example: _similar(alike[example]) for example in best}
+def within_budget(
+    lessons: Chosen, examples: Mapping[Lesson, float], budget: int
+) -> tuple[Chosen, Chosen]:
+    """As many as fit in `budget` tokens, the most needed first. The best example ends up last."""
+
+    def urgency(lesson: Lesson) -> tuple[bool, bool, bool]:
+        return lessons[lesson] == JUST_MADE, lesson.author == "person", lesson.house
+
+    ranked = sorted(lessons, key=urgency, reverse=True)
+    urgent = sum(any(urgency(lesson)) for lesson in ranked)
+    best, others = list(examples)[:1], list(examples)[1:]
+    kept, left = set(), budget - tokens(advice(["-"]))
+    for lesson in [*ranked[:urgent], *best, *ranked[urgent:], *others]:
+        shown = [lesson.task or "", lesson.steps or "", lesson.text]
+        cost = (
+            tokens(" ".join(shown)) + 10 if lesson in examples else tokens(bullets([lesson.text]))
+        )
+        if cost <= left:
+            kept.add(lesson)
+            left -= cost
+    solved = {x: _similar(examples[x]) for x in reversed(list(examples)) if x in kept}
+    return {lesson: why for lesson, why in lessons.items() if lesson in kept}, solved
+
+
+def tokens(text: str) -> int:
+    """An estimate. Counting bytes allows for scripts that take more tokens a character."""
+    return len(text.encode(errors="replace")) // 4 + 1
 
 
 def to_withhold(records: Transaction, chosen: Chosen, task_id: str) -> list[Lesson]:

@@ -85,8 +85,14 @@ KINDS: dict[str, type[Record]] = {
     "task": Links,
     "house": Links,
     "run": Record,
+    "seen": Links,
+    "remarks": Links,
+    "growth": Counts,
 }
 HOUSE = Key("house", Links)
+REMARKS = Key("remarks", Links)  # people's points, by when they were last made
+GROWTH = Key("growth", Counts)  # how many `records` were ever created
+SEEN_BUCKETS, SEEN_IN_EACH = 2**14, 64
 
 
 def key_named(name: str) -> Key[Record]:
@@ -112,8 +118,13 @@ def task_key(task_id: str) -> Key[Links]:
 
 
 def run_key(run_id: str) -> Key[Record]:
-    """That it exists says that the run was learned from."""
+    """Format 1 had a record for each run that was learned from."""
     return Key(f"run/{digest(run_id)}", Record)
+
+
+def seen_key(run_id: str) -> Key[Links]:
+    """The latest things learned from, of this run and of others. Sharing bounds their number."""
+    return Key(f"seen/{digest(int(digest(run_id), 16) % SEEN_BUCKETS)}", Links)
 
 
 def rule_id(check: str, mistake: str, history: History) -> str:

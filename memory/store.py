@@ -19,7 +19,7 @@ from langgraph_reflexion.memory.chroma.database import Database, Location, conne
 from langgraph_reflexion.memory.chroma.server import Server
 from langgraph_reflexion.memory.chroma.transaction import Transaction
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall import choose_lessons, to_withhold
+from langgraph_reflexion.memory.recall import choose_lessons, to_withhold, within_budget
 from langgraph_reflexion.memory.records import Key
 from langgraph_reflexion.memory.similarity import Embedder
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
@@ -36,6 +36,8 @@ class LessonStore:
         namespace: Any name. Namespaces never see each other.
         k: How many lessons a task gets beside the house rules.
         examples: How many solved examples a prompt gets. With 0, none are kept.
+        budget: The most tokens that lessons and examples together add to a prompt.
+        capacity: The most lessons and examples that a namespace keeps.
         min_similarity: The relevance floor. The default suits the default embeddings.
         token: A server's bearer token; by default `REFLEXION_CHROMA_TOKEN`.
         headers: Other headers for a server.
@@ -57,21 +59,26 @@ class LessonStore:
         namespace: str = "default",
         k: int = 3,
         examples: int = 0,
+        budget: int = 1500,
+        capacity: int = 10_000,
         min_similarity: float = 0.5,
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
         tenant: str | None = None,
         database: str | None = None,
     ) -> None:
-        if type(k) is not int or k < 1:
-            raise InputError(f"k is {k!r}. Use a whole number from 1.")
-        if type(examples) is not int or examples < 0:
-            raise InputError(f"examples is {examples!r}. Use a whole number from 0.")
+        sizes = {"k": k, "examples": examples, "budget": budget, "capacity": capacity}
+        for name, size in sizes.items():
+            least = 0 if name == "examples" else 1
+            if type(size) is not int or size < least:
+                raise InputError(f"{name} is {size!r}. Use a whole number from {least}.")
         if not isinstance(min_similarity, int | float) or not -1 <= min_similarity <= 1:
             raise InputError(f"min_similarity is {min_similarity!r}. Use a number from -1 to 1.")
         self.namespace, self.k = _text(namespace, "namespace"), k
         self.min_similarity, self.examples_shown = min_similarity, examples
+        self.budget, self.capacity = budget, capacity
         embedder = _embedder(embeddings)
+        self.embeddings = embedder.embeddings
         self._database = Database(connect(location, token, headers, tenant, database), embedder)
         try:
             self._database.read([])
@@ -112,6 +119,7 @@ class LessonStore:
         """
         records, task_id = self.records(), task_id or digest(task)
         chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)
+        chosen, _ = within_budget(chosen, {}, self.budget)
         withheld = to_withhold(records, chosen, task_id) if experiment else []
         return [lesson for lesson in chosen if lesson not in withheld]
 

@@ -10,6 +10,7 @@ from langgraph_reflexion.core.errors import EmptyReplyError, InputError, Refusal
 from langgraph_reflexion.core.result import AttemptRecord, Move
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import plain
+from langgraph_reflexion.memory.advice import as_turns
 from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes.actors.chat import check_reply
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
@@ -96,7 +97,7 @@ def _brief(loop: Loop, state: State) -> Brief:
         data=plain(run["data"]),
         instructions=loop.instructions,
         lessons=[lesson["text"] for lesson in state["progress"]["lessons"]],
-        examples=[(x["task"], x["text"]) for x in state["progress"].get("examples", ())],
+        examples=[as_turns(example) for example in state["progress"].get("examples", ())],
         attempts=attempts,
         previous=None if fresh else latest_failure(state),
         run_id=run["id"],

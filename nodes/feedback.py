@@ -13,7 +13,7 @@ from langgraph_reflexion.core.result import AttemptRecord, Result, failed_by
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.trace import read_result, trace_of_result
 from langgraph_reflexion.memory import Learner
-from langgraph_reflexion.memory.sources.people import feedback_id
+from langgraph_reflexion.memory.sources.people import lesson_saying
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.policy import Policy, user_namespace
@@ -56,8 +56,13 @@ def feedback(
             warnings = [f"The reflector failed, so only the feedback is kept. {describe(error)}"]
     learner = learner.scoped(user_namespace(result["namespace"]))
     yield from learner.learning(trace)
-    id = feedback_id(result["task_id"], said, learner.feedback_reach)
-    return {"lesson": asdict((yield from call(learner.memory.get, id))), "warnings": warnings}
+
+    def stored() -> dict[str, Any]:
+        records = learner.memory.records()
+        lesson = lesson_saying(records, result["task_id"], said, learner.feedback_reach)
+        return asdict(learner.memory.get(lesson.id if lesson else ""))
+
+    return {"lesson": (yield from call(stored)), "warnings": warnings}
 
 
 def _read(state: FeedbackState, policy: Policy | None) -> tuple[Result, AttemptRecord, str]:
@@ -71,7 +76,8 @@ def _read(state: FeedbackState, policy: Policy | None) -> tuple[Result, AttemptR
         raise InputError("reflexion.best names no attempt. Pass a run's result as it came.")
     record["answer"] = result["answer"] or record["answer"]
     if policy:
-        policy.check_size("The input", [result["task"], result["task_id"], result["run_id"], said])
+        given = [result["task"], result.get("request"), result["task_id"], result["run_id"], said]
+        policy.check_size("The input", given)
         policy.check_size("An attempt", record, allowance=5)
     failed: Any = {**record, **failed_by(said.strip(), record, 1)}
     return result, failed, said.strip()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from langchain_core.messages import AIMessage
 
+from langgraph_reflexion.core.conversation import request_of
 from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.core.steps import Steps
@@ -48,6 +49,8 @@ def learn(loop: Loop, state: State) -> Steps[Update]:
         "attempts": state["attempts"],
         "usage": progress["usage"],
     }
+    if (request := request_of(state["messages"])) != run["task"]:
+        result["request"] = request
     with quietly():
         if not progress["memory_down"]:
             yield from _remember(loop, state, result)

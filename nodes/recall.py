@@ -18,7 +18,7 @@ def recall(loop: Loop, state: State) -> Steps[Update]:
     mistakes = list(mistakes_in(latest_failure(state))) if attempts else None
     try:
         advice = yield from learner.recalling(
-            state["messages"], run["id"], run["task"], run["task_id"], mistakes
+            state["messages"], run["id"], run["task_id"], mistakes
         )
     except Exception as error:
         warn(f"Memory is unavailable, so this run goes on without it. {describe(error)}")

@@ -31,7 +31,7 @@ def give_roles(entries: Sequence[Entry], names: Names) -> None:
         _tests(entry, named=bool(names.tests))
         read_assertions(entry, may_be_reference=not names.reference)
         if not names.reference and "reference" not in entry.data:
-            _find_reference(entry, plainly_named)
+            _find_reference(entry, plainly_named, tuple(names.reference_aliases))
         read_choices(entry)
         _settle_reference(entry)
 
@@ -83,9 +83,9 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _find_reference(entry: Entry, plainly_named: bool) -> None:
+def _find_reference(entry: Entry, plainly_named: bool, aliases: tuple[str, ...]) -> None:
     task = entry.roles["task"][0]
-    name = entry.find(REFERENCE_NAMES, OUTPUTS)
+    name = entry.find(aliases, OUTPUTS) or entry.find(REFERENCE_NAMES, OUTPUTS)
     if not name and not plainly_named:
         outputs = entry.within(OUTPUTS)
         grouped = len(outputs) == 1 and (INPUTS.match(folded(task)) or "." in outputs[0])

@@ -21,13 +21,14 @@ _KNOWN = {*ID_NAMES, *STRUCTURED, *TASK_NAMES, "answer", "expected", "setup", "g
 
 @dataclass(frozen=True)
 class Names:
-    """The fields that a user names, and `aliases`, a recipe's own names for the task."""
+    """The fields that a user names, and a recipe's own names for the task and the reference."""
 
     task: Sequence[str] = ()
     reference: str | None = None
     tests: str | None = None
     id: str | None = None
     aliases: Sequence[str] = ()
+    reference_aliases: Sequence[str] = ()
 
 
 def entry_from(record: Any, names: Names, where: str) -> Entry:

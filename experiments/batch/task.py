@@ -1,5 +1,6 @@
 """One task of a batch, and how it is run."""
 
+import json
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +18,8 @@ from langgraph_reflexion.core.text import clip, headline
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.models.meter import no_usage
 from langgraph_reflexion.nodes.state import Opening
+
+_REFERENCE_KEYS = ("answer", "expected", "judged_answer")
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,17 @@ class Task:
             "task_data": self.data,
             "task_id": self.id,
         }
+
+    @property
+    def reference(self) -> str | None:
+        """The right answer, as a person would give it."""
+        given = next((self.data[key] for key in _REFERENCE_KEYS if key in self.data), None)
+        given = given[0] if isinstance(given, list) and given else given
+        return None if given is None else given if isinstance(given, str) else json.dumps(given)
+
+    def correction(self, result: Result) -> str | None:
+        """The reference, if the run gave a wrong answer."""
+        return None if result["passed"] or result["stop_reason"] == "error" else self.reference
 
     def failed(self, error: BaseException, namespace: str = "default") -> Result:
         """The result of a run that raised before it had an attempt."""

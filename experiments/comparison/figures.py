@@ -18,7 +18,7 @@ from langgraph_reflexion.memory import Lesson
 from langgraph_reflexion.models.meter import tokens
 
 FORMAT = 1
-_PLAIN_RETRIES = ("resample", "refine")
+_RIVALS = ("resample", "refine", "nearest")
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +37,10 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         """The figures as JSON: `arms`, paired `differences` and the `verdict`."""
         arms = list(self.results)
-        baselines = [arm for arm in arms[:-1] if arm in _PLAIN_RETRIES] or arms[:1]
+        baselines = [arm for arm in arms[:-1] if arm in _RIVALS]
+        baselines = (
+            baselines if set(baselines) - {"nearest"} else [*dict.fromkeys([arms[0], *baselines])]
+        )
         differences = [
             {"arm": arm, "against": base, **_paired(self.results[arm], self.results[base])}
             for base in baselines

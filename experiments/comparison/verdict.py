@@ -23,7 +23,7 @@ def verdict(
     def merit(arm: str) -> tuple[int, int]:
         return arms[arm]["passed"], -arms[arm]["tokens"]
 
-    # The best arm that reflects or remembers, against the best way of simply retrying.
+    # The best arm that reflects or remembers, against the best of the plain ways.
     bases = {pair["against"] for pair in differences}
     rivals = [pair for pair in differences if pair["arm"] not in bases] or differences
     pair = max(rivals, key=lambda pair: (merit(pair["against"]), merit(pair["arm"])))

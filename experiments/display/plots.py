@@ -14,6 +14,7 @@ COLOURS = {
     "single": "#56b4e9",
     "resample": "#e69f00",
     "reflexion": "#cc79a7",
+    "nearest": "#000000",
     "refine+memory": "#009e73",
     "reflexion+memory": "#d55e00",
 }
@@ -57,7 +58,7 @@ def scores_by_attempt(result: Mapping[str, Any]) -> str:
 def learning_curve(summary: Mapping[str, Any]) -> str:
     """Arms without memory share their first attempts, so they share a line."""
     series = {
-        name if name.endswith("+memory") else "without memory": [
+        name if name.endswith("+memory") or name == "nearest" else "without memory": [
             (count, passed / count)
             for count, passed in enumerate(accumulate(map(int, arm["first_attempts"])), 1)
         ]

@@ -81,10 +81,15 @@ class Transaction:
         counts.update({name: int(step) for name, step in steps.items()})
         self.update(key, tallies={**tallies, header.writer: dict(counts)})
 
-    def link(self, key: Key[Links], lesson: Lesson) -> None:
-        """A person's lessons come first, then those that were needed most recently."""
-        priority = time.time() * (2 if lesson.author == "person" else 1)
-        self.update(key, links={**self[key].links, lesson.id: priority})
+    def created(self) -> list[Key[Any]]:
+        return [key for key, record in self.changes.items() if record and not self._stored[key]]
+
+    def link(
+        self, key: Key[Links], id: str, *, first: bool = False, keep: int | None = None
+    ) -> None:
+        """Those put `first` lead, as a person's lessons do, and then the latest."""
+        links = Links(links={**self[key].links, id: time.time() * (1 + first)})
+        self.update(key, links={id: links.links[id] for id in links.ids[:keep]})
 
     def lessons(self, ids: Iterable[str], *, baselines: bool = True) -> list[Lesson]:
         """Those that exist, with their track records."""
@@ -112,9 +117,10 @@ class Transaction:
         for home in homes if stored.kind != "example" else ():
             links = self[home].links
             if stored.status == "retired":
-                self.update(home, links={id: x for id, x in links.items() if id != stored.id})
+                rest = {id: x for id, x in links.items() if id != stored.id}
+                self.put(home, Links(links=rest) if rest else None)
             elif stored.author == "person" or stored.id not in links:
-                self.link(home, stored)
+                self.link(home, stored.id, first=stored.author == "person")
         return self._lesson(stored, baselines=False)
 
     def delete(self, lesson: Lesson) -> None:
@@ -123,6 +129,9 @@ class Transaction:
 
     def embed(self, task: str) -> Embedded:
         return self.database.embedder.embed(task)
+
+    def similarity(self, one: str, other: str) -> float:
+        return self.embed(one).similarity(other, self.embed(other).vector)
 
     def nearest(self, key: Key[Shelf], task: str, count: int) -> dict[str, Vector]:
         """The ids of the shelf's closest lessons, each with its task's vector."""

@@ -31,7 +31,7 @@ from langgraph_reflexion.memory.records import (
 Line = dict[str, Any]
 Records = list[tuple[Key[Record], Record]]
 
-_KEY = re.compile(rf"house|({'|'.join(set(KINDS) - {'house'})})/[0-9a-f]{{16}}")
+_KEY = re.compile(r"house|remarks|growth|(lesson|check|mistake|task|run|seen)/[0-9a-f]{16}")
 _VALIDATORS = {kind: TypeAdapter(kind) for kind in KINDS.values()}
 
 

@@ -1,9 +1,16 @@
 """Examples: a task with its right answer. Wrong ones mislead a model even when marked as wrong."""
 
+from typing import Any
+
+from langgraph_reflexion.core.conversation import as_json, calls_in
 from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.learning import Learning
 
 EXAMPLE_CHARACTERS = 4000  # of task and answer: an example cut short would be a wrong one
+STEPS, STEP_CHARACTERS = 6, 200
+_SPEAKERS = {"ai": "You said", "human": "The user said"}
 
 
 def keep_example(learning: Learning) -> None:
@@ -16,20 +23,39 @@ def keep_example(learning: Learning) -> None:
     if known and refuted and known.author == "model":
         known = learning.change(known, "the same answer failed", status="retired")
 
-    right = correction or (trace["answer"] if trace["passed"] else None)
+    right = correction or (
+        trace["answer"] if trace["passed"] and not trace.get("form_only") else None
+    )
     if not right:
         return
     fits = trace["task"].strip() and len(trace["task"] + right) <= EXAMPLE_CHARACTERS
     if learning.keeps_examples and fits:
         if correction or not known or (known.status == "retired" and known.text != right):
             author, status = ("person", "proven") if correction else ("model", "trial")
-            _replace(learning, id=id, kind="example", text=right, author=author, status=status)
+            fields = {"id": id, "kind": "example", "text": right, "steps": _steps(trace) or None}
+            _replace(learning, author=author, status=status, **fields)
     elif correction:  # so that it is not lost, it becomes a note for its own task alone
         id, text = digest("correction", trace["task_id"]), f"The right answer is: {correction}"
         _replace(learning, id=id, kind="reflection", text=text, author="person", status="candidate")
 
 
-def _replace(learning: Learning, **fields: str) -> None:
+def _steps(trace: Trace) -> str:
+    """The turns since the request, and the tool calls that led to the answer if it was right."""
+    texts = [turn["text"] for turn in trace["messages"]]
+    since = texts[::-1].index(trace["task"]) if trace["task"] in texts else 0
+    lines = [
+        f"{_SPEAKERS[turn['role']]}: {headline(turn['text'], STEP_CHARACTERS)}"
+        for turn in trace["messages"][len(texts) - since :]
+        if turn["role"] in _SPEAKERS and turn["text"]
+    ]
+    moves = trace["attempts"][-1]["trajectory"] if trace["attempts"] and trace["passed"] else []
+    for tool, arguments, result, failed in calls_in(moves):
+        call = headline(f"{tool}({as_json(arguments)})", STEP_CHARACTERS)
+        lines += [] if failed else [f"You called {call}, which gave: {headline(result, 100)}"]
+    return "\n".join(lines[-STEPS:])
+
+
+def _replace(learning: Learning, **fields: Any) -> None:
     known = learning.records.lesson(fields["id"])
     if known and (known.text, known.author) != (fields["text"], fields["author"]):
         learning.records.delete(known)

@@ -1,25 +1,108 @@
 """A person's feedback, word for word: for similar tasks as a reflection, or as a house rule."""
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import zip_longest
+
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.prompting import with_feedback
 from langgraph_reflexion.core.result import REVIEW, feedback_on
+from langgraph_reflexion.memory.chroma.transaction import Transaction
 from langgraph_reflexion.memory.learning import FeedbackReach, Learning
+from langgraph_reflexion.memory.lesson import Lesson, Status
+from langgraph_reflexion.memory.records import HOUSE, REMARKS, task_key
+from langgraph_reflexion.memory.remarks import Relation, relation
+from langgraph_reflexion.memory.words import stems
+
+REMARKS_KEPT = 200  # the points made most recently, which a new remark is compared with
+COMPARED = 8
 
 
 def keep_feedback(learning: Learning) -> None:
-    trace, reach = learning.trace, learning.feedback_reach
-    # Within a run, feedback for similar tasks is part of its attempt's reflection.
-    reviews = [feedback_on(attempt) for attempt in learning.attempts if reach == "all"]
-    complaint = None if trace["passed"] else trace["feedback"]  # praise says nothing to follow
-    for said in filter(None, [*reviews, complaint]):
-        fields = {"id": feedback_id(trace["task_id"], said, reach), "failure": said}
-        if reach == "all":
-            fields |= {"kind": "rule", "text": said, "status": "proven", "author": "person"}
-        else:
-            text = with_feedback(trace["reflection"], said)
-            fields |= {"kind": "reflection", "text": text, "status": "trial", "check": REVIEW}
-        learning.create("a person's feedback", house=reach == "all", **fields)
+    trace = learning.trace
+    for attempt, following in zip_longest(learning.attempts, learning.attempts[1:]):
+        if said := feedback_on(attempt):
+            worked = following and following["passed"]
+            _keep(learning, said, attempt["reflection"], "trial" if worked else "candidate")
+    if trace["feedback"] and not trace["passed"]:  # praise says nothing to follow
+        _keep(learning, trace["feedback"], trace["reflection"], "trial")
 
 
-def feedback_id(task_id: str, said: str, reach: FeedbackReach) -> str:
+def lesson_saying(
+    records: Transaction, task_id: str, said: str, reach: FeedbackReach
+) -> Lesson | None:
+    """The lesson that holds this remark, or one that makes its point."""
+    same = (x for x, related in _relatives(records, task_id, said) if related == "same")
+    return next(same, None) or records.lesson(_id(task_id, said, reach))
+
+
+def _keep(learning: Learning, said: str, reflection: str | None, status: Status) -> None:
+    records, trace, everywhere = learning.records, learning.trace, learning.feedback_reach == "all"
+    known = lesson_saying(records, trace["task_id"], said, learning.feedback_reach)
+    if not learning.is_new("feedback", said) and known:
+        return
+    for older, related in _relatives(records, trace["task_id"], said):
+        if related == "opposite" and trace["user"] and older.user == trace["user"]:
+            applies = everywhere or older.house or not learning.is_unlike(older.task or "")
+            if applies and not older.copies:
+                learning.change(older, "its author now says otherwise", status="retired")
+    fields = {"failure": said, "house": everywhere}
+    if everywhere:
+        fields |= {"kind": "rule", "text": said, "status": "proven", "author": "person"}
+    else:
+        text = with_feedback(reflection, said)
+        fields |= {"kind": "reflection", "text": text, "status": status, "check": REVIEW}
+    if known and known.status != "retired":
+        lesson = _add_copy(learning, known, status)
+        if everywhere and not lesson.house:
+            lesson = learning.change(lesson, "a person made it a house rule", **fields)
+    else:
+        if known:
+            records.delete(known)
+        id = _id(trace["task_id"], said, learning.feedback_reach)
+        lesson = learning.create("a person's feedback", id=id, **fields)  # type: ignore[arg-type]
+    records.link(REMARKS, lesson.id, keep=REMARKS_KEPT)
+
+
+def _add_copy(learning: Learning, lesson: Lesson, status: Status) -> Lesson:
+    """Only another person's word counts, so that nobody makes a rule for all by insisting."""
+    trace = learning.trace
+    learning.records.link(task_key(trace["task_id"]), lesson.id)
+    if trace["user"] and trace["user"] == lesson.user:
+        return learning.change(
+            lesson, "said again", status=status if lesson.status == "candidate" else lesson.status
+        )
+    changes: dict[str, object] = {"copies": lesson.copies + 1}
+    if lesson.status == "candidate":
+        changes["status"] = "trial"
+    if not lesson.house and learning.is_unlike(lesson.task or ""):
+        changes["house"] = True
+        if lesson.author == "model":  # the reflection was about one task
+            changes["text"] = with_feedback(None, lesson.failure or "")
+    lesson = learning.change(lesson, "said again", **changes)
+    if lesson.house:
+        learning.records.link(HOUSE, lesson.id, first=lesson.author == "person")
+    return lesson
+
+
+def _relatives(records: Transaction, task_id: str, said: str) -> Iterator[tuple[Lesson, Relation]]:
+    """The live remarks that share the most words with this one."""
+    ids = [*records[task_key(task_id)].ids, *records[REMARKS].ids, *records[HOUSE].ids]
+    remarks = {
+        x: x.text if x.author == "person" else x.failure or ""
+        for x in records.lessons(ids, baselines=False)
+        if x.status != "retired" and (x.check == REVIEW or (x.author, x.kind) == ("person", "rule"))
+    }
+    own = stems(said)
+
+    def overlap(lesson: Lesson) -> float:
+        theirs = stems(remarks[lesson])
+        return len(own & theirs) / (len(own | theirs) or 1)
+
+    for lesson in sorted(remarks, key=overlap, reverse=True)[:COMPARED]:
+        older = remarks[lesson]
+        yield lesson, relation(older, said, partial(records.similarity, older, said))
+
+
+def _id(task_id: str, said: str, reach: FeedbackReach) -> str:
     return digest(said) if reach == "all" else digest(task_id, said)

@@ -1,14 +1,15 @@
 """Reflections: the reflector's words, for their own task and, once they worked, similar ones."""
 
+import re
 from itertools import zip_longest
 
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.prompting import with_feedback
 from langgraph_reflexion.core.result import AttemptRecord, failures, feedback_on
 from langgraph_reflexion.memory.learning import Learning
-from langgraph_reflexion.memory.lesson import same_words
+from langgraph_reflexion.memory.lesson import Lesson, same_words
 from langgraph_reflexion.memory.mistakes import Mistake, mistakes_in
 from langgraph_reflexion.memory.records import lesson_key, mistake_key, task_key
+from langgraph_reflexion.memory.words import is_identifier, stems, words
 
 REFLECTIONS_PER_TASK = 3
 
@@ -27,15 +28,15 @@ def keep_reflections(learning: Learning) -> None:
 
     shown = records.lessons(lesson["id"] for attempt in attempts for lesson in attempt["lessons"])
     for attempt, following in zip_longest(attempts, attempts[1:]):
-        text = attempt["reflection"]
-        if said := feedback_on(attempt):
-            text = with_feedback(text, said) if learning.feedback_reach == "similar" else None
+        text = None if feedback_on(attempt) else attempt["reflection"]  # it goes with their words
         if text and failures(attempt) and not any(same_words(text, x.text) for x in shown):
             _keep(learning, text, attempt, worked=bool(following and following["passed"]))
 
     own = records.lessons(records[task_key(learning.trace["task_id"])].ids)
     kept = [
-        x for x in own if x.kind == "reflection" and x.status != "proven" and x.author == "model"
+        x
+        for x in own
+        if (x.kind, x.author, x.copies) == ("reflection", "model", 0) and x.status != "proven"
     ]
     for lesson in sorted(kept, key=lambda x: x.status == "candidate")[REFLECTIONS_PER_TASK:]:
         learning.change(lesson, "its task has better reflections", status="retired")
@@ -44,9 +45,10 @@ def keep_reflections(learning: Learning) -> None:
 def _keep(learning: Learning, text: str, attempt: AttemptRecord, *, worked: bool) -> None:
     mistakes = list(mistakes_in(attempt))
     unkeyed = [score for score in failures(attempt) if not score["mistakes"]]
-    if not unkeyed and all(_ruled(learning, mistake) for mistake in mistakes):
-        return  # the rules say it already: one lesson a mistake, not one a task
     score = (unkeyed or failures(attempt))[0]
+    settled = not unkeyed and all(_ruled(learning, mistake) for mistake in mistakes)
+    if settled and _say(learning, mistakes, text, learning.trace["task"], score["feedback"]):
+        return  # one lesson a mistake, not one a task
     lesson = learning.create(
         "an attempt failed",
         id=digest(learning.trace["task_id"], text),
@@ -65,14 +67,30 @@ def _keep(learning: Learning, text: str, attempt: AttemptRecord, *, worked: bool
 def _retire_superseded(learning: Learning, task_id: str) -> None:
     """Retire that task's reflections on nothing but mistakes that now have rules."""
     for lesson in learning.records.lessons(learning.records[task_key(task_id)].ids):
-        about = learning.records[lesson_key(lesson.id)].about
-        if (
-            about
-            and lesson.author == "model"
-            and all(learning.rule_for(Mistake(*x)) for x in about)
-        ):
+        about = [Mistake(*x) for x in learning.records[lesson_key(lesson.id)].about]
+        own = lesson.text, lesson.task or "", lesson.failure or ""
+        if about and lesson.author == "model" and _say(learning, about, *own):
             learning.change(lesson, "rules now cover its mistakes", status="retired")
 
 
 def _ruled(learning: Learning, mistake: Mistake) -> bool:
-    return learning.recurred(mistake) and learning.rule_for(mistake) is not None
+    rule = learning.rule_for(mistake)
+    return rule is not None and (learning.recurred(mistake) or rule.fix is not None)
+
+
+def _say(
+    learning: Learning, mistakes: list[Mistake], reflection: str, task: str, feedback: str
+) -> bool:
+    """Whether the mistakes' rules say all that the reflection does. A vague rule does not."""
+    rules = [rule for mistake in mistakes if (rule := learning.rule_for(mistake))]
+    known = set(words(" ".join([task, *(rule.text for rule in rules)])))
+    names = {name.casefold() for name in re.findall(r"\w+", reflection) if is_identifier(name)}
+
+    def suffices(rule: Lesson) -> bool:
+        complaint = rule.failure or ""
+        if rule.status == "proven" or (rule.fix and complaint in feedback):
+            return True
+        topic = {word[:4] for word in stems(complaint)} & {word[:4] for word in stems(rule.text)}
+        return bool(topic) and names <= known | set(words(" ".join(x.key for x in mistakes)))
+
+    return len(rules) == len(mistakes) and all(map(suffices, rules))

@@ -1,12 +1,17 @@
-"""Rules: one line about one keyed mistake, once it was fixed or has come back on another task."""
+"""Rules: one line about one mistake. Here are a rule's life, and the rules for keyed mistakes."""
 
 import re
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 from langgraph_reflexion.core.prompting import LINE_CHARACTERS
 from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.memory.edits import Edit, change
 from langgraph_reflexion.memory.learning import Learning, Question
 from langgraph_reflexion.memory.lesson import Lesson, same_words
-from langgraph_reflexion.memory.mistakes import Mistake, fixed, mistakes_in
+from langgraph_reflexion.memory.mistakes import Mistake, failed, mistakes_in
 from langgraph_reflexion.memory.records import HOUSE, mistake_key, rule_id, task_key
 
 RULE_CHARACTERS = 240
@@ -14,29 +19,57 @@ _LABEL = re.compile(r"^[*#\s]*(rule|advice)\**:[*\s]*|^([-*>]|\d+[.)])\s+", re.I
 _CODE = re.compile(r"```|[{\[]|(def|class) \w+[(:]|import \w+$")
 
 
+class Wording(NamedTuple):
+    """A rule's `text` is empty if the model had nothing to offer."""
+
+    text: str
+    complaint: str
+    edit: Edit | None = None
+
+
 def write_rules(learning: Learning) -> None:
-    records, trace = learning.records, learning.trace
+    """For each keyed mistake, once it was fixed or has come back on another task."""
     for mistake, complaint in mistakes_in(*learning.attempts).items():
-        key, recurred = mistake_key(*mistake), learning.recurred(mistake)
-        history = records[key]
-        if not history.task_id:
-            records.update(key, task=trace["task"], task_id=trace["task_id"])
-        elif recurred and not history.house and _unlike(learning, history.task or ""):
-            records.update(key, house=True)
-        rule = learning.rule_for(mistake)
-        if history.pause:
-            records.update(key, pause=history.pause - 1)
-        elif not rule and (recurred or fixed(mistake, learning.attempts)):
-            why = "its mistake came back" if recurred else "its mistake was fixed"
-            rule = _new_rule(learning, mistake, complaint, why)
-        if rule and records[key].house:
-            rule = learning.change(rule, "a house rule, as unlike tasks need it", house=True)
-            records.link(HOUSE, rule)
-        elif rule:
-            records.link(task_key(trace["task_id"]), rule)
+        note_mistake(learning, mistake, partial(_wording, learning, mistake, complaint))
 
 
-def question(mistake: Mistake, complaint: str) -> Question:
+def note_mistake(
+    learning: Learning,
+    mistake: Mistake,
+    wording: Callable[[bool], Wording | None],
+    *,
+    house: bool = False,
+) -> None:
+    """Record that it was made, and widen its rule's reach to this task.
+
+    Args:
+        wording: Called if it has no rule, with whether another task made it first.
+        house: Whether its rule is for every task from the start.
+    """
+    records, trace = learning.records, learning.trace
+    key, recurred, rule = (
+        mistake_key(*mistake),
+        learning.recurred(mistake),
+        learning.rule_for(mistake),
+    )
+    history = records[key]
+    if not history.task_id:
+        records.update(key, task=trace["task"], task_id=trace["task_id"])
+    if not history.house and (house or (recurred and learning.is_unlike(history.task or ""))):
+        records.update(key, house=True)
+    if history.pause:
+        records.update(key, pause=history.pause - 1)
+    elif not rule and (worded := wording(recurred)):
+        why = "its mistake came back" if recurred else "its mistake was fixed"
+        rule = _new_rule(learning, mistake, worded, why)
+    if rule and records[key].house:
+        learning.change(rule, "a house rule, as unlike tasks need it", house=True)
+        records.link(HOUSE, rule.id, first=rule.author == "person")
+    elif rule:
+        records.link(task_key(trace["task_id"]), rule.id, first=rule.author == "person")
+
+
+def question(mistake: Mistake, complaint: str, without_model: str | None = None) -> Question:
     """One complaint after one example: asked any other way, small models write code or echo.
 
     The example is an imperative because they follow imperatives more often than "should".
@@ -48,7 +81,9 @@ def question(mistake: Mistake, complaint: str) -> Question:
         ("user", request.format(clip(one_line(complaint), LINE_CHARACTERS))),
     )
     avoid = f"Avoid this: {clip(one_line(complaint).replace('```', '`'), RULE_CHARACTERS - 20)}"
-    return Question(turns, f"a mistake in {mistake.check}", avoid)
+    return Question(
+        turns, f"a mistake in {mistake.check}", avoid if without_model is None else without_model
+    )
 
 
 def read_rule(reply: str) -> str:
@@ -58,10 +93,24 @@ def read_rule(reply: str) -> str:
     return "" if len(rule) > RULE_CHARACTERS or _CODE.match(rule) or "```" in reply else rule
 
 
-def _new_rule(learning: Learning, mistake: Mistake, complaint: str, why: str) -> Lesson | None:
-    if (reply := learning.ask(question(mistake, complaint))) is None:
+def _wording(
+    learning: Learning, mistake: Mistake, complaint: str, recurred: bool
+) -> Wording | None:
+    fixes = [
+        change(attempt["answer"], following["answer"])
+        for attempt, following in pairwise(learning.attempts)
+        if (failed(attempt, *mistake), failed(following, *mistake)) == (True, False)
+    ]
+    if not (recurred or fixes) or (reply := learning.ask(question(mistake, complaint))) is None:
         return None
-    records, key, text = learning.records, mistake_key(*mistake), read_rule(reply)
+    edits = (edit for fix in fixes for edit in fix.edits if edit.old and edit.new)
+    edit = next((edit for edit in edits if edit.removes_from(complaint)), None)
+    text = read_rule(reply)
+    return Wording(f"{text} {edit.advice}".strip() if edit else text, complaint, edit)
+
+
+def _new_rule(learning: Learning, mistake: Mistake, wording: Wording, why: str) -> Lesson | None:
+    records, key, (text, complaint, edit) = learning.records, mistake_key(*mistake), wording
     history = records[key]
     retired = records.lesson(rule_id(*mistake, history))
     if not text or (retired and same_words(retired.text, text)):
@@ -79,10 +128,5 @@ def _new_rule(learning: Learning, mistake: Mistake, complaint: str, why: str) ->
         check=mistake.check,
         mistake=mistake.key,
         failure=complaint,
+        fix=edit and f"{edit.old} -> {edit.new}",
     )
-
-
-def _unlike(learning: Learning, other: str) -> bool:
-    embed = learning.records.embed
-    similarity = embed(learning.trace["task"]).similarity(other, embed(other).vector)
-    return similarity < learning.min_similarity

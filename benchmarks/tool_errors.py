@@ -1,0 +1,154 @@
+"""An agent's tool errors with and without memory. No prompt mentions the tools' formats.
+
+Finished tasks are kept in OUT, so the same command resumes, or prints the figures again.
+"""
+
+import argparse
+import json
+import random
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import StructuredTool, ToolException
+from langgraph.errors import GraphRecursionError
+
+from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.models import load_model
+
+STEPS = 8  # three calls and an answer, and one to spare
+
+
+def require(pattern, value, complaint):
+    if not re.fullmatch(pattern, value):
+        raise ToolException(f"Error: {complaint}")
+
+
+def parcel_status(parcel: str) -> str:
+    """Where a parcel is."""
+    require(r"PK-\d+", parcel, f"bad parcel {parcel!r}. A parcel id is PK- and its number.")
+    return "At the depot"
+
+
+def free_rooms(date: str) -> str:
+    """How many meeting rooms are free on a date."""
+    require(r"\d\d\.\d\d\.\d{4}", date, f"cannot read the date {date!r}. Use DD.MM.YYYY.")
+    return "4 rooms"
+
+
+def stock(item: str) -> str:
+    """How many of an item are in stock."""
+    require(r"[A-Z]+", item, f"unknown item {item!r}. Item names are in capital letters.")
+    return "17 in stock"
+
+
+def ticket_owner(ticket: str) -> str:
+    """Who handles a support ticket."""
+    require(r"#\d+", ticket, f"invalid ticket {ticket!r}. Put # before the number.")
+    return "The billing team"
+
+
+def bus_after(time: str) -> str:
+    """The first bus after a time."""
+    require(r"\d{4}", time, f"invalid time {time!r}. Give four digits, HHMM.")
+    return "Line 12"
+
+
+def price(fruit: str) -> str:
+    """What a fruit costs."""
+    require(r"fruit/[a-z]+", fruit, f"no such path {fruit!r}. Paths start with fruit/.")
+    return "2 euros"
+
+
+# For each tool: what fills its questions, and the questions.
+MONTHS = ["January", "March", "April", "June", "August", "October"]
+ITEMS = "bolts hinges ladders brushes gloves cables valves buckets drills pipes".split()  # noqa: SIM905
+FRUIT = "mango plum lemon pear melon cherry fig peach lime apple".split()  # noqa: SIM905
+SETS = {
+    "reported": {
+        parcel_status: (
+            lambda dice, _: dice.randrange(100, 9999),
+            "Where is parcel {}?",
+            "Has my parcel, number {}, arrived?",
+            "Track parcel {} for me.",
+        ),
+        free_rooms: (
+            lambda dice, _: f"{dice.randrange(1, 29)} {dice.choice(MONTHS)} 2027",
+            "Is a meeting room free on {}?",
+            "How many rooms can we book on {}?",
+            "Check the rooms for {}.",
+        ),
+        stock: (
+            lambda _, turn: ITEMS[turn],
+            "How many {} do we have?",
+            "Are there any {} left?",
+            "Check our stock of {}.",
+        ),
+    },
+    "tuning": {
+        ticket_owner: (
+            lambda dice, _: dice.randrange(10, 999),
+            "Who has ticket {}?",
+            "Who is working on ticket number {}?",
+        ),
+        bus_after: (
+            lambda dice, _: f"{dice.randrange(10, 23)}:{dice.randrange(10, 59)}",
+            "Which bus leaves after {}?",
+            "I am free at {}. What is my next bus?",
+        ),
+        price: (lambda _, turn: FRUIT[turn], "What does a {} cost?", "How much is one {}?"),
+    },
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("out", type=Path, help="a folder")
+parser.add_argument("--model", default="local")
+parser.add_argument("--set", choices=SETS, default="reported")
+parser.add_argument("--arms", default="none,memory")
+parser.add_argument("--limit", type=int, default=30)
+options = parser.parse_args()
+
+dice, kinds = random.Random(0), SETS[options.set]
+tasks = [
+    (tool.__name__, questions[turn % len(questions)].format(value(dice, turn)))
+    for tool, (value, *questions) in kinds.items()
+    for turn in range(10)
+]
+dice.shuffle(tasks)
+tools = [StructuredTool.from_function(tool, handle_tool_error=True) for tool in kinds]
+agent = create_agent(load_model(options.model), tools)
+
+
+def run(tool, question, learner):
+    advice = learner and learner.recall(question)
+    messages = advice.messages if advice else [HumanMessage(question)]
+    with suppress(GraphRecursionError):
+        for state in agent.stream(
+            {"messages": messages}, {"recursion_limit": STEPS}, stream_mode="values"
+        ):
+            messages = state["messages"]
+    if learner:  # nothing grades the run, so only the tools' errors teach
+        learner.learn(messages, advice=advice)
+    results = [message for message in messages if message.type == "tool"]
+    return {
+        "errors": sum(result.status == "error" for result in results),
+        "served": any(result.status != "error" and result.name == tool for result in results),
+        "tokens": sum(x.usage_metadata["total_tokens"] for x in messages if x.type == "ai"),
+        "messages": [[message.text, getattr(message, "tool_calls", [])] for message in messages],
+    }
+
+
+options.out.mkdir(parents=True, exist_ok=True)
+for arm in options.arms.split(","):
+    (path := options.out / f"{arm}.jsonl").touch()
+    rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+    with LessonStore(options.out / f"{arm}.memory") as store, path.open("a") as out:
+        for tool, question in tasks[len(rows) : options.limit]:
+            rows.append(run(tool, question, Learner(store) if arm == "memory" else None))
+            print(json.dumps(rows[-1]), file=out, flush=True)
+        print(arm, *(lesson.text for lesson in store.lessons()), sep="\n  ")
+    for title, part in (("The first 10", rows[:10]), ("The rest", rows[10:])):
+        sums = {name: sum(row[name] for row in part) for name in ("errors", "served", "tokens")}
+        print(f"  {title}, {len(part)} tasks: {sums}")

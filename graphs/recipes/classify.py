@@ -1,0 +1,126 @@
+"""Give each text one label from a list."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.prompting import paragraphs
+from langgraph_reflexion.core.result import FORM_ONLY
+from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.models.tuning import Model, held_to
+from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
+from langgraph_reflexion.nodes.actors.chat import ModelActor
+from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
+
+MOST_LABELS = 500
+INSTRUCTIONS = "Classify each message. Reply with the one label that fits it best:\n{labels}"
+
+
+def create_classify(
+    actor: Model | str,
+    evaluators: Evaluators = (),
+    *,
+    labels: Sequence[str] | Mapping[str, str],
+    **options: Any,
+) -> Graph:
+    """A loop from a text to its label.
+
+    It must be the label in `task_data["answer"]`. Where that is missing, any of the labels passes.
+
+    Args:
+        actor: A chat model or its name.
+        evaluators: Further ones.
+        labels: Their names, or a description for each name.
+        **options: As in `create_reflexion`. `instructions` follow the recipe's own.
+    """
+    known, model = Labels(labels), as_model(actor, "actor")
+    orders = paragraphs(INSTRUCTIONS.format(labels=known.listing), options.pop("instructions", ""))
+    defaults: dict[str, Any] = {"instructions": orders, "model": model, "name": "classify"}
+    checks = [known, *listed(evaluators)]
+    return create_reflexion(Classifier(model, known), checks, **defaults | options)
+
+
+class Labels:
+    """The list, and the evaluator. Case, and spaces for underscores, do not count."""
+
+    name = "label"
+
+    def __init__(self, given: object) -> None:
+        if not isinstance(given, Mapping | list | tuple) or not 2 <= len(given) <= MOST_LABELS:
+            raise InputError(f"labels is {clip(repr(given), 80)}. Give 2 to {MOST_LABELS} labels.")
+        self._names: dict[str, str] = {}
+        lines = []
+        for label in given:
+            name, meaning = _text(label), given[label] if isinstance(given, Mapping) else None
+            if not isinstance(label, str | int | float) or not _key(name):
+                raise InputError(f"A label is {clip(repr(label), 80)}. Use some text.")
+            if _key(name) in self._names:
+                raise InputError(f"The labels {self._names[_key(name)]!r} and {name!r} are one.")
+            self._names[_key(name)] = name
+            lines.append(f"{name}: {_text(meaning)}" if meaning else name)
+        self.names, self.listing = list(self._names.values()), "\n".join(lines)
+
+    def find(self, written: object) -> str | None:
+        return self._names.get(_key(_text(written)))
+
+    def read(self, reply: str) -> str:
+        """The label that a reply is, opens with or ends with. Failing that, the reply."""
+        lines = reply.strip().splitlines() or [""]
+        parts = [lines[0], lines[-1], lines[0].rpartition(":")[2], lines[-1].rpartition(":")[2]]
+        found = {name for part in parts if (name := self.find(part))}
+        return self.find(reply) or (found.pop() if len(found) == 1 else reply)
+
+    def check_data(self, data: Mapping[str, Any]) -> None:
+        self._wanted(data)
+
+    def __call__(self, attempt: Attempt) -> Score:
+        if not (label := self.find(attempt.answer)):
+            said = "Reply with one label from the list, and no other word."
+            return Score(False, said, mistakes={"not a label": said})
+        if not (wanted := self._wanted(attempt.data)):
+            return Score(True, details=FORM_ONLY)
+        return Score(label in wanted, "" if label in wanted else "That is not the right answer.")
+
+    def _wanted(self, data: Mapping[str, Any]) -> list[str | None]:
+        given = data.get("answer", data.get("expected"))
+        accepted = [
+            x for x in (given if isinstance(given, list) else [given]) if x not in (None, "")
+        ]
+        for label in accepted:
+            if not self.find(label):
+                raise InputError(f"Its reference {clip(repr(label), 80)} is not among the labels.")
+        return [self.find(label) for label in accepted]
+
+
+class Classifier(ModelActor):
+    """The embedded model can only write a label, and on a retry only one that it has not tried."""
+
+    def __init__(self, model: Model, labels: Labels) -> None:
+        super().__init__(model)
+        self._labels = labels
+
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        tried = [attempt["answer"] for attempt in brief.attempts] if brief.previous else []
+        names = [name for name in self._labels.names if name not in tried] or self._labels.names
+        choice = " | ".join(json.dumps(name, ensure_ascii=False) for name in names)
+        draft = yield from ModelActor(held_to(self.model, f"root ::= {choice}")).steps(brief)
+        return replace(draft, answer=self._labels.read(draft.answer))
+
+
+def distinct_labels(references: Sequence[object]) -> list[str]:
+    """The labels that these references use, each in its first spelling."""
+    each = (x for given in references for x in (given if isinstance(given, list) else [given]))
+    return sorted({_key(_text(x)): _text(x) for x in reversed(list(each))}.values(), key=_key)
+
+
+def _text(label: object) -> str:
+    return json.dumps(label) if isinstance(label, bool) else one_line(str(label))
+
+
+def _key(name: str) -> str:
+    return "_".join(name.casefold().strip(" .`*\"'“”").replace("_", " ").split())

@@ -1,0 +1,54 @@
+"""Keep a namespace within its capacity, by forgetting what has earned its place least."""
+
+import random
+from collections.abc import Container
+
+from langgraph_reflexion.memory.learning import Learning
+from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.records import GROWTH, History, StoredLesson
+
+SWEEPS = 20  # for each `capacity` of new records, since listing a namespace is slow
+SAMPLE = 2000
+
+
+def make_room(learning: Learning, capacity: int, earlier: Container[object]) -> None:
+    """A sweep forgets no more than has come since the last, so a larger store only stops growing.
+
+    Args:
+        earlier: The keys that other runs have changed in the same transaction.
+    """
+    records, step = learning.records, max(1, capacity // SWEEPS)
+    created = [key for key in records.created() if key.kind in (StoredLesson, History)]
+    if not (new := [key for key in created if key not in earlier]):
+        return
+    before = records[GROWTH].total["records"]
+    records.count(GROWTH, records=len(new))
+    if before // step == (before + len(new)) // step:
+        return
+    stored = records.keys()
+    for kind in (StoredLesson, History):
+        old = [key for key in stored if key.kind is kind and records.changes.get(key, True)]
+        excess = len(old) + sum(key.kind is kind for key in created) - (capacity - step + 1)
+        if (count := min(excess, step + len(new))) <= 0:
+            continue
+        sample = random.Random(before).sample(old, min(len(old), max(SAMPLE, 2 * count)))
+        records.fetch(sample)
+        if kind is History:  # those that never came to a rule go first
+            spare = [key for key in sample if not records[key].house]  # type: ignore[attr-defined]
+            for key in sorted(spare, key=lambda key: records[key].total["failed"])[:count]:  # type: ignore[attr-defined]
+                records.put(key, None)
+            continue
+        lessons = records.lessons((key.name.partition("/")[2] for key in sample), baselines=False)
+        for lesson in sorted(filter(_may_go, lessons), key=_merit)[:count]:
+            records.delete(lesson)
+            learning.events.append((lesson, "forgotten: the namespace is full"))
+
+
+def _may_go(lesson: Lesson) -> bool:
+    return lesson.status == "retired" or (lesson.author, lesson.kind) != ("person", "rule")
+
+
+def _merit(lesson: Lesson) -> tuple[bool, bool, bool, int, str]:
+    live, tried = lesson.status != "retired", lesson.status != "candidate"
+    earned = lesson.house or lesson.status == "proven"
+    return live, live and earned, tried, lesson.helped + lesson.copies, lesson.created_at

@@ -1,0 +1,104 @@
+"""Rules about a tool, from an error and a later call that worked. No check is needed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
+
+from langgraph_reflexion.core.conversation import Call, as_json, calls_in
+from langgraph_reflexion.core.result import AttemptRecord
+from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.memory.complaints import facts_of_fix, possible_keys
+from langgraph_reflexion.memory.edits import LONGEST_EDIT, Edit, change
+from langgraph_reflexion.memory.learning import Learning
+from langgraph_reflexion.memory.mistakes import Mistake
+from langgraph_reflexion.memory.records import mistake_key
+from langgraph_reflexion.memory.sources.rules import Wording, note_mistake
+from langgraph_reflexion.memory.words import words
+
+ERROR_CHARACTERS = 240
+MOST_CALLS = 100
+# What LangGraph puts around an exception.
+_WRAPPING = re.compile(
+    r"\AError (?:invoking|executing) tool .*? with error:|\AError:|Please fix (?:your|the) .*\Z"
+)
+
+
+class _Mended(NamedTuple):
+    mistake: Mistake
+    wording: Wording
+
+
+def rules_from_tool_errors(learning: Learning) -> None:
+    attempts = learning.trace["attempts"]
+    calls = [call for attempt in attempts for call in calls_in(attempt["trajectory"])][:MOST_CALLS]
+    mended = dict(reversed(list(_mended(calls))))
+    if mended and learning.is_new("tools"):
+        for mistake, wording in mended.items():
+            note_mistake(learning, mistake, lambda _, said=wording: said, house=True)  # type: ignore[misc]
+
+
+def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[str]]:
+    """For each tool that was called, by its name as a check, the keys of its known errors."""
+    found: dict[str, set[str]] = {}
+    for call in calls_in(attempt["trajectory"])[:MOST_CALLS]:
+        keys = found.setdefault(check := _check(call), set())
+        if call.failed:
+            possible = possible_keys(_without_values(call), "", as_json(call.arguments))
+            learning.records.fetch(mistake_key(check, key) for key in possible)
+            keys |= {key for key in possible if learning.records.get(mistake_key(check, key))}
+    return found
+
+
+def _mended(calls: Sequence[Call]) -> Iterator[_Mended]:
+    for place, call in enumerate(calls):
+        worked = [x for x in calls[place:] if call.failed and x.tool == call.tool and not x.failed]
+        fix = max(worked, key=lambda other: _likeness(call, other), default=None)
+        if fix is None or fix.arguments == call.arguments:  # then the tool was only down
+            continue
+        error = _error(call)
+        before, after = _blamed(call, fix, error)
+        made = change(before, after)
+        (fact,) = facts_of_fix([_without_values(call)], "", before, after, made)
+        edit = Edit(before, after)
+        if max(len(before), len(after)) > 2 * LONGEST_EDIT:
+            edit = fact.edit or Edit(clip(before, 100), clip(after, 100))
+        text = f"When you call {call.tool}: {error} So {edit.new} worked, and {edit.old} did not."
+        yield _Mended(Mistake(_check(call), fact.key), Wording(text, error, edit))
+
+
+def _blamed(call: Call, fix: Call, error: str) -> tuple[str, str]:
+    """The arguments that changed, before and after. Only those that the error names, if any."""
+    old, new, said = call.arguments, fix.arguments, set(words(error))
+    changed = [name for name in {**old, **new} if old.get(name, ...) != new.get(name, ...)]
+    named = [x for x in changed if x.casefold() in said or _text(old.get(x, x)) in error]
+    before, after = (
+        as_json({x: side[x] for x in named or changed if x in side}) for side in (old, new)
+    )
+    return before, after
+
+
+def _likeness(call: Call, other: Call) -> float:
+    first, second = (as_json(x.arguments)[:500] for x in (call, other))
+    return SequenceMatcher(None, first, second).ratio()
+
+
+def _error(call: Call) -> str:
+    text = _WRAPPING.sub("", one_line(call.result[:4000])).strip() or "It failed"
+    return clip(text, ERROR_CHARACTERS) + "." * text[-1].isalnum()
+
+
+def _without_values(call: Call) -> str:
+    """An error that echoes an argument is the same error whatever the argument."""
+    error = _error(call)
+    for value in filter(None, map(_text, call.arguments.values())):
+        error = re.sub(rf"(?<!\w){re.escape(value[:ERROR_CHARACTERS])}(?!\w)", "0", error)
+    return error
+
+
+def _text(value: Any) -> str:
+    return one_line(str(value))
+
+
+def _check(call: Call) -> str:
+    return f"tool {call.tool}"
