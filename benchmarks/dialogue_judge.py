@@ -12,18 +12,19 @@ from pathlib import Path
 from statistics import fmean
 
 from langchain_core.callbacks import get_usage_metadata_callback
+from langchain_core.messages import AIMessage, HumanMessage
 from scipy.stats import spearmanr
 
 from langgraph_reflexion.graphs import ModelError
-from langgraph_reflexion.graphs.recipes.writing import DIALOGUE_CRITERIA
+from langgraph_reflexion.graphs.recipes.dialogue import DIALOGUE_CRITERIA, DialogueRubric
 from langgraph_reflexion.models import load_model
-from langgraph_reflexion.nodes import Attempt, Rubric
+from langgraph_reflexion.nodes import Attempt
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("out", type=Path)
 parser.add_argument("--model", default="local")
-parser.add_argument("--tasks", default="0:60", help="a Python slice of the shuffled responses")
+parser.add_argument("--tasks", default="60:120", help="a Python slice of the shuffled responses")
 parser.add_argument("--concurrency", type=int, default=1)
 options = parser.parse_args()
 
@@ -38,9 +39,12 @@ writing = threading.Lock()
 def grade(judge, number):
     given = rated[number]
     people = fmean(mark for mark in given["annotations"]["Overall"] if not isinstance(mark, str))
+    lines = f"{given['context']}\n{given['response']}".splitlines()
+    spoken = (line.partition(": ") for line in lines)
+    *turns, response = ((HumanMessage if who == "User" else AIMessage)(x) for who, _, x in spoken)
     with get_usage_metadata_callback() as meter:
         try:
-            verdict = judge(Attempt(task=given["context"], answer=given["response"])).details
+            verdict = judge(Attempt(messages=turns, answer=response.text)).details
         except ModelError as error:
             verdict = {"total": None, "error": str(error)}
     usage = list(meter.usage_metadata.values())
@@ -51,7 +55,7 @@ def grade(judge, number):
 
 
 if waiting := [number for number in chosen if number not in rows]:
-    judge = Rubric(DIALOGUE_CRITERIA, model=load_model(options.model, timeout=3600))
+    judge = DialogueRubric(DIALOGUE_CRITERIA, model=load_model(options.model, timeout=3600))
     with ThreadPoolExecutor(options.concurrency) as pool:
         list(pool.map(lambda number: grade(judge, number), waiting))
 

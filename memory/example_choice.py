@@ -1,46 +1,77 @@
-"""Choose the solved examples for a task.
+"""Choose the solved examples for a task. The nearest are not always the best.
 
-An embedding finds tasks about the same things. An example helps more when it asks the same
-question about other things, so the nearest are ranked again by their wording, without their values.
+Where answers copy values from their tasks, as queries do, an embedding finds tasks about the same
+things. An example helps more when it asks the same question about other things.
+
+Where answers recur, as labels do, a model copies the example's. That helps only when it is right.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from math import log, sqrt
+from math import exp, log, sqrt
 
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, Transaction
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.words import stem, words
 
 CANDIDATES = 32
-WORDING = 0.5  # its share of an example's merit, where answers copy values from their tasks
-THRIFT = 0.05  # what an example loses by being e times as long
+THRIFT = 0.1  # the similarity that an example loses by being e times as long
+SHARPNESS = 20  # a task that is more similar by 1/20 has e times the vote
+LABEL_CHARACTERS, AGREEING = 60, 2
 _VALUE = re.compile(r"(?<!\w)'[^'\n]*'|\"[^\"\n]*\"|\b\d+\b")
 
+Similarities = dict[Lesson, float]
 
-def choose_examples(
-    records: Transaction, task: str, count: int, floor: float
-) -> dict[Lesson, float]:
-    """The best first, each with its similarity. No two have the same answer but for its values."""
+
+def choose_examples(records: Transaction, task: str, count: int, floor: float) -> Similarities:
+    """The best first."""
     near = records.nearest(EXAMPLES, task, max(CANDIDATES, 2 * count)) if count else {}
     live = [x for x in records.lessons(near, baselines=False) if x.status != "retired"]
     alike = {x: records.embed(task).similarity(x.task or "", near[x.id]) for x in live}
-    wording = dict(zip(live, _shared_wording(task, live), strict=True))
-    share = WORDING if sum(map(bool, map(_values, live))) * 4 > len(live) else 0
+    nearest = [x for x in sorted(live, key=alike.__getitem__, reverse=True) if alike[x] >= floor]
+    if 4 * sum(bool(_values(example)) for example in live) > len(live):
+        ranked = _by_question(task, alike, floor)
+    elif _are_labels(live):
+        label = _agreed_label(alike, floor)
+        ranked = [x for x in nearest if x.text == label or x.task == task][:AGREEING]
+    else:
+        ranked = nearest
+    ranked.sort(key=lambda example: example.task != task)
+    return {example: alike[example] for example in ranked[:count]}
 
-    def likeness(example: Lesson) -> float:
-        return (1 - share) * alike[example] + share * wording[example]
+
+def _are_labels(examples: Sequence[Lesson]) -> bool:
+    """Short answers that recur, or a number of one-word ones that have yet to."""
+    answers = [example.text for example in examples]
+    if len(set(answers)) < 2 or max(map(len, answers)) > LABEL_CHARACTERS:
+        return False
+    names = len(answers) > 3 and all(re.fullmatch(r"\D\S*", answer) for answer in answers)
+    return names or 4 * len(set(answers)) <= 3 * len(answers)
+
+
+def _agreed_label(alike: Similarities, floor: float) -> str | None:
+    """The label with most of the votes. A label that memory has yet to see has one vote too."""
+    votes = defaultdict[str, float](float)
+    for example, similarity in alike.items():
+        votes[example.text] += exp(SHARPNESS * (similarity - (1 + floor) / 2))
+    label = max(votes, key=votes.__getitem__)
+    return label if 2 * votes[label] > 1 + sum(votes.values()) else None
+
+
+def _by_question(task: str, alike: Similarities, floor: float) -> list[Lesson]:
+    """No two have the same answer but for its values. Even a distant one shows the form."""
+    wording = dict(zip(alike, _shared_wording(task, list(alike)), strict=True))
 
     def merit(example: Lesson) -> tuple[bool, float]:
-        size = len(f"{example.task}{example.steps}{example.text}")
-        return example.task == task, likeness(example) - share * 2 * THRIFT * log(size)
+        size = len(f"{example.task}{example.steps or ''}{example.text}")
+        return example.task == task, (alike[example] + wording[example]) / 2 - THRIFT * log(size)
 
-    chosen: dict[str, Lesson] = {}
-    for example in sorted(live, key=merit, reverse=True):
-        if max(alike[example], likeness(example)) >= floor:
-            chosen.setdefault(_pattern(example), example)
-    return {example: alike[example] for example in list(chosen.values())[:count]}
+    distinct: dict[str, Lesson] = {}
+    for example in sorted(alike, key=merit, reverse=True):
+        if alike[example] >= floor - (1 - floor) / 2:
+            distinct.setdefault(_pattern(example), example)
+    return list(distinct.values())
 
 
 def _values(example: Lesson) -> set[str]:

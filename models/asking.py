@@ -1,6 +1,7 @@
 """Ask a model for text, or for JSON of a given shape."""
 
 from collections.abc import Callable, Sequence
+from math import exp, log
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from langgraph_reflexion.core.errors import ModelError, status_of
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.core.text import clip, json_objects, without_thinking
 from langgraph_reflexion.models.endings import check_ending, is_cut_off, origin
-from langgraph_reflexion.models.tuning import Model, constrained, unstreamed
+from langgraph_reflexion.models.tuning import Model, constrained, terse, unstreamed
 
 T = TypeVar("T")
 
@@ -44,6 +45,17 @@ def reply_to(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
 def ask(model: Model, prompt: Sequence[BaseMessage]) -> Steps[str]:
     reply = yield from reply_to(model, prompt)
     return text_of(reply).rpartition("</think>")[2].strip()
+
+
+def log_odds_of_yes(model: Model, prompt: Sequence[BaseMessage]) -> Steps[float]:
+    """How much likelier the reply is to open with yes than with no. For the embedded model."""
+    asked = unstreamed(terse(model, 1)).bind(logprobs=True, top_logprobs=12)
+    reply = yield from invoke(asked, list(prompt))
+    chances = {"yes": 1e-9, "no": 1e-9}
+    for option in reply.response_metadata["logprobs"]["content"][0]["top_logprobs"]:
+        if (word := option["token"].strip().lower()) in chances:
+            chances[word] += exp(option["logprob"])
+    return log(chances["yes"] / chances["no"])
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:

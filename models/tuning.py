@@ -89,7 +89,7 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
         options: dict[str, Any] = {}
         if "strict" in inspect.signature(structure).parameters:
             options["strict"] = True  # without it OpenAI takes the schema as a hint
-            schema = schema if _is_embedded(model) else _without_lengths(schema)
+            schema = schema if is_embedded(model) else _without_lengths(schema)
         elif any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__):
             options["method"] = "json_schema"  # its default, a tool call, is not enforced
         titled = {"title": "reply", "description": "The reply.", **schema}
@@ -104,7 +104,7 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
 def _if_embedded(model: Model, **settings: Any) -> Model:
     return _rebuilt(
         model,
-        lambda part: part.model_copy(update=settings) if _is_embedded(part) else part,  # type: ignore[attr-defined]
+        lambda part: part.model_copy(update=settings) if is_embedded(part) else part,  # type: ignore[attr-defined]
     )
 
 
@@ -141,7 +141,7 @@ def _warmer(settings: Mapping[str, Any]) -> dict[str, Any]:
     return changes
 
 
-def _is_embedded(model: Model) -> bool:
+def is_embedded(model: Model) -> bool:
     return isinstance(model, BaseChatModel) and EMBEDDED in (model.metadata or {})
 
 

@@ -57,15 +57,16 @@ def moves(trajectory: Sequence[Move]) -> str:
 def reflection(
     messages: Sequence[BaseMessage], attempt: AttemptRecord, criteria: Sequence[str]
 ) -> list[BaseMessage]:
-    """About somebody else's attempt, since a model that is told of its own fault apologises."""
+    """It never says "you", since a model that is told of its own fault apologises."""
     text = paragraphs(
-        "Review a student's attempt at this task.",
+        "Review this attempt at a task.",
         section("Task:", transcript(messages)),
         section("Criteria:", "\n".join(criteria)),
         section("Advice given:", bullets([lesson["text"] for lesson in attempt["lessons"]])),
-        section("The student's steps:", moves(attempt["trajectory"])),
-        section("The student's answer:", excerpt(attempt) or "(none)"),
+        section("Steps:", moves(attempt["trajectory"])),
+        section("Answer:", excerpt(attempt) or "(none)"),
         section("It failed:", feedback(attempt)),
-        "In two short sentences and without code, say what went wrong and what to do instead.",
+        "Write one line of two short sentences, and no code. First say what went wrong. Then say "
+        'what to do, starting with "Next time".',
     )
     return [with_media(text, messages)]

@@ -3,11 +3,12 @@
 from langgraph_reflexion.graphs.recipes.alfworld import create_alfworld
 from langgraph_reflexion.graphs.recipes.classify import create_classify
 from langgraph_reflexion.graphs.recipes.code import create_code
+from langgraph_reflexion.graphs.recipes.dialogue import create_dialogue
 from langgraph_reflexion.graphs.recipes.general import create_one_prompt
 from langgraph_reflexion.graphs.recipes.qa import create_qa
 from langgraph_reflexion.graphs.recipes.sql.recipe import create_sql
 from langgraph_reflexion.graphs.recipes.translation.translate import create_translate
-from langgraph_reflexion.graphs.recipes.writing import create_acronym, create_dialogue
+from langgraph_reflexion.graphs.recipes.writing import create_acronym
 
 __all__ = [
     "create_acronym",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from math import log
+from math import inf, log
 from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
@@ -21,6 +21,7 @@ ACTIONS = (
     "learn who built Tower Bridge: search[Tower Bridge], lookup[built], finish[John Wolfe Barry]."
 )
 ACTION_PATTERN = r"^(search|lookup|finish)\[[^\[\]\"\\\n]{1,100}\]$"
+_FINISH_PATTERN = ACTION_PATTERN.replace("search|lookup|", "")
 _ACTION = re.compile(r"(search|lookup|finish)\s*[\[(:]?\s*(.*?)[\])]?", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 
@@ -43,9 +44,14 @@ def paragraphs(data: Mapping[str, Any]) -> list[Paragraph]:
 
 
 class Library:
-    def __init__(self, pages: list[Paragraph], retriever: RetrieverLike | None) -> None:
-        self._pages, self._retriever = pages, retriever
+    """Every action shows something new if it can, since a small model goes round in circles."""
+
+    def __init__(
+        self, pages: list[Paragraph], retriever: RetrieverLike | None, steps: float = inf
+    ) -> None:
+        self._pages, self._retriever, self._steps_left = pages, retriever, steps
         self._open = ""
+        self._read: set[Paragraph] = set()
         self._shown: set[tuple[str, str]] = set()
 
     def reset(self) -> Observation:
@@ -54,13 +60,16 @@ class Library:
     def step(self, action: str, /) -> Observation:
         parsed = _ACTION.fullmatch(action.strip())
         if not parsed or not parsed[2]:
-            return Observation(f"That is no action. {ACTIONS}", answer="")
-        verb, argument = parsed[1].lower(), parsed[2]
-        if verb == "finish":
-            return Observation("Finished.", done=True, answer=argument)
-        return Observation(
-            (self._search if verb == "search" else self._lookup)(argument), answer=""
-        )
+            text = f"That is no action. {ACTIONS}"
+        elif parsed[1].lower() == "finish":
+            return Observation("Finished.", done=True, answer=parsed[2])
+        else:
+            sentence = self._lookup(parsed[2]) if parsed[1].lower() == "lookup" else None
+            text = sentence or self._search(parsed[2])
+        self._steps_left -= 1
+        if self._steps_left == 1:
+            return Observation(f"{text}\nNow finish.", answer="", pattern=_FINISH_PATTERN)
+        return Observation(text, answer="")
 
     def _search(self, query: str) -> str:
         if self._retriever:
@@ -70,17 +79,19 @@ class Library:
             found = _ranked(self._pages, query)
         if not found:
             return "Nothing found."
+        found = [page for page in found if page not in self._read] or found
         (title, self._open), self._shown = found[0], set()
+        self._read.add(found[0])
         others = [name for name, _ in found[1:4] if name]
         page = f"{title}: {self._open}" if title else self._open
         return page + (f"\nAlso found: {'; '.join(others)}" if others else "")
 
-    def _lookup(self, word: str) -> str:
+    def _lookup(self, word: str) -> str | None:
         for sentence in _SENTENCE_END.split(self._open):
             if word.casefold() in sentence.casefold() and (word, sentence) not in self._shown:
                 self._shown.add((word, sentence))
                 return sentence
-        return "No further sentence has that." if self._open else "Search first."
+        return None
 
 
 def _ranked(pages: list[Paragraph], query: str) -> list[Paragraph]:

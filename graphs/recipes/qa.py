@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
@@ -40,7 +41,8 @@ THINK = (
 )
 REACT = (
     "Answer the question. First search for each thing that it names, one at a time. As soon as "
-    "the pages tell you, finish with the answer alone, in as few words as possible."
+    "the pages tell you, finish with the answer alone: a name, a date or a few words, never a "
+    "sentence."
 )
 CRITERIA = (
     Criterion("direct", "It gives the kind of thing that the question asks for."),
@@ -85,14 +87,15 @@ def create_qa(
     defaults: dict[str, Any] = {"model": model, "name": "qa"}
     if not react and retriever is None:
         return create_reflexion(Reasoner(model), checks, **defaults | options)
-    searcher = EnvironmentActor(
-        model, Libraries(retriever), max_steps=max_steps, action_pattern=ACTION_PATTERN
+    searcher = Searcher(
+        model, Libraries(retriever, max_steps), max_steps=max_steps, action_pattern=ACTION_PATTERN
     )
     defaults["instructions"] = REACT
     return create_reflexion(searcher, [finished, *checks], **defaults | options)
 
 
 def finished(attempt: Attempt) -> Score:
+    """The answer is a name, a date or a few words from a page, with no explanation."""
     ending = explain_ending(attempt.artifacts, attempt.trajectory)
     return Score(not ending, ending and f"{ending} You gave no answer with finish[...].")
 
@@ -100,15 +103,21 @@ def finished(attempt: Attempt) -> Score:
 class Libraries:
     """Makes a fresh library for each attempt."""
 
-    def __init__(self, retriever: RetrieverLike | None) -> None:
-        self._retriever = retriever
+    def __init__(self, retriever: RetrieverLike | None, steps: float = inf) -> None:
+        self._retriever, self._steps = retriever, steps
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         if self._retriever is None and not paragraphs(data):
             raise InputError("ReAct needs paragraphs in task_data['context'], or a retriever.")
 
     def __call__(self, data: Mapping[str, Any]) -> Library:
-        return Library(paragraphs(data), self._retriever)
+        return Library(paragraphs(data), self._retriever, self._steps)
+
+
+class Searcher(EnvironmentActor):
+    def steps(self, brief: Brief, /) -> Steps[Draft]:
+        orders = prompting.paragraphs(brief.instructions, rejected(brief))
+        return super().steps(replace(brief, instructions=orders))
 
 
 class Reasoner(ModelActor):

@@ -30,6 +30,7 @@ class Observation:
         commands: The admissible actions, where the environment lists them.
         reward: The episode's reward so far, from 0 to 1.
         answer: The attempt's answer; by default its actions, one a line.
+        pattern: A regular expression for the next action, in place of the actor's.
     """
 
     text: str
@@ -37,6 +38,7 @@ class Observation:
     reward: float = 0.0
     done: bool = False
     answer: str | None = None
+    pattern: str | None = None
 
 
 class Environment(Protocol):
@@ -92,7 +94,8 @@ class EnvironmentActor(BuiltInActor):
             offered.append(seen.commands)
             prompt = self._prompt(brief, opening, moves, offered)
             useful = [command for command in seen.commands if not _futile(command, moves)]
-            form = {"enum": useful or list(seen.commands)} if seen.commands else self._free_action
+            free = {"pattern": seen.pattern} if seen.pattern else self._free_action
+            form = {"enum": useful or list(seen.commands)} if seen.commands else free
             thought, action = yield from _decide(model_for(brief, self.model), prompt, form)
             seen = yield from call(environment.step, action)
             moves.append({"thought": thought, "action": action, "observation": seen.text})

@@ -96,9 +96,9 @@ class Rubric(Stepped[Attempt, Score]):
         form = VerdictForm(self.criteria, material.values())
         prompt = [with_media(_prompt(material, _scales(form.labels)), messages)]
         marks = yield from ask_json(model, prompt, form.schema, form.read, choose=final_verdict)
-        return self._score(marks, attempt.threshold)
+        return self.score(marks, attempt.threshold)
 
-    def _score(self, marks: list[Mark], threshold: float) -> Score:
+    def score(self, marks: list[Mark], threshold: float) -> Score:
         rows, mistakes, minimums_hold = [], {}, True
         for criterion, (points, reason) in zip(self.criteria, marks, strict=True):
             name, most = criterion.name, criterion.points

@@ -63,10 +63,19 @@ def test_react_searches_and_looks_up():
     result = run(graph, data={"context": CONTEXT, "answer": "port amber"})
     seen = [move["observation"] for move in result["attempts"][0]["trajectory"]]
     assert seen[0] == "Sel: The Sel is a river. It ends at Port Amber.\nAlso found: Lake Orin"
-    assert seen[1:3] == ["It ends at Port Amber.", "No further sentence has that."]
+    assert seen[1] == "It ends at Port Amber."
+    assert seen[2] == "Sel: The Sel is a river. It ends at Port Amber."  # so it searched
     assert (seen[3].startswith("That is no action"), result["passed"]) == (True, True)
     with pytest.raises(InputError, match="paragraphs"):
         run(graph)
+
+
+def test_react_shows_a_new_page_for_a_repeated_search_and_must_finish_in_time():
+    model = ScriptedChatModel(steps("search[Sel]", "search[Sel]", "finish[Orin]"))
+    graph = recipes.create_qa(model, react=True, max_steps=3)
+    (attempt,) = run(graph, data={"context": CONTEXT, "answer": "Orin"})["attempts"]
+    assert attempt["trajectory"][1]["observation"].startswith("Lake Orin")
+    assert model.calls[2][-1].text.endswith("Now finish.")
 
 
 def test_react_over_a_retriever():

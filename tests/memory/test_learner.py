@@ -139,7 +139,7 @@ def test_only_a_right_answer_is_an_example(learner):
 
 def test_a_prompt_gets_the_nearest_examples_and_the_nearest_last(learner):
     for task in ("Can I get my money back for shoes?", AGAIN, "Where is my parcel?", REFUND):
-        learner.learn([task, AIMessage(f"On {task}")], passed=True)
+        learner.learn([task, AIMessage("So.")], passed=True)
     assert [example.task for example in learner.recall(REFUND).examples] == [AGAIN, REFUND]
 
 

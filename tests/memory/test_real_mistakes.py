@@ -221,6 +221,23 @@ def test_examples_that_ask_the_same_question_come_before_those_on_the_same_thing
     assert ["river" in example.text for example in shown] == [False] * (len(shown) - 1) + [True]
 
 
+def test_labels_are_shown_only_where_the_nearest_tasks_agree():
+    solved = {
+        "My card has not arrived yet": "arrival",
+        "My card still has not arrived": "arrival",
+        "When will my new card be delivered?": "estimate",
+        "I lost my card": "lost",
+        "My card was stolen": "stolen",
+    }
+    with LessonStore(examples=3) as store:
+        learner = Learner(store)
+        for task, label in solved.items():
+            learner.learn([task, AIMessage(label)], passed=True)
+        assert [x.text for x in learner.recall("My card has not come").examples] == ["arrival"] * 2
+        assert store.records().similarity("My card is expiring", "I lost my card") > 0.5
+        assert learner.recall("My card is expiring").examples == []
+
+
 POINTS = [
     ["Name the 30-day deadline.", "You forgot the 30-day deadline!", "name the 30-day deadline"],
     ["Give amounts in euros.", "Prices should be in euros.", "Please give amounts in euros"],

@@ -5,12 +5,18 @@ import asyncio
 import httpx
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
 
+from langgraph_reflexion.core import steps
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.graphs import recipes
+from langgraph_reflexion.graphs.recipes.acronyms import misfit
 from langgraph_reflexion.models import load_model
+from langgraph_reflexion.models.asking import log_odds_of_yes
 from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT
 from langgraph_reflexion.models.local import converted
 from tests.models.test_real_models import SMALL
+from tests.support.loops import run
 from tests.support.openai_server import OpenAIServer
 
 ARGUMENTS = {"type": "object", "properties": {"code": {"enum": ["K2"]}}, "required": ["code"]}
@@ -64,6 +70,31 @@ def test_each_template_shows_tool_calls_and_their_results(name, small, tmp_path,
     assert prompt(turns).startswith(prompt(turns[:1]))  # so the second call is cached
     assert '{"name": "stock", "arguments": {"code": "kettle"}}' in prompt(turns)
     assert "Error: use K2." in prompt(turns)
+
+
+@pytest.mark.parametrize("title", ["Radio Detection and Ranging", 'The "3D" Café & Bar'])
+def test_a_grammar_keeps_an_acronym_to_its_title(small, title):
+    graph = recipes.create_acronym(f"local:{small}", lambda attempt: False, max_attempts=1)
+    assert misfit(run(graph, title)["answer"], title) == ""
+
+
+def test_a_grammar_keeps_the_model_to_the_labels_that_it_has_not_tried(small):
+    labels = ['a "b"', "退款", "x\\y"]
+    graph = recipes.create_classify(
+        f"local:{small}", lambda _: False, labels=labels, strategy="refine"
+    )
+    assert sorted(x["answer"] for x in run(graph)["attempts"]) == sorted(labels)
+
+
+def test_the_dialogue_judge_reads_the_models_confidence(small):
+    model = load_model(f"local:{small}")
+    sure = [
+        steps.run(log_odds_of_yes(model, [HumanMessage(f"Repeat this word: {word}")]))
+        for word in ("Yes", "No")
+    ]
+    assert sure[0] > sure[1]
+    result = run(recipes.create_dialogue(model, max_attempts=1), "Hello!")
+    assert (result["error"], result["usage"]["calls"]) == (None, 11)
 
 
 @pytest.mark.skipif(not CHECKPOINTS[DEFAULT].file.exists(), reason="needs the default model")

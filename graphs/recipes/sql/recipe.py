@@ -19,7 +19,11 @@ from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
-INSTRUCTIONS = "Answer each question with one SQLite query, and nothing else. The tables:\n{schema}"
+INSTRUCTIONS = (
+    "Answer each question with one SQLite query, and nothing else. Select only what the "
+    "question asks for. The tables:\n{schema}"
+)
+AGAIN = "Write a different query. Check each table, column and value."
 # Without it, the embedded model explains its query, and meets a complaint with an apology.
 _ONE_QUERY = r'root ::= ("SELECT " | "WITH ") [^;`]+ ";"?'
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|--[^\n]*")
@@ -50,7 +54,7 @@ def create_sql(
     model = as_model(actor, "actor")
     orders = paragraphs(INSTRUCTIONS.format(schema=opened.schema), options.pop("instructions", ""))
     defaults: dict[str, Any] = {"instructions": orders, "model": model, "name": "sql"}
-    writer = QueryWriter(held_to(terse(model, 200, stop=["\n\n"]), _ONE_QUERY))
+    writer = QueryWriter(held_to(terse(model, 200, stop=["\n\n"]), _ONE_QUERY), AGAIN)
     return create_reflexion(writer, [SameRows(opened), *listed(evaluators)], **defaults | options)
 
 
