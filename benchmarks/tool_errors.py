@@ -1,5 +1,6 @@
 """An agent's tool errors with and without memory. No prompt mentions the tools' formats.
 
+The "terse" set's errors describe a format without showing it.
 Finished tasks are kept in OUT, so the same command resumes, or prints the figures again.
 """
 
@@ -28,19 +29,23 @@ def require(pattern, value, complaint):
 
 def parcel_status(parcel: str) -> str:
     """Where a parcel is."""
-    require(r"PK-\d+", parcel, f"bad parcel {parcel!r}. A parcel id is PK- and its number.")
+    require(r"PK-\d+", parcel, f"bad parcel {parcel!r}. Parcel ids have the form PK-<number>.")
     return "At the depot"
 
 
 def free_rooms(date: str) -> str:
     """How many meeting rooms are free on a date."""
-    require(r"\d\d\.\d\d\.\d{4}", date, f"cannot read the date {date!r}. Use DD.MM.YYYY.")
+    require(
+        r"\d\d\.\d\d\.\d{4}",
+        date,
+        f"cannot read the date {date!r}. Use DD.MM.YYYY, as in 24.12.2026.",
+    )
     return "4 rooms"
 
 
 def stock(item: str) -> str:
     """How many of an item are in stock."""
-    require(r"[A-Z]+", item, f"unknown item {item!r}. Item names are in capital letters.")
+    require(r"[A-Z]+", item, f"unknown item {item!r}. Use capital letters, as in SCREWS.")
     return "17 in stock"
 
 
@@ -87,7 +92,7 @@ SETS = {
             "Check our stock of {}.",
         ),
     },
-    "tuning": {
+    "terse": {
         ticket_owner: (
             lambda dice, _: dice.randrange(10, 999),
             "Who has ticket {}?",

@@ -77,7 +77,9 @@ def request_place(messages: Sequence[BaseMessage]) -> int:
     for place in reversed(asked[1:]):
         text, question = str(messages[place].text), str(messages[place - 1].text)[-200:]
         detail = len(text.split()) <= 3 and re.search(r"[\d@]", text) and "?" not in text
-        answers = (detail and "?" in question) or (len(text) < 60 and _ASSENT.fullmatch(text))
+        answers = (detail and re.search("[?？]", question)) or (
+            len(text) < 60 and _ASSENT.fullmatch(text)
+        )
         if not answers:
             return place
     return asked[0] if asked else last_request(messages)

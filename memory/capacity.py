@@ -1,11 +1,12 @@
 """Keep a namespace within its capacity, by forgetting what has earned its place least."""
 
 import random
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from typing import Any
 
 from langgraph_reflexion.memory.learning import Learning
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.records import GROWTH, History, StoredLesson
+from langgraph_reflexion.memory.records import GROWTH, History, Key, StoredLesson
 
 SWEEPS = 20  # for each `capacity` of new records, since listing a namespace is slow
 SAMPLE = 2000
@@ -33,15 +34,24 @@ def make_room(learning: Learning, capacity: int, earlier: Container[object]) -> 
             continue
         sample = random.Random(before).sample(old, min(len(old), max(SAMPLE, 2 * count)))
         records.fetch(sample)
-        if kind is History:  # those that never came to a rule go first
-            spare = [key for key in sample if not records[key].house]  # type: ignore[attr-defined]
-            for key in sorted(spare, key=lambda key: records[key].total["failed"])[:count]:  # type: ignore[attr-defined]
-                records.put(key, None)
-            continue
-        lessons = records.lessons((key.name.partition("/")[2] for key in sample), baselines=False)
-        for lesson in sorted(filter(_may_go, lessons), key=_merit)[:count]:
-            records.delete(lesson)
-            learning.events.append((lesson, "forgotten: the namespace is full"))
+        (_forget_mistakes if kind is History else _forget_lessons)(learning, sample, count)
+
+
+def _forget_mistakes(learning: Learning, keys: Sequence[Key[Any]], count: int) -> None:
+    """The rarest first. A rule outlives its mistake's history."""
+    records = learning.records
+    for key in sorted(keys, key=lambda key: (records[key].house, records[key].total["failed"]))[
+        :count
+    ]:
+        records.put(key, None)
+
+
+def _forget_lessons(learning: Learning, keys: Sequence[Key[Any]], count: int) -> None:
+    ids = (key.name.partition("/")[2] for key in keys)
+    lessons = learning.records.lessons(ids, baselines=False)
+    for lesson in sorted(filter(_may_go, lessons), key=_merit)[:count]:
+        learning.records.delete(lesson)
+        learning.events.append((lesson, "forgotten: the namespace is full"))
 
 
 def _may_go(lesson: Lesson) -> bool:

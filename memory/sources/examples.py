@@ -48,7 +48,8 @@ def _steps(trace: Trace) -> str:
         for turn in trace["messages"][len(texts) - since :]
         if turn["role"] in _SPEAKERS and turn["text"]
     ]
-    moves = trace["attempts"][-1]["trajectory"] if trace["attempts"] and trace["passed"] else []
+    right = [x for x in trace["attempts"] if trace["passed"] and x["answer"] == trace["answer"]]
+    moves = right[-1]["trajectory"] if right else []
     for tool, arguments, result, failed in calls_in(moves):
         call = headline(f"{tool}({as_json(arguments)})", STEP_CHARACTERS)
         lines += [] if failed else [f"You called {call}, which gave: {headline(result, 100)}"]

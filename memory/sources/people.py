@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.prompting import with_feedback
 from langgraph_reflexion.core.result import REVIEW, feedback_on
 from langgraph_reflexion.memory.chroma.transaction import Transaction
+from langgraph_reflexion.memory.complaints import complaints_in
 from langgraph_reflexion.memory.learning import FeedbackReach, Learning
 from langgraph_reflexion.memory.lesson import Lesson, Status
 from langgraph_reflexion.memory.records import HOUSE, REMARKS, task_key
@@ -46,48 +48,46 @@ def _keep(learning: Learning, said: str, reflection: str | None, status: Status)
             applies = everywhere or older.house or not learning.is_unlike(older.task or "")
             if applies and not older.copies:
                 learning.change(older, "its author now says otherwise", status="retired")
-    fields = {"failure": said, "house": everywhere}
+    fields: dict[str, Any] = {"failure": said, "house": everywhere}
     if everywhere:
         fields |= {"kind": "rule", "text": said, "status": "proven", "author": "person"}
     else:
         text = with_feedback(reflection, said)
         fields |= {"kind": "reflection", "text": text, "status": status, "check": REVIEW}
     if known and known.status != "retired":
-        lesson = _add_copy(learning, known, status)
+        lesson = _add_copy(learning, known)
         if everywhere and not lesson.house:
             lesson = learning.change(lesson, "a person made it a house rule", **fields)
     else:
         if known:
             records.delete(known)
         id = _id(trace["task_id"], said, learning.feedback_reach)
-        lesson = learning.create("a person's feedback", id=id, **fields)  # type: ignore[arg-type]
+        lesson = learning.create("a person's feedback", id=id, **fields)
     records.link(REMARKS, lesson.id, keep=REMARKS_KEPT)
 
 
-def _add_copy(learning: Learning, lesson: Lesson, status: Status) -> Lesson:
+def _add_copy(learning: Learning, lesson: Lesson) -> Lesson:
     """Only another person's word counts, so that nobody makes a rule for all by insisting."""
-    trace = learning.trace
-    learning.records.link(task_key(trace["task_id"]), lesson.id)
-    if trace["user"] and trace["user"] == lesson.user:
-        return learning.change(
-            lesson, "said again", status=status if lesson.status == "candidate" else lesson.status
-        )
-    changes: dict[str, object] = {"copies": lesson.copies + 1}
+    trace, changes = learning.trace, dict[str, object]()
     if lesson.status == "candidate":
         changes["status"] = "trial"
-    if not lesson.house and learning.is_unlike(lesson.task or ""):
-        changes["house"] = True
-        if lesson.author == "model":  # the reflection was about one task
-            changes["text"] = with_feedback(None, lesson.failure or "")
+    if not trace["user"] or trace["user"] != lesson.user:
+        changes["copies"] = lesson.copies + 1
+        if not lesson.house and learning.is_unlike(lesson.task or ""):
+            changes["house"] = True
+    if "house" in changes and lesson.author == "model":  # the reflection was about one task
+        changes["text"] = with_feedback(None, lesson.failure or "")
     lesson = learning.change(lesson, "said again", **changes)
-    if lesson.house:
-        learning.records.link(HOUSE, lesson.id, first=lesson.author == "person")
+    home = HOUSE if lesson.house else task_key(trace["task_id"])
+    learning.records.link(home, lesson.id, first=lesson.author == "person")
     return lesson
 
 
 def _relatives(records: Transaction, task_id: str, said: str) -> Iterator[tuple[Lesson, Relation]]:
     """The live remarks that share the most words with this one."""
-    ids = [*records[task_key(task_id)].ids, *records[REMARKS].ids, *records[HOUSE].ids]
+    ids = records[task_key(task_id)].ids
+    if complaints_in(said):  # "That is wrong" makes a different point on each task
+        ids += [*records[REMARKS].ids, *records[HOUSE].ids]
     remarks = {
         x: x.text if x.author == "person" else x.failure or ""
         for x in records.lessons(ids, baselines=False)

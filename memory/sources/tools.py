@@ -14,10 +14,11 @@ from langgraph_reflexion.memory.learning import Learning
 from langgraph_reflexion.memory.mistakes import Mistake
 from langgraph_reflexion.memory.records import mistake_key
 from langgraph_reflexion.memory.sources.rules import Wording, note_mistake
-from langgraph_reflexion.memory.words import words
+from langgraph_reflexion.memory.words import stems, words
 
 ERROR_CHARACTERS = 240
 MOST_CALLS = 100
+_UNKNOWN = stems("0 no such not found unknown invalid bad exist named")
 # What LangGraph puts around an exception.
 _WRAPPING = re.compile(
     r"\AError (?:invoking|executing) tool .*? with error:|\AError:|Please fix (?:your|the) .*\Z"
@@ -89,11 +90,14 @@ def _error(call: Call) -> str:
 
 
 def _without_values(call: Call) -> str:
-    """An error that echoes an argument is the same error whatever the argument."""
+    """An error that explains a format is one fact, whatever value it echoes.
+
+    "No such table: orders" explains nothing, so there each name is a fact of its own.
+    """
     error = _error(call)
     for value in filter(None, map(_text, call.arguments.values())):
         error = re.sub(rf"(?<!\w){re.escape(value[:ERROR_CHARACTERS])}(?!\w)", "0", error)
-    return error
+    return error if len(stems(error) - _UNKNOWN) > 1 else _error(call)
 
 
 def _text(value: Any) -> str:

@@ -190,10 +190,11 @@ def test_only_a_changed_call_that_worked_makes_a_rule(store):
     assert store.lessons() == []
 
 
-def test_two_facts_behind_one_tool_are_two_rules(store):
+@pytest.mark.parametrize("value", ["SELECT {}", "{}"])
+def test_each_name_that_a_tool_does_not_know_is_a_fact(store, value):
     for old, new in COLUMNS.items():
-        steps = ({"q": f"SELECT {old}"}, f"!no such column: {old}"), ({"q": f"SELECT {new}"}, "7")
-        Learner(store).learn(calls(old, *steps))
+        wrong, right = ({"q": value.format(name)} for name in (old, new))
+        Learner(store).learn(calls(old, (wrong, f"!no such column: {old}"), (right, "7")))
     assert len(store.lessons()) == 3
 
 
@@ -256,6 +257,12 @@ def test_two_hundred_thumbs_down_that_make_four_points_are_four_lessons(store, r
             learner.learn(chat, feedback=said, user=f"user {number}")
     assert [lesson.copies for lesson in store.lessons()] == [49] * 4
     assert len(learner.recall("Something else entirely").lessons) == 4
+
+
+def test_a_bare_thumbs_down_is_no_point_that_others_share(store):
+    for topic in TOPICS[:3]:
+        Learner(store).learn([topic, AIMessage("So.")], feedback="That is wrong.", user=topic)
+    assert [lesson.reach for lesson in store.lessons()] == ["similar tasks"] * 3
 
 
 def test_one_person_cannot_make_a_house_rule_by_insisting(store):

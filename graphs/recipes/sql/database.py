@@ -1,5 +1,6 @@
 """A SQLite database that a model's queries can read, and nothing more."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ class Database:
     def __init__(
         self, path: str | PathLike[str], timeout: float = SECONDS, encoding: str | None = None
     ) -> None:
-        if not isinstance(path, str | PathLike) or "://" in str(path):
+        if not isinstance(path, str | PathLike) or re.match(r"[\w+]{2,}:/", str(path)):
             raise InputError(
                 "The database must be a SQLite file or a SQL script, given by its path."
             )
