@@ -39,7 +39,7 @@ options = parser.parse_args()
 
 sql = ["--recipe", "sql", "--database", str(options.data / "geography.sql")]
 file, chosen, arms, flags = {
-    "geo-corrected": ("geography", "0:100", "single,nearest,refine+memory", sql + CORRECTED),
+    "geo-corrected": ("geography", "400:500", "single,nearest,refine+memory", sql + CORRECTED),
     "geo-retried": ("geography", "100:140", "refine,refine+memory", sql),
     "banking": (
         "banking77",

@@ -5,6 +5,7 @@ Finished tasks are kept in OUT, so the same command resumes, or prints the figur
 """
 
 import argparse
+import calendar
 import json
 import random
 import re
@@ -25,6 +26,24 @@ STEPS = 8  # three calls and an answer, and one to spare
 def require(pattern, value, complaint):
     if not re.fullmatch(pattern, value):
         raise ToolException(f"Error: {complaint}")
+
+
+def invoice_total(invoice: str) -> str:
+    """The amount of an invoice."""
+    require(r"INV-\d+", invoice, f"bad invoice {invoice!r}. Ids have the form INV-<number>.")
+    return "310 euros"
+
+
+def on_call(day: str) -> str:
+    """The team that is on call on a day."""
+    require(r"\d{4}/\d\d/\d\d", day, f"cannot read {day!r}. Use YYYY/MM/DD, as in 2026/12/24.")
+    return "The night team"
+
+
+def office_phone(city: str) -> str:
+    """The phone number of the office in a city."""
+    require(r"[a-z]+", city, f"unknown office {city!r}. Use lower case, as in london.")
+    return "Extension 41"
 
 
 def parcel_status(parcel: str) -> str:
@@ -71,8 +90,29 @@ def price(fruit: str) -> str:
 MONTHS = ["January", "March", "April", "June", "August", "October"]
 ITEMS = "bolts hinges ladders brushes gloves cables valves buckets drills pipes".split()  # noqa: SIM905
 FRUIT = "mango plum lemon pear melon cherry fig peach lime apple".split()  # noqa: SIM905
+CITIES = "Oslo Lima Cairo Perth Quebec Seoul Turin Porto Delhi Accra".split()  # noqa: SIM905
 SETS = {
     "reported": {
+        invoice_total: (
+            lambda dice, _: dice.randrange(100, 9999),
+            "How much is invoice {}?",
+            "What do we owe on invoice number {}?",
+            "Look up invoice {}.",
+        ),
+        on_call: (
+            lambda dice, _: f"{dice.randrange(1, 29)} {dice.choice(MONTHS)} 2027",
+            "Who is on call on {}?",
+            "Which team covers {}?",
+            "Check the rota for {}.",
+        ),
+        office_phone: (
+            lambda _, turn: CITIES[turn],
+            "What is the phone number of our {} office?",
+            "How do I ring the office in {}?",
+            "Find the {} office's number.",
+        ),
+    },
+    "tuning": {
         parcel_status: (
             lambda dice, _: dice.randrange(100, 9999),
             "Where is parcel {}?",
@@ -117,8 +157,8 @@ options = parser.parse_args()
 
 dice, kinds = random.Random(0), SETS[options.set]
 tasks = [
-    (tool.__name__, questions[turn % len(questions)].format(value(dice, turn)))
-    for tool, (value, *questions) in kinds.items()
+    (tool.__name__, value := draw(dice, turn), questions[turn % len(questions)].format(value))
+    for tool, (draw, *questions) in kinds.items()
     for turn in range(10)
 ]
 dice.shuffle(tasks)
@@ -126,7 +166,16 @@ tools = [StructuredTool.from_function(tool, handle_tool_error=True) for tool in 
 agent = create_agent(load_model(options.model), tools)
 
 
-def run(tool, question, learner):
+def wanted(value, arguments):
+    """Whether the call was about the task's value: its numbers, or else its word."""
+    asked, given = str(value).lower(), str(list(arguments.values())).lower()
+    for number, month in enumerate(calendar.month_name[1:], 1):
+        asked = asked.replace(month.lower(), str(number))
+    parts = re.findall(r"\d+", asked) or [asked]
+    return all(re.search(rf"(?<!\d)0*{part}(?!\d)", given) for part in parts)
+
+
+def run(tool, value, question, learner):
     advice = learner and learner.recall(question)
     messages = advice.messages if advice else [HumanMessage(question)]
     with suppress(GraphRecursionError):
@@ -137,9 +186,11 @@ def run(tool, question, learner):
     if learner:  # nothing grades the run, so only the tools' errors teach
         learner.learn(messages, advice=advice)
     results = [message for message in messages if message.type == "tool"]
+    calls = {call["id"]: call for x in messages if x.type == "ai" for call in x.tool_calls}
+    accepted = [(x.name, calls[x.tool_call_id]["args"]) for x in results if x.status != "error"]
     return {
         "errors": sum(result.status == "error" for result in results),
-        "served": any(result.status != "error" and result.name == tool for result in results),
+        "served": any(call == tool and wanted(value, given) for call, given in accepted),
         "tokens": sum(x.usage_metadata["total_tokens"] for x in messages if x.type == "ai"),
         "messages": [[message.text, getattr(message, "tool_calls", [])] for message in messages],
     }
@@ -150,8 +201,8 @@ for arm in options.arms.split(","):
     (path := options.out / f"{arm}.jsonl").touch()
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]
     with LessonStore(options.out / f"{arm}.memory") as store, path.open("a") as out:
-        for tool, question in tasks[len(rows) : options.limit]:
-            rows.append(run(tool, question, Learner(store) if arm == "memory" else None))
+        for task in tasks[len(rows) : options.limit]:
+            rows.append(run(*task, Learner(store) if arm == "memory" else None))
             print(json.dumps(rows[-1]), file=out, flush=True)
         print(arm, *(lesson.text for lesson in store.lessons()), sep="\n  ")
     for title, part in (("The first 10", rows[:10]), ("The rest", rows[10:])):

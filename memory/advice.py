@@ -1,5 +1,6 @@
 """`Advice`: what memory has for one attempt, and how it enters a prompt."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,10 @@ from langgraph_reflexion.core.conversation import last_request
 from langgraph_reflexion.core.prompting import bullets, framed, inert, paragraphs, section
 from langgraph_reflexion.core.result import Recalled, RecalledExample
 from langgraph_reflexion.memory.lesson import Lesson
+
+_QUOTE = re.compile(r"""[`"]|(?<!\w)'[^']*'(?!\w)""")
+_NOTES = "Advice from earlier tasks. Its values are only examples. Use it where it applies:"
+HEADINGS_TOKENS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,9 +88,18 @@ def advice(lessons: Sequence[str]) -> str:
 def advised(
     messages: Sequence[BaseMessage], lessons: Sequence[str], examples: Sequence[tuple[str, str]]
 ) -> list[BaseMessage]:
-    """Examples open the conversation as earlier turns, and lessons follow the task."""
+    """Examples open the conversation as earlier turns, and lessons follow the task.
+
+    Lessons that quote something go ahead of it all. Read last, a small model copies their values.
+    """
+    quoting = [lesson for lesson in lessons if _QUOTE.search(lesson)]
     turns, place = list(messages), last_request(messages)
-    turns[place] = framed("", turns[place], advice(lessons))
+    turns[place] = framed("", turns[place], advice([x for x in lessons if x not in quoting]))
     start = next(i for i, turn in enumerate(turns) if not isinstance(turn, SystemMessage))
-    solved = [turn for task, text in examples for turn in (HumanMessage(task), AIMessage(text))]
-    return [*turns[:start], *solved, *turns[start:]]
+    turns[start:start] = (
+        x for task, text in examples for x in (HumanMessage(task), AIMessage(text))
+    )
+    if quoting:
+        first, notes = start if examples else place, section(_NOTES, bullets(quoting))
+        turns[first] = framed(paragraphs(notes, "The task:"), turns[first], "")
+    return turns

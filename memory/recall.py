@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langgraph_reflexion.core.prompting import bullets
-from langgraph_reflexion.memory.advice import advice
+from langgraph_reflexion.memory.advice import HEADINGS_TOKENS
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, LESSONS, Transaction
 from langgraph_reflexion.memory.evidence import needs_control
 from langgraph_reflexion.memory.lesson import Lesson
@@ -77,7 +77,7 @@ def within_budget(
     ranked = sorted(lessons, key=urgency, reverse=True)
     urgent = sum(any(urgency(lesson)) for lesson in ranked)
     best, others = list(examples)[:1], list(examples)[1:]
-    kept, left = set(), budget - tokens(advice(["-"]))
+    kept, left = set(), budget - HEADINGS_TOKENS
     for lesson in [*ranked[:urgent], *best, *ranked[urgent:], *others]:
         shown = [lesson.task or "", lesson.steps or "", lesson.text]
         cost = (

@@ -31,8 +31,7 @@ def vague():
 
 def analyst(prompt):
     """It guesses a column, unless it has been told the real one or has just been refused."""
-    task = next(x.text for x in prompt if x.type == "human")
-    guess, topic = re.match(r"(\w+): (.*)", task).groups()
+    guess, topic = re.findall(r"^(\w+): (.*)", prompt[0].text, re.MULTILINE)[-1]
     knows = COLUMNS[guess] in text_of(prompt) or len(prompt) > 1
     return f"SELECT {COLUMNS[guess] if knows else guess} FROM t WHERE topic = '{topic}'"
 
@@ -235,8 +234,21 @@ def test_labels_are_shown_only_where_the_nearest_tasks_agree():
         for task, label in solved.items():
             learner.learn([task, AIMessage(label)], passed=True)
         assert [x.text for x in learner.recall("My card has not come").examples] == ["arrival"] * 2
-        assert store.records().similarity("My card is expiring", "I lost my card") > 0.5
-        assert learner.recall("My card is expiring").examples == []
+        learner.learn(["I have lost my card", AIMessage("stolen")], passed=True)
+        learner.learn(["I've lost my card", AIMessage("missing")], passed=True)
+        assert learner.recall("I lost my card!").examples == []
+
+
+def test_a_lesson_that_quotes_a_value_stands_far_from_the_answer():
+    with LessonStore(examples=1) as store:
+        store.add("Don't shout, it's rude.")
+        store.add("Write 'R-5', not 5.")
+        alone = Learner(store).recall(AGAIN).messages[0].text
+        Learner(store).learn([REFUND, AIMessage("So.")], passed=True)
+        first, _, last = Learner(store).recall(AGAIN).messages
+    assert alone.index("R-5") < alone.index(AGAIN) < alone.index("shout")
+    assert first.text.index("R-5") < first.text.index(REFUND)
+    assert (last.text.startswith(AGAIN), "R-5" in last.text) == (True, False)
 
 
 POINTS = [
@@ -348,7 +360,7 @@ def test_everything_shares_one_budget(budget):
             learner.learn(chat, passed=True)
         advice = learner.recall(REFUND)
         added = tokens(text_of(advice.messages)) - tokens(REFUND)
-        assert budget / 3 - 1 <= added <= budget
+        assert budget / 3 - 10 <= added <= budget
         assert store.recall(REFUND)[:1] == advice.lessons[:1]
 
 

@@ -58,7 +58,8 @@ def test_16_threads_lose_no_lesson_and_no_count(tmp_path):
     def work(number):
         with LessonStore(tmp_path) as own:
             model = ScriptedChatModel(["bad", f"Reflection {number}", "good"])
-            return run(create_reflexion(model, is_good, memory=own), f"Task {number}")["warnings"]
+            graph = create_reflexion(model, lambda attempt: attempt.answer == "good", memory=own)
+            return run(graph, f"Task {number}")["warnings"]
 
     with LessonStore(tmp_path) as store:
         rule = store.add("A house rule")
