@@ -67,14 +67,18 @@ def _fixes(
     task, before, after = learning.trace["task"], attempt["answer"], following["answer"]
     if not (complaints := complaints_in(score["feedback"])):
         return facts_of_edits(change(before, after)) if passed else []
+    facts = facts_of_fix(complaints, task, before, after, change(before, after))
+    if passed:
+        return facts
+    # Where the check still fails, the edit may be a wrong guess. It counts only if the check has
+    # gone on to complain of something else.
     said = "".join(x["feedback"] for x in failures(following) if x["name"] == score["name"])
     still = {key for x in complaints_in(said) for key in possible_keys(x, task, after)}
-    facts = facts_of_fix(complaints, task, before, after, change(before, after))
-    # Where the check still fails, a complaint may only be hidden behind another.
     return [
-        fact
-        for fact in facts
-        if passed or (fact.key not in still and fact.edit and fact.edit.is_named_in(fact.complaint))
+        Fact(key, complaint, edit)
+        for key, complaint, edit in facts
+        if still and key not in still and edit and edit.is_named_in(complaint)
+        if not edit.is_named_in(said)
     ]
 
 

@@ -60,6 +60,17 @@ def test_three_facts_of_a_schema_make_three_rules(store, strategy, complaint):
     assert not any("Complaint" in text_of(prompt) for prompt in model.calls)
 
 
+@pytest.mark.parametrize(
+    ("then", "rules"), [("wrong rows", 0), ("no such column: nick", 0), ("no such table: t", 1)]
+)
+def test_an_edit_that_may_be_a_wrong_guess_makes_no_rule(store, then, rules):
+    model = ScriptedChatModel(["SELECT surname FROM t", "SELECT nick FROM t"])
+    said = iter(["no such column: surname", then])
+    options = {"memory": store, "strategy": "refine", "max_attempts": 2}
+    run(create_reflexion(model, lambda _: Score(False, next(said)), **options))
+    assert len(store.lessons()) == rules
+
+
 def keys(*fixes):
     return {
         fact.key

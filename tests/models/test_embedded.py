@@ -70,6 +70,9 @@ def test_each_template_shows_tool_calls_and_their_results(name, small, tmp_path,
     assert prompt(turns).startswith(prompt(turns[:1]))  # so the second call is cached
     assert '{"name": "stock", "arguments": {"code": "kettle"}}' in prompt(turns)
     assert "Error: use K2." in prompt(turns)
+    if name == "granite":
+        assert "call it again" in prompt(turns)
+        assert "call it again" not in prompt([*turns[:2], {**turns[2], "content": "17"}])
 
 
 @pytest.mark.parametrize("title", ["Radio Detection and Ranging", 'The "3D" Café & Bar'])
