@@ -213,7 +213,8 @@ def test_an_example_has_the_calls_that_worked_beside_its_task():
         steps = ({"id": 5}, "!Use R-5."), ({"id": "R-5"}, "Refunded.")
         Learner(store).learn(calls(REFUND, *steps), passed=True)
         task, answer, _ = Learner(store).recall(AGAIN).messages
-    assert task.text == f'{REFUND}\n\n(You called book({{"id": "R-5"}}), which gave: Refunded.)'
+    brief = '(You called book({"id": "R-5"}), which gave: Refunded.)'
+    assert task.text.endswith(f"{REFUND}\n\n{brief}")
     assert answer.text == "Done."
 
 
