@@ -69,10 +69,7 @@ class Grading:
         return True
 
     def _chosen_match(self) -> str:
-        options = self._options
-        given = [
-            x.data[key] for x in self._file.entries for key in _REFERENCE_KEYS if key in x.data
-        ]
+        options, given = self._options, references_in(self._file)
         if not given and options.match in ("exact", "judge"):
             raise InputError(
                 "--match needs tasks with a reference. Name it with --reference-field."
@@ -101,6 +98,10 @@ class Grading:
             return list(entry.chat)
         turns = entry.chat or [{"role": "user", "content": entry.text}]
         return [{"role": "system", "content": system}, *turns]
+
+
+def references_in(file: TaskFile) -> list[Any]:
+    return [x.data[key] for x in file.entries for key in _REFERENCE_KEYS if key in x.data]
 
 
 def _has_reference(data: Mapping[str, Any]) -> bool:

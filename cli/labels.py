@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from langgraph_reflexion.cli.grading import references_in
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.core.documents import read_document, read_text
 from langgraph_reflexion.core.errors import InputError
@@ -14,10 +15,7 @@ from langgraph_reflexion.graphs.recipes.classify import distinct_labels
 def labels_of(options: Namespace, file: TaskFile) -> Any:
     """From `--labels`, or else from the whole file, so that `--limit` changes nothing."""
     if not options.labels:
-        given = (
-            x.data[key] for x in file.entries for key in ("answer", "expected") if key in x.data
-        )
-        if len(found := distinct_labels(list(given))) < 2:
+        if len(found := distinct_labels(references_in(file))) < 2:
             raise InputError(
                 "The tasks have fewer than two labels. Name their field with --reference-field, "
                 "or list them with --labels."

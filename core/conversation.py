@@ -71,7 +71,7 @@ def task_of(messages: Sequence[BaseMessage]) -> str:
     return str(request.text)
 
 
-def request_place(messages: Sequence[BaseMessage]) -> int:
+def _request_place(messages: Sequence[BaseMessage]) -> int:
     """Where the user last asked for something, and did not just agree or supply a detail."""
     asked = [place for place, message in enumerate(messages) if isinstance(message, HumanMessage)]
     for place in reversed(asked[1:]):
@@ -82,13 +82,13 @@ def request_place(messages: Sequence[BaseMessage]) -> int:
         )
         if not answers:
             return place
-    return asked[0] if asked else last_request(messages)
+    return asked[0]
 
 
 def request_of(messages: Sequence[BaseMessage]) -> str:
     """What memory files a conversation under."""
     task = task_of(messages)
-    return str(messages[request_place(messages)].text) or task
+    return str(messages[_request_place(messages)].text) or task
 
 
 def task_id_of(messages: Sequence[BaseMessage], given: object = None) -> str:

@@ -48,12 +48,12 @@ def facts_of_fix(
     complaints: list[str], task: str, before: str, after: str, made: Change
 ) -> list[Fact]:
     """A fact for each complaint that was gone after the change."""
-    changed, asked = set(words(before)) ^ set(words(after)), set(words(task))
-    used = set(words(before))
+    asked, used = set(words(task)), set(words(before))
+    removed = used - set(words(after))
 
     def is_subject(name: str) -> bool:
         own = set(words(name))
-        return bool(own & changed & used) if own <= asked | used else True
+        return bool(own & removed) if own <= asked | used else True
 
     facts: dict[object, Fact] = {}
     for complaint in complaints:

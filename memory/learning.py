@@ -102,6 +102,11 @@ class Learning:
             self.events.append((lesson, f"{changes.get('status', 'changed')}: {why}"))
         return lesson
 
+    def known_keys(self, check: str, keys: Sequence[str]) -> list[str]:
+        """Those under which a mistake in this check is on record."""
+        self.records.fetch(mistake_key(check, key) for key in keys)
+        return [key for key in keys if self.records.get(mistake_key(check, key))]
+
     def rule_for(self, mistake: Mistake) -> Lesson | None:
         """The mistake's live rule."""
         rule = self.records.lesson(rule_id(*mistake, self.records[mistake_key(*mistake)]))

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -19,10 +20,11 @@ class Nearest:
     def __init__(self, embeddings: Embeddings, *, reveal: bool) -> None:
         self._embeddings, self._reveal = embeddings, reveal
         self._solved: dict[str, tuple[Vector, str]] = {}
+        self._vector = cache(self._embed)  # a task is looked up, and then kept
         self._lock = threading.Lock()
 
     def prepared(self, task: Task) -> Task:
-        vector = self._embed(task.text)
+        vector = self._vector(task.text)
         with self._lock:
             solved = dict(self._solved)
         nearest = sorted(solved, key=lambda text: float(solved[text][0] @ vector))[-SHOWN:]
@@ -38,7 +40,7 @@ class Nearest:
     def learn(self, task: Task, result: Result) -> None:
         right = task.correction(result) if self._reveal else None
         if right := right or (result["answer"] if result["passed"] else None):
-            vector = self._embed(task.text)
+            vector = self._vector(task.text)
             with self._lock:
                 self._solved[task.text] = vector, right
 

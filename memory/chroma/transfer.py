@@ -18,7 +18,10 @@ from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.memory.chroma.header import FORMAT
 from langgraph_reflexion.memory.chroma.transaction import COUNTS, Transaction
 from langgraph_reflexion.memory.records import (
+    GROWTH,
+    HOUSE,
     KINDS,
+    REMARKS,
     Counts,
     Key,
     Links,
@@ -31,7 +34,8 @@ from langgraph_reflexion.memory.records import (
 Line = dict[str, Any]
 Records = list[tuple[Key[Record], Record]]
 
-_KEY = re.compile(r"house|remarks|growth|(lesson|check|mistake|task|run|seen)/[0-9a-f]{16}")
+_SINGLE = {HOUSE.name, REMARKS.name, GROWTH.name}
+_KEY = re.compile(rf"{'|'.join(_SINGLE)}|({'|'.join(set(KINDS) - _SINGLE)})/[0-9a-f]{{16}}")
 _VALIDATORS = {kind: TypeAdapter(kind) for kind in KINDS.values()}
 
 

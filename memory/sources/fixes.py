@@ -14,7 +14,6 @@ from langgraph_reflexion.memory.complaints import (
 from langgraph_reflexion.memory.edits import change
 from langgraph_reflexion.memory.learning import Learning
 from langgraph_reflexion.memory.mistakes import Mistake, checks_of
-from langgraph_reflexion.memory.records import mistake_key
 from langgraph_reflexion.memory.sources.rules import Wording, note_mistake, question, read_rule
 
 CORRECTION = "correction"  # in place of a check's name
@@ -52,11 +51,8 @@ def _known(
     """The key of each complaint that was once fixed."""
     for complaint in complaints_in(score["feedback"]):
         keys = possible_keys(complaint, learning.trace["task"], attempt["answer"])
-        learning.records.fetch(mistake_key(score["name"], key) for key in keys)
-        for key in keys:
-            if learning.records.get(mistake_key(score["name"], key)):
-                yield key, complaint
-                break
+        if known := learning.known_keys(score["name"], keys):
+            yield known[0], complaint
 
 
 def _fixes(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import Any, NamedTuple
+from typing import Any
 
 from langgraph_reflexion.core.conversation import Call, as_json, calls_in
 from langgraph_reflexion.core.result import AttemptRecord
@@ -12,7 +12,6 @@ from langgraph_reflexion.memory.complaints import facts_of_fix, possible_keys
 from langgraph_reflexion.memory.edits import LONGEST_EDIT, Edit, change
 from langgraph_reflexion.memory.learning import Learning
 from langgraph_reflexion.memory.mistakes import Mistake
-from langgraph_reflexion.memory.records import mistake_key
 from langgraph_reflexion.memory.sources.rules import Wording, note_mistake
 from langgraph_reflexion.memory.words import stems, words
 
@@ -23,11 +22,6 @@ _UNKNOWN = stems("0 no such not found unknown invalid bad exist named")
 _WRAPPING = re.compile(
     r"\AError (?:invoking|executing) tool .*? with error:|\AError:|Please fix (?:your|the) .*\Z"
 )
-
-
-class _Mended(NamedTuple):
-    mistake: Mistake
-    wording: Wording
 
 
 def rules_from_tool_errors(learning: Learning) -> None:
@@ -46,12 +40,11 @@ def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[s
         keys = found.setdefault(check := _check(call), set())
         if call.failed:
             possible = possible_keys(_without_values(call), "", as_json(call.arguments))
-            learning.records.fetch(mistake_key(check, key) for key in possible)
-            keys |= {key for key in possible if learning.records.get(mistake_key(check, key))}
+            keys.update(learning.known_keys(check, possible))
     return found
 
 
-def _mended(calls: Sequence[Call]) -> Iterator[_Mended]:
+def _mended(calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
     for place, call in enumerate(calls):
         worked = [x for x in calls[place:] if call.failed and x.tool == call.tool and not x.failed]
         fix = max(worked, key=lambda other: _likeness(call, other), default=None)
@@ -65,7 +58,7 @@ def _mended(calls: Sequence[Call]) -> Iterator[_Mended]:
         if max(len(before), len(after)) > 2 * LONGEST_EDIT:
             edit = fact.edit or Edit(clip(before, 100), clip(after, 100))
         text = f"When you call {call.tool}: {error} So {edit.new} worked, and {edit.old} did not."
-        yield _Mended(Mistake(_check(call), fact.key), Wording(text, error, edit))
+        yield Mistake(_check(call), fact.key), Wording(text, error, edit)
 
 
 def _blamed(call: Call, fix: Call, error: str) -> tuple[str, str]:
