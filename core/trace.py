@@ -107,6 +107,12 @@ def trace_of_messages(messages: Sequence[BaseMessage]) -> Trace:
     }
 
 
+def right_answer(trace: Trace) -> str | None:
+    """A correction, or an answer that passed more than a check of its form."""
+    passed = trace["passed"] and not trace.get("form_only")
+    return trace["correction"] or (trace["answer"] if passed else None)
+
+
 def read_result(value: Any) -> Result:
     return _checked(_RESULT, value, "reflexion", "Pass a run's result as it came.")
 

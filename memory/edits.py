@@ -41,7 +41,8 @@ class Edit(NamedTuple):
         return self.removes_from(complaint) or (bool(came) and came <= stems(complaint))
 
     def removes_from(self, complaint: str) -> bool:
-        gone = stems(self.old) - (set() if self.case else stems(self.new))
+        recased = self.old.startswith("'") and self.old.casefold() == self.new.casefold()
+        gone = stems(self.old) - (set() if recased else stems(self.new))
         return bool(gone) and 2 * len(gone & stems(complaint)) >= len(gone)
 
 

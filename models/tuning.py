@@ -42,7 +42,12 @@ def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
 
 def held_to(model: Model, grammar: str) -> Model:
     """Hold the embedded model to a grammar in llama.cpp's GBNF. Other models take none."""
-    return _if_embedded(model, extra_body={"grammar": grammar})
+
+    def held(part: Model) -> Model:
+        body = getattr(part, "extra_body", None) or {}
+        return _if_embedded(part, extra_body={**body, "grammar": grammar})
+
+    return _rebuilt(model, lambda part: held(part) if is_embedded(part) else part)
 
 
 def is_smollm2(model: Model) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from langgraph_reflexion.core.result import Result
+from langgraph_reflexion.core.trace import right_answer, trace_of_result
 from langgraph_reflexion.experiments.batch.task import Task
 from langgraph_reflexion.memory.similarity import Vector
 
@@ -39,7 +40,7 @@ class Nearest:
 
     def learn(self, task: Task, result: Result) -> None:
         right = task.correction(result) if self._reveal else None
-        if right := right or (result["answer"] if result["passed"] else None):
+        if right := right or right_answer(trace_of_result(result)):
             vector = self._vector(task.text)
             with self._lock:
                 self._solved[task.text] = vector, right

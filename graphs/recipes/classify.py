@@ -10,6 +10,7 @@ from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.result import FORM_ONLY
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.graphs.recipes.references import references_in
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, held_to
@@ -87,10 +88,7 @@ class Labels:
         return Score(label in wanted, "" if label in wanted else "That is not the right answer.")
 
     def _wanted(self, data: Mapping[str, Any]) -> list[str | None]:
-        given = data.get("answer", data.get("expected"))
-        accepted = [
-            x for x in (given if isinstance(given, list) else [given]) if x not in (None, "")
-        ]
+        accepted = references_in(data)
         for label in accepted:
             if not self.find(label):
                 raise InputError(f"Its reference {clip(repr(label), 80)} is not among the labels.")

@@ -5,7 +5,7 @@ from typing import Any
 from langgraph_reflexion.core.conversation import as_json, calls_in
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.text import headline
-from langgraph_reflexion.core.trace import Trace
+from langgraph_reflexion.core.trace import Trace, right_answer
 from langgraph_reflexion.memory.learning import Learning
 
 EXAMPLE_CHARACTERS = 4000  # of task and answer: an example cut short would be a wrong one
@@ -23,10 +23,7 @@ def keep_example(learning: Learning) -> None:
     if known and refuted and known.author == "model":
         known = learning.change(known, "the same answer failed", status="retired")
 
-    right = correction or (
-        trace["answer"] if trace["passed"] and not trace.get("form_only") else None
-    )
-    if not right:
+    if not (right := right_answer(trace)):
         return
     fits = trace["task"].strip() and len(trace["task"] + right) <= EXAMPLE_CHARACTERS
     if learning.keeps_examples and fits:

@@ -133,3 +133,38 @@ def test_a_url_is_refused_without_showing_its_password():
     with pytest.raises(InputError, match="SQLite file") as caught:
         Database("postgresql://me:secret@localhost/shop")
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("data", [{"expected": NAMES}, {"answer": ["SELECT 2", NAMES]}])
+def test_a_reference_grades_under_either_name_and_in_a_list(path, data):
+    for reply, passes in (("SELECT 1", False), (NAMES, True)):
+        graph = create_sql(ScriptedChatModel([reply]), database=path, max_attempts=1)
+        assert run(graph, data=data)["passed"] is passes
+
+
+HINT = "No such value: 'AMY'. The database has 'Amy'."
+NO_ROWS = "The query ran, but returned no rows."
+
+
+@pytest.mark.parametrize(
+    ("where", "reference", "options", "said"),
+    [
+        ("nm_last = 'AMY'", NAMES, {}, HINT),
+        ("person.NM_LAST IN ('AMY')", None, {}, HINT),
+        ("nm_last = 'AMY'", NAMES, {"hints": False}, NO_ROWS),
+        ("nm_last = 'Bob'' OR 1'", NAMES, {}, NO_ROWS),
+        ("nm_last = 'Amy' AND 0", NAMES, {}, NO_ROWS),
+        ("UPPER(nm_last) = 'AMY' AND 0", NAMES, {}, NO_ROWS),
+        ("nm_last = 'AMY' COLLATE NOCASE", None, {}, ""),
+    ],
+)
+def test_a_value_in_the_wrong_case_is_named(path, where, reference, options, said):
+    (score,) = attempt(path, f"{NAMES} WHERE {where}", reference, **options)["scores"]
+    assert (score["passed"], score["feedback"]) == (not said, said)
+
+
+def test_a_value_in_the_wrong_case_becomes_a_rule(path, store):
+    model = ScriptedChatModel([f"{NAMES} WHERE nm_last = '{x}'" for x in ("AMY", "Amy")])
+    graph = create_sql(model, database=path, memory=store, strategy="refine")
+    assert run(graph, "Is there an AMY?")["best"] == 2
+    assert [lesson.fix for lesson in store.lessons()] == ["'AMY' -> 'Amy'"]

@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ _READING = {
 }
 _TABLES = """SELECT name FROM sqlite_master
     WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name"""
+_TABLES_WITH = f"""SELECT t.name, c.name FROM ({_TABLES}) t, pragma_table_info(t.name) c
+    WHERE c.name = ? COLLATE NOCASE"""
 
 
 class QueryError(Exception):
@@ -85,6 +87,20 @@ class Database:
             raise QueryError(_ONLY_SELECT)
         return rows
 
+    def spellings(self, column: str, value: str) -> list[str]:
+        """How the columns of that name hold the value, in any case. Empty if that takes long."""
+        found = []
+        with suppress(sqlite3.Error, ValueError), self._connection() as connection:
+            _limit_time(connection, self._timeout)
+            for table, own in connection.execute(_TABLES_WITH, [column]).fetchall():
+                name = _quoted(own)
+                query = (
+                    f"SELECT DISTINCT {name} FROM {_quoted(table)} WHERE {name} = ? COLLATE NOCASE"
+                )
+                found += [x for (x,) in connection.execute(query, [value]) if isinstance(x, str)]
+            return found
+        return []
+
     def _is_sqlite(self) -> bool:
         try:
             with self._path.open("rb") as file:
@@ -138,4 +154,8 @@ def _described(connection: sqlite3.Connection, table: str) -> str:
 
 
 def _name(name: str) -> str:
-    return name if name.isidentifier() else '"{}"'.format(name.replace('"', '""'))
+    return name if name.isidentifier() else _quoted(name)
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
