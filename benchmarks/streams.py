@@ -40,7 +40,7 @@ options = parser.parse_args()
 sql = ["--recipe", "sql", "--database", str(options.data / "geography.sql")]
 file, chosen, arms, flags = {
     "geo-corrected": ("geography", "400:500", "single,nearest,refine+memory", sql + CORRECTED),
-    "geo-retried": ("geography", "100:140", "refine,refine+memory", sql),
+    "geo-retried": ("geography", "500:540", "refine,refine+memory", sql),
     "banking": (
         "banking77",
         "0:200",
@@ -49,7 +49,7 @@ file, chosen, arms, flags = {
     ),
     "mbpp": (
         "mbpp",
-        "0:30",
+        "30:60",
         "refine,refine+memory",
         ["--recipe", "code", "--check", RUFF, "--patience", "1"],
     ),

@@ -17,7 +17,8 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import StructuredTool, ToolException
 from langgraph.errors import GraphRecursionError
 
-from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.graphs import LessonMiddleware
+from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import load_model
 
 STEPS = 8  # three calls and an answer, and one to spare
@@ -28,22 +29,22 @@ def require(pattern, value, complaint):
         raise ToolException(f"Error: {complaint}")
 
 
-def invoice_total(invoice: str) -> str:
-    """The amount of an invoice."""
-    require(r"INV-\d+", invoice, f"bad invoice {invoice!r}. Ids have the form INV-<number>.")
-    return "310 euros"
+def contract_owner(contract: str) -> str:
+    """Which team owns a contract."""
+    require(r"C:\d+", contract, f"no contract {contract!r}. Contract ids look like C:<number>.")
+    return "The legal team"
 
 
-def on_call(day: str) -> str:
-    """The team that is on call on a day."""
-    require(r"\d{4}/\d\d/\d\d", day, f"cannot read {day!r}. Use YYYY/MM/DD, as in 2026/12/24.")
-    return "The night team"
+def deliveries(day: str) -> str:
+    """How many deliveries are due on a day."""
+    require(r"\d\d/\d\d/\d{4}", day, f"bad day {day!r}. Write it as DD/MM/YYYY, e.g. 09/11/2025.")
+    return "6 deliveries"
 
 
-def office_phone(city: str) -> str:
-    """The phone number of the office in a city."""
-    require(r"[a-z]+", city, f"unknown office {city!r}. Use lower case, as in london.")
-    return "Extension 41"
+def forecast(city: str) -> str:
+    """The weather forecast for a city."""
+    require(r"[A-Z]+", city, f"{city!r} is not a station. Stations are in capitals, like MADRID.")
+    return "Sunny"
 
 
 def parcel_status(parcel: str) -> str:
@@ -93,23 +94,23 @@ FRUIT = "mango plum lemon pear melon cherry fig peach lime apple".split()  # noq
 CITIES = "Oslo Lima Cairo Perth Quebec Seoul Turin Porto Delhi Accra".split()  # noqa: SIM905
 SETS = {
     "reported": {
-        invoice_total: (
+        contract_owner: (
             lambda dice, _: dice.randrange(100, 9999),
-            "How much is invoice {}?",
-            "What do we owe on invoice number {}?",
-            "Look up invoice {}.",
+            "Who owns contract {}?",
+            "Which team looks after contract number {}?",
+            "Find the owner of contract {}.",
         ),
-        on_call: (
+        deliveries: (
             lambda dice, _: f"{dice.randrange(1, 29)} {dice.choice(MONTHS)} 2027",
-            "Who is on call on {}?",
-            "Which team covers {}?",
-            "Check the rota for {}.",
+            "How many deliveries are due on {}?",
+            "Are any deliveries coming on {}?",
+            "Count the deliveries for {}.",
         ),
-        office_phone: (
+        forecast: (
             lambda _, turn: CITIES[turn],
-            "What is the phone number of our {} office?",
-            "How do I ring the office in {}?",
-            "Find the {} office's number.",
+            "What is the forecast for {}?",
+            "Will it rain in {}?",
+            "Check the weather in {}.",
         ),
     },
     "tuning": {
@@ -163,7 +164,7 @@ tasks = [
 ]
 dice.shuffle(tasks)
 tools = [StructuredTool.from_function(tool, handle_tool_error=True) for tool in kinds]
-agent = create_agent(load_model(options.model), tools)
+model = load_model(options.model)
 
 
 def wanted(value, arguments):
@@ -175,16 +176,15 @@ def wanted(value, arguments):
     return all(re.search(rf"(?<!\d)0*{part}(?!\d)", given) for part in parts)
 
 
-def run(tool, value, question, learner):
-    advice = learner and learner.recall(question)
-    messages = advice.messages if advice else [HumanMessage(question)]
+def run(tool, value, question, middleware):
+    agent, messages = create_agent(model, tools, middleware=middleware), [HumanMessage(question)]
     with suppress(GraphRecursionError):
         for state in agent.stream(
             {"messages": messages}, {"recursion_limit": STEPS}, stream_mode="values"
         ):
             messages = state["messages"]
-    if learner:  # nothing grades the run, so only the tools' errors teach
-        learner.learn(messages, advice=advice)
+    for lessons in middleware:  # nothing grades the run, so only the tools' errors teach
+        lessons.flush()
     results = [message for message in messages if message.type == "tool"]
     calls = {call["id"]: call for x in messages if x.type == "ai" for call in x.tool_calls}
     accepted = [(x.name, calls[x.tool_call_id]["args"]) for x in results if x.status != "error"]
@@ -202,7 +202,7 @@ for arm in options.arms.split(","):
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]
     with LessonStore(options.out / f"{arm}.memory") as store, path.open("a") as out:
         for task in tasks[len(rows) : options.limit]:
-            rows.append(run(*task, Learner(store) if arm == "memory" else None))
+            rows.append(run(*task, [LessonMiddleware(store)] if arm == "memory" else []))
             print(json.dumps(rows[-1]), file=out, flush=True)
         print(arm, *(lesson.text for lesson in store.lessons()), sep="\n  ")
     for title, part in (("The first 10", rows[:10]), ("The rest", rows[10:])):

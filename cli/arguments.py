@@ -41,7 +41,7 @@ def parser() -> Parser:
     run = commands.add_parser("run", help="attempt tasks, reflect, retry and remember")
     run.add_argument("task", nargs="?", help="one task, instead of --tasks")
     _loop_options(run)
-    run.add_argument("--strategy", choices=("reflexion", "refine", "resample"))
+    run.add_argument("--strategy", choices=("reflexion", "refine", "resample", "auto"))
     run.add_argument("--review", action="store_true", help="ask you about each final answer")
     run.add_argument("--rev", action="store_true", dest="review", help=argparse.SUPPRESS)
     run.add_argument("--no-memory", action="store_true", help="keep and recall no lessons")
@@ -53,8 +53,13 @@ def parser() -> Parser:
         "--arms",
         nargs="+",
         help="some of single, resample, refine, reflexion, nearest, refine+memory and "
-        "reflexion+memory",
+        "reflexion+memory; or auto+memory",
     )
+    compare.add_argument(
+        "--fail-on-harm", action="store_true", help="exit with 1 if memory makes things worse"
+    )
+    abbreviations = ("--f", "--fa", "--fai", "--fail", "--fail-")  # released
+    compare.add_argument(*abbreviations, type=rate, dest="fail_under", help=argparse.SUPPRESS)
     compare.add_argument("--report", type=Path, metavar="FILE.html", help="write a report page")
     compare.add_argument("--memory", help="where arms keep their own lessons (beside --out)")
     compare.add_argument("--embeddings", default=_embeddings(), help="default or openai:NAME")
@@ -84,6 +89,7 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--max-attempts", type=count, metavar="N", help="attempts for each task (3)")
     add("--patience", type=count, metavar="N", help="stop after N retries without progress")
     add("--examples", type=whole, metavar="N", help="solved tasks that memory shows (3)")
+    add("--holdout", type=rate, metavar="RATE", help="first attempts that lack a lesson (run: 0.1)")
     add("--reveal", action="store_true", help="after a wrong answer, show memory the reference")
     add("--concurrency", type=count, default=1, metavar="N", help="tasks at once (1)")
     add("--out", type=Path, metavar="FILE.jsonl", help="write each result here, and resume from it")
@@ -100,6 +106,7 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--task", "--tas", type=Path, dest="tasks", help=argparse.SUPPRESS)
     add("--l", type=count, dest="limit", help=argparse.SUPPRESS)
     add("--d", action="store_true", dest="dry_run", help=argparse.SUPPRESS)
+    add("--h", action="help", help=argparse.SUPPRESS)
     add("--i", dest="instructions", help=argparse.SUPPRESS)
 
     add = command.add_argument_group("recipes").add_argument
@@ -141,6 +148,7 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     actions = lessons.add_subparsers(dest="action", required=True)
     for name, text, *positionals in (
         ("list", "every lesson, with its status, reach and record"),
+        ("report", "each lesson's measured effect, cost and verdict, and the learning curve"),
         ("examples", "every solved task that memory can show"),
         ("search", "what a task would recall, and lessons that contain the text", "text"),
         ("show", "one lesson, and where it came from", "id"),
@@ -156,5 +164,9 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
             action.add_argument(positional)
         if name == "add":
             action.add_argument("--task", help="recall it only for tasks like this one")
+            action.add_argument("--trial", action="store_true", help="measure it, as if learned")
+            action.add_argument("--t", dest="task", help=argparse.SUPPRESS)  # as released
+        if name == "report":
+            action.add_argument("--html", type=Path, metavar="FILE", help="write it as a page too")
         _store_options(action, nested=True)
         action.add_argument("--json", action="store_true", default=argparse.SUPPRESS)

@@ -13,12 +13,15 @@ from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.experiments import compare
 from langgraph_reflexion.experiments.batch.journal import Journal
 from langgraph_reflexion.experiments.comparison.arms import ARMS, NEAREST, chosen_arms
+from langgraph_reflexion.experiments.comparison.figures import require_a_control
 from langgraph_reflexion.experiments.display.wording import arms_table, differences_table
 
 
 def main(options: Namespace, file: TaskFile) -> int:
     setup = set_up(options, file)
     arms = chosen_arms(",".join(options.arms) if options.arms else ARMS, options.reveal)
+    if options.fail_on_harm:
+        require_a_control(arms)
     if options.dry_run:
         return dry_run(setup, options)
     tasks: list[Any] = setup.checked_tasks()
@@ -67,4 +70,4 @@ def main(options: Namespace, file: TaskFile) -> int:
         report.parent.mkdir(parents=True, exist_ok=True)
         report.write_text(found.html(), encoding="utf-8")
     best = max(arm["pass_rate"]["value"] for arm in found.summary["arms"].values())
-    return int(best < (options.fail_under or 0))
+    return int(best < (options.fail_under or 0) or (options.fail_on_harm and found.harms))

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from langgraph_reflexion.cli.report import report
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import headline
-from langgraph_reflexion.experiments.display.wording import record
+from langgraph_reflexion.experiments.display.wording import effect, record
 from langgraph_reflexion.memory import Lesson, LessonStore
 from langgraph_reflexion.memory.chroma.database import is_server
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
-_SHOWN = """id text kind status reach record author task steps check failure fix copies run_id
-    created_at"""
+_SHOWN = """id text kind status reach effect record author user task steps check failure fix
+    copies run_id created_at"""
 
 
 def main(options: Namespace) -> int:
@@ -32,6 +33,8 @@ def main(options: Namespace) -> int:
         match options.action:
             case "list":
                 output.table(store.lessons(), store)
+            case "report":
+                report(store, options.html, as_json=options.json)
             case "examples":
                 output.examples(store.examples())
             case "search":
@@ -39,7 +42,7 @@ def main(options: Namespace) -> int:
             case "show":
                 output.whole(_find(store, options.id))
             case "add":
-                output.whole(store.add(options.text, task=options.task))
+                output.whole(store.add(options.text, task=options.task, trial=options.trial))
             case "edit":
                 output.whole(store.edit(_find(store, options.id).id, options.text))
             case "delete":
@@ -114,11 +117,12 @@ class Output:
             self.terminal.line("No examples found.")
 
     def whole(self, lesson: Lesson) -> None:
-        fields = {**asdict(lesson), "reach": lesson.reach}
+        measured = lesson.effect and lesson.effect._asdict()
+        fields = {**asdict(lesson), "reach": lesson.reach, "effect": measured}
         if self.as_json:
             print_json(fields)
             return
-        fields["record"] = record(fields)
+        fields |= {"record": record(fields), "effect": measured and effect(measured)}
         for name in _SHOWN.split():
             if fields[name]:
                 self.terminal.field(name, fields[name], "bold", indent=0)

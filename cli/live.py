@@ -29,6 +29,8 @@ class LiveView:
                     if example["id"] not in self._recalled:
                         self._recalled.add(example["id"])
                         field("example", headline(example["task"], 100), "cyan")
+                if without := event.get("holdout", {}).get("without"):
+                    field("withheld", f"{without[:8]}, to measure the effect", "dim")
             case "attempt":
                 for move in event["trajectory"]:
                     field("step", f"{move['action']} -> {headline(move['observation'], 100)}")

@@ -20,6 +20,7 @@ from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA, answere
 from langgraph_reflexion.graphs.recipes.sql.database import Database
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory.holdout import HOLDOUT
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.models.names import load_embeddings
 from langgraph_reflexion.nodes import CommandCheck, Rubric
@@ -57,16 +58,20 @@ class Setup:
 
     def checked_tasks(self) -> list[Task]:
         """Checked on a stand-in, so that bad input is refused before a model is downloaded."""
-        return check_tasks(self.build(ScriptedChatModel([])), self.grading.tasks())
+        options = {name: x for name, x in self.options.items() if (name, x) != ("strategy", "auto")}
+        stand_in = self.recipe(ScriptedChatModel([]), self.evaluators, **options)
+        return check_tasks(stand_in, self.grading.tasks())
 
     def store(self, location: str | None, options: Namespace) -> LessonStore:
         # These actors have prompts of their own, with no place for an example.
         shows = options.recipe not in ("translate", "alfworld") and not options.react
+        holdout = 0 if options.command == "compare" else HOLDOUT  # its other arms are the control
         return LessonStore(
             location,
             embeddings=load_embeddings(options.embeddings),
             namespace=getattr(options, "namespace", "default"),
             examples=EXAMPLES * shows if options.examples is None else options.examples,
+            holdout=holdout if options.holdout is None else options.holdout,
         )
 
     def say_fields(self, *, resumes_older: bool = False) -> None:
@@ -101,6 +106,7 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
         **{name: given for name in FIELD_OPTIONS if (given := getattr(options, name))},
         **({"reveal": True} if options.reveal else {}),
         **({} if options.examples is None else {"examples": options.examples}),
+        **({} if options.holdout is None else {"holdout": options.holdout}),
         **chosen,
     }
     if options.database:

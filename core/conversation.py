@@ -99,6 +99,12 @@ def task_id_of(messages: Sequence[BaseMessage], given: object = None) -> str:
     return str(given)
 
 
+def run_id_of(messages: Sequence[BaseMessage]) -> str | None:
+    """LangGraph gives each message an id, so a request's names its run wherever it is seen."""
+    request = messages[last_request(messages)]
+    return digest("run", request.id, str(request.text)) if request.id else None
+
+
 def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
     """Each tool call as `name({"argument": ...})`, with the text before it and its result."""
     results = {m.tool_call_id: m for m in messages if isinstance(m, ToolMessage)}

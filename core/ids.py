@@ -3,6 +3,7 @@
 import hashlib
 import json
 from datetime import UTC, datetime
+from urllib.parse import quote
 
 
 def digest(*parts: object) -> str:
@@ -12,3 +13,14 @@ def digest(*parts: object) -> str:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def draw(*parts: object) -> float:
+    """A random number from 0 to 1, which the same parts give again."""
+    return int(digest(*parts), 16) / 16**16
+
+
+def private_namespace(user: str, namespace: str) -> str:
+    """The namespace within an authenticated user's own space."""
+    prefix = f"user:{quote(user, safe='')}/"
+    return namespace if namespace.startswith(prefix) else prefix + namespace

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 StopReason = Literal[
     "passed", "max_attempts", "no_progress", "limit", "approved", "rejected", "error"
 ]
+Way = Literal["refine", "reflexion"]
 REVIEW = "review"  # the name of a person's score
 BY_PERSON = {"by": "person"}  # the details of a reviewer's score
 FORM_ONLY = {"checked": "form"}  # the details of a pass that does not say that the answer is right
@@ -32,6 +33,8 @@ class RecalledLesson(TypedDict):
     kind: str
     status: str
     text: str
+    why: NotRequired[str]
+    from_run: NotRequired[str | None]  # `None` if a person wrote it
 
 
 class RecalledExample(TypedDict):
@@ -41,12 +44,20 @@ class RecalledExample(TypedDict):
     steps: NotRequired[str]
 
 
+class Holdout(TypedDict):
+    """The draw: the chance of going without each lesson, or the `examples`, and which it was."""
+
+    chances: dict[str, float]
+    without: str | None
+
+
 class Recalled(TypedDict):
     """What memory showed an attempt, and the ids of what it withheld."""
 
     lessons: list[RecalledLesson]
     examples: NotRequired[list[RecalledExample]]
     withheld: NotRequired[list[str]]
+    holdout: NotRequired[Holdout]
 
 
 class ScoreRecord(TypedDict):
@@ -87,6 +98,8 @@ class Result(TypedDict):
     usage: Usage
     hidden: NotRequired[ScoreRecord]
     request: NotRequired[str]  # in a chat whose last turn, the `task`, only agrees to this
+    user: NotRequired[str]
+    strategy: NotRequired[Way]  # what `auto` chose
 
 
 def failures(attempt: AttemptRecord) -> list[ScoreRecord]:

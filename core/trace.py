@@ -7,10 +7,16 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.core.conversation import last_request, request_of, task_id_of, trajectory
+from langgraph_reflexion.core.conversation import (
+    last_request,
+    request_of,
+    run_id_of,
+    task_id_of,
+    trajectory,
+)
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.result import FORM_ONLY, AttemptRecord, Result
+from langgraph_reflexion.core.result import FORM_ONLY, AttemptRecord, Result, Way
 from langgraph_reflexion.core.text import without_thinking
 
 T = TypeVar("T")
@@ -34,6 +40,11 @@ class Trace(TypedDict):
         reflection: What a reflector made of that feedback.
         correction: The right answer, from a person.
         form_only: Whether it passed only checks of its form, and so may be wrong.
+        strategy: How it retried, if the strategy `auto` chose that.
+        request_id: The `run_id` that the middleware gave these messages, if it saw them.
+        no_retry: Whether a failure could not be retried, so that no fix will ever be seen.
+        trust: For words sent to a server. `anonymous`: nothing authenticated their `user`.
+            `shared`: that user is authenticated, but others would get what they teach.
     """
 
     version: Literal[1]
@@ -49,18 +60,22 @@ class Trace(TypedDict):
     reflection: str | None
     correction: str | None
     form_only: NotRequired[bool]
+    strategy: NotRequired[Way]
+    request_id: NotRequired[str | None]
+    no_retry: NotRequired[bool]
+    trust: NotRequired[Literal["anonymous", "shared"]]
 
 
 def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Trace:
     graded = result["stop_reason"] not in ("error", "rejected")
     scores = [score for attempt in result["attempts"][-1:] for score in attempt["scores"]]
     form_only = result["stop_reason"] == "passed" and all(x["details"] == FORM_ONLY for x in scores)
-    return {
+    trace: Trace = {
         "version": 1,
         "run_id": result["run_id"],
         "task": result.get("request", result["task"]),
         "task_id": result["task_id"],
-        "user": None,
+        "user": result.get("user"),
         "messages": turns_of(messages) or [{"role": "human", "text": result["task"]}],
         "attempts": result["attempts"],
         "answer": result["answer"],
@@ -70,6 +85,7 @@ def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Tra
         "correction": None,
         "form_only": form_only,
     }
+    return {**trace, "strategy": result["strategy"]} if "strategy" in result else trace
 
 
 def trace_of_messages(messages: Sequence[BaseMessage]) -> Trace:
@@ -104,6 +120,7 @@ def trace_of_messages(messages: Sequence[BaseMessage]) -> Trace:
         "feedback": "",
         "reflection": None,
         "correction": None,
+        "request_id": run_id_of(asked),
     }
 
 

@@ -9,6 +9,7 @@ from langgraph_reflexion.graphs.reflexion import Graph, Reflector, as_reflector
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import checked_reach
 from langgraph_reflexion.memory.learning import FeedbackReach
+from langgraph_reflexion.nodes.caller import Tenant
 from langgraph_reflexion.nodes.feedback import (
     FeedbackInput,
     FeedbackOutput,
@@ -24,19 +25,23 @@ def create_feedback(
     *,
     reach: FeedbackReach = "similar",
     policy: Policy | None = None,
+    tenant: Tenant | None = None,
 ) -> Graph:
     """Build a graph from `{"reflexion": result, "feedback": text}` to the stored `lesson`.
 
     The lesson goes into the result's namespace. The same feedback sent twice makes one lesson.
+    For an agent with `LessonMiddleware`, send its `messages` in place of `reflexion`.
 
     Args:
         reflector: A model, its name, or a function as in `create_reflexion`.
         reach: `similar` reflects on the feedback, for similar tasks. `all` keeps it word for word
             as a house rule.
         policy: Caps the input's size, for a graph that strangers can call.
+        tenant: As in `LessonMiddleware`. One user's feedback then waits for approval, or for a
+            second user to say the same.
     """
     learner = Learner(memory, feedback_reach=checked_reach("reach", reach))
-    learn = partial(feedback, learner, as_reflector(reflector), policy)
+    learn = partial(feedback, learner, as_reflector(reflector), policy, tenant)
     graph = StateGraph(FeedbackState, input_schema=FeedbackInput, output_schema=FeedbackOutput)
     graph.add_node("learn", Inline("learn", learn)).add_edge(START, "learn")
     return graph.compile(name="feedback")

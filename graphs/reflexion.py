@@ -1,19 +1,21 @@
 """`create_reflexion`: check the arguments, and build the loop."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, get_args
 
 from langchain_core.runnables import Runnable
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.wiring import wire
+from langgraph_reflexion.graphs.wrapped import check_tool_names, own_checkpointer, own_keys
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import checked_reach
 from langgraph_reflexion.memory.learning import FeedbackReach
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_model
+from langgraph_reflexion.models.tuning import Model, is_model, unstructured
 from langgraph_reflexion.nodes.actors.adapt import adapt
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor
@@ -25,6 +27,7 @@ from langgraph_reflexion.nodes.settings import Limits, Review, Settings, Strateg
 from langgraph_reflexion.nodes.state import Opening
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
+OutputMode = Literal["last_message", "full_history"]
 Reflector = Model | str | Callable[..., Any]
 
 
@@ -45,6 +48,7 @@ def create_reflexion(
     hidden: Evaluator | When | None = None,
     policy: Policy | None = None,
     stream_drafts: bool = False,
+    output_mode: OutputMode = "last_message",
     output_key: str = "reflexion",
     checkpointer: Checkpointer = None,
     name: str | None = None,
@@ -64,14 +68,17 @@ def create_reflexion(
         threshold: The value at which a score that does not state `passed` passes.
         max_attempts: How many attempts a run may make.
         limits: When to stop earlier than that.
-        strategy: `reflexion`, `refine` (feedback, no reflector) or `resample` (a fresh attempt).
+        strategy: `reflexion`, `refine` (feedback, no reflector), `resample` (a fresh attempt), or
+            `auto`, which reflects only where memory's record shows that to pay.
         review: When the run pauses for a person: `never`, `on_failure` or `always`.
         feedback_reach: Whether a reviewer's feedback is recalled for `similar` tasks or `all`.
         hidden: An evaluator that grades only the final answer, and steers nothing.
         policy: Caps, for a graph that strangers can call.
         stream_drafts: Whether attempts' tokens show in `stream_mode="messages"`.
+        output_mode: With `full_history`, the winning attempt's tool messages come back too.
         output_key: The result's key, and the key of this loop's settings in the context.
-        checkpointer: As in LangGraph. Review needs one, here or in a parent graph.
+        checkpointer: As in LangGraph. Review needs one, here or in a parent graph. By default it
+            is the wrapped agent's own.
         name: As in LangGraph.
 
     Returns:
@@ -102,9 +109,13 @@ def create_reflexion(
         taken = ", ".join(Opening.__annotations__)
         raise InputError(f"output_key is {output_key!r}. Use an identifier other than {taken}.")
 
+    if output_mode not in get_args(OutputMode):
+        raise InputError(f"output_mode is {output_mode!r}. Use 'last_message' or 'full_history'.")
+    check_tool_names(actor, limits.irreversible_tools if limits else ())
+
     actor = as_model(actor, "actor") if isinstance(actor, str) else actor
     model = model or (actor.model if isinstance(actor, EnvironmentActor) else None)
-    model = as_model(model or actor, "model") if model or is_model(actor) else None
+    model = unstructured(as_model(model or actor, "model")) if model or is_model(actor) else None
     reflects = model if reflector is None else as_reflector(reflector)
     rule_writer = model or (reflects if isinstance(reflects, Runnable) else None)
     loop = Loop(
@@ -119,13 +130,19 @@ def create_reflexion(
         policy=policy,
         stream_drafts=stream_drafts,
         output_key=output_key,
+        full_history=output_mode == "full_history",
+        keys=own_keys(actor, output_key),
     )
     loop.settings({})
     if memory and not reflects:
         raise InputError(
             "memory needs a model to write rules, and the actor is not one. Pass model=."
         )
-    return wire(loop).compile(checkpointer, name=name or "reflexion")
+    saver = own_checkpointer(actor) if checkpointer is None else checkpointer
+    graph = wire(loop).compile(saver, name=name or "reflexion")
+    if isinstance(actor, Pregel):  # for Studio and `get_state`, which cannot see into a function
+        graph.nodes["actor"].subgraphs = [actor]
+    return graph
 
 
 def as_reflector(given: Reflector) -> Model | Callable[..., Any]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from langgraph_reflexion.core.result import AttemptRecord, failures
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.state import State, sent_back
+from langgraph_reflexion.nodes.state import State, sent_back, strategy_of
 from langgraph_reflexion.nodes.stopping import reached, stop_reason
 
 Next = Literal["recall", "actor", "reflector", "review", "learn"]
@@ -17,7 +17,7 @@ def after_start(loop: Loop, state: State) -> Next:
 
 def after_evaluator(loop: Loop, state: State) -> Next:
     reason = stop_reason(state, loop.limits)
-    reflects = state["run"]["settings"]["strategy"] == "reflexion"
+    reflects = strategy_of(state) == "reflexion"
     if reason is None and _has_steps(loop, state, more=reflects):
         return "reflector" if reflects else _attempt(loop, state)
     ending = _ending(loop, state)

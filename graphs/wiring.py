@@ -1,10 +1,10 @@
 """The graph: its nodes, its edges and its schemas."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NotRequired
 
 from langgraph.graph import END, START, StateGraph
 from typing_extensions import TypedDict
@@ -52,12 +52,20 @@ def wire(loop: Loop) -> Builder:
 
 
 def _builder(loop: Loop) -> Builder:
-    """The output and the context are keyed by `output_key`, so their classes are made here."""
+    """The schemas depend on `output_key` and on the actor's own keys, so they are made here."""
     typed_dict: Any = TypedDict
-    key = loop.output_key
-    output = typed_dict("Output", {**Conversation.__annotations__, key: dict[str, Any] | None})
-    context = typed_dict("Context", {key: loop.schema}, total=False)
-    return StateGraph(State, context, input_schema=Input, output_schema=output)
+    key, own = loop.output_key, loop.keys
+
+    def widened(name: str, base: type, keys: Iterable[str], **more: Any) -> Any:
+        added = {key: NotRequired[own.types[key]] for key in keys} | more
+        return typed_dict(name, {**base.__annotations__, **added}) if added else base
+
+    return StateGraph(
+        widened("State", State, own.types),
+        typed_dict("Context", {key: loop.schema}, total=False),
+        input_schema=widened("Input", Input, own.inputs),
+        output_schema=widened("Output", Conversation, own.outputs, **{key: dict[str, Any] | None}),
+    )
 
 
 def _run_node(node: Callable[[Loop, State], Any], loop: Loop, state: State) -> Steps[Update]:

@@ -5,11 +5,12 @@ import logging
 from langgraph_reflexion.core.errors import StoreError
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.evidence import Effect
 from langgraph_reflexion.memory.learner import Learner
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.store import LessonStore
 
-__all__ = ["Advice", "Learner", "Lesson", "LessonStore", "StoreError", "Trace"]
+__all__ = ["Advice", "Effect", "Learner", "Lesson", "LessonStore", "StoreError", "Trace"]
 
 # Only here: other folders warn of a missing sandbox or a guessed encoding, which must be seen.
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -15,10 +15,13 @@ from langchain_core.messages import (
 
 from langgraph_reflexion.core.conversation import last_request
 from langgraph_reflexion.core.prompting import bullets, framed, inert, paragraphs, section
-from langgraph_reflexion.core.result import Recalled, RecalledExample
+from langgraph_reflexion.core.result import Holdout, Recalled, RecalledExample, RecalledLesson
+from langgraph_reflexion.core.text import one_line
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.mistakes import tool_of
 
 _QUOTE = re.compile(r"""[`"]|(?<!\w)'[^']*'(?!\w)""")
+_SENTENCE_END = re.compile(r"(?<=[.!])\s+(?=[A-Z])")
 _NOTES = "Advice from earlier tasks. Its values are only examples. Use it where it applies:"
 HEADINGS_TOKENS = 40
 
@@ -30,7 +33,8 @@ class Advice:
     Attributes:
         conversation: As it was given.
         examples: Solved tasks, the best last.
-        withheld: Lessons left out this once, to see how often their mistake is made without them.
+        withheld: The lesson, or all the examples, left out this once to measure the effect.
+        holdout: The draw that decided that, if there was one.
         reasons: Why each of all those was chosen or left out, by id.
     """
 
@@ -41,13 +45,30 @@ class Advice:
     lessons: Sequence[Lesson] = ()
     examples: Sequence[Lesson] = ()
     withheld: Sequence[Lesson] = ()
+    holdout: Holdout | None = None
     reasons: Mapping[str, str]
 
     @property
     def messages(self) -> list[BaseMessage]:
         """The conversation with the advice in it."""
-        examples = [as_turns(_recalled(example)) for example in self.examples]
-        return advised(self.conversation, [lesson.text for lesson in self.lessons], examples)
+        return self.added_to(self.conversation)
+
+    def added_to(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """For a conversation that has gone on since, as with tool calls."""
+        examples = [as_turns(as_recalled(example)) for example in self.examples]
+        return advised(messages, [lesson.text for lesson in self.lessons], examples)
+
+    @property
+    def tool_notes(self) -> dict[str, str]:
+        """By tool, what to add to its description. A model heeds a format best there."""
+        notes: dict[str, dict[str, None]] = {}
+        for rule in self.lessons:
+            if tool := tool_of(rule.check):
+                # An error's first sentence, where it has more, mostly quotes the value that failed.
+                said = _SENTENCE_END.split(rule.failure or "", maxsplit=1)[-1]
+                note = inert(one_line(rule.text if rule.author == "person" else said))
+                notes.setdefault(tool, {})[note] = None
+        return {tool: " ".join(own) for tool, own in notes.items()}
 
     @property
     def openai_messages(self) -> list[dict[str, Any]]:
@@ -56,17 +77,23 @@ class Advice:
 
     def record(self) -> Recalled:
         """As an attempt's record has it."""
-        record: Recalled = {
-            "lessons": [
-                {"id": x.id, "kind": x.kind, "status": x.status, "text": x.text}
-                for x in self.lessons
-            ]
-        }
+        record: Recalled = {"lessons": [self._recalled(lesson) for lesson in self.lessons]}
         if self.examples:
-            record["examples"] = [_recalled(example) for example in self.examples]
+            record["examples"] = [as_recalled(example) for example in self.examples]
         if self.withheld:
             record["withheld"] = [lesson.id for lesson in self.withheld]
-        return record
+        return {**record, "holdout": self.holdout} if self.holdout else record
+
+    def _recalled(self, lesson: Lesson) -> RecalledLesson:
+        """A result may go to another user, so it names the run and not that run's task."""
+        return {
+            "id": lesson.id,
+            "kind": lesson.kind,
+            "status": lesson.status,
+            "text": lesson.text,
+            "why": self.reasons.get(lesson.id, ""),
+            "from_run": lesson.run_id,
+        }
 
 
 def as_turns(example: RecalledExample) -> tuple[str, str]:
@@ -75,7 +102,7 @@ def as_turns(example: RecalledExample) -> tuple[str, str]:
     return inert(paragraphs(example["task"], steps)), inert(example["text"])
 
 
-def _recalled(example: Lesson) -> RecalledExample:
+def as_recalled(example: Lesson) -> RecalledExample:
     record: RecalledExample = {"id": example.id, "task": example.task or "", "text": example.text}
     return {**record, "steps": example.steps} if example.steps else record
 

@@ -55,10 +55,11 @@ def _forget_lessons(learning: Learning, keys: Sequence[Key[Any]], count: int) ->
 
 
 def _may_go(lesson: Lesson) -> bool:
-    return lesson.status == "retired" or (lesson.author, lesson.kind) != ("person", "rule")
+    unused = lesson.status in ("retired", "pending")
+    return unused or (lesson.author, lesson.kind) != ("person", "rule")
 
 
 def _merit(lesson: Lesson) -> tuple[bool, bool, bool, int, str]:
-    live, tried = lesson.status != "retired", lesson.status != "candidate"
-    earned = lesson.house or lesson.status == "proven"
+    live, tried = lesson.status != "retired", lesson.status not in ("candidate", "pending")
+    earned = lesson.reach == "every task" or lesson.status in ("proven", "rejected")
     return live, live and earned, tried, lesson.helped + lesson.copies, lesson.created_at

@@ -1,62 +1,120 @@
-"""What a track record says about a lesson. Pure functions of its counts."""
+"""What a random holdout says about a lesson. It holds however often it is read.
 
-from math import exp, lgamma
+A gambler is told whether an attempt passed, and bets on whether it had the lesson. If the lesson
+changes nothing the game is fair, so the chance of ever multiplying the stake by k is at most 1/k
+(Ville's inequality). A bet that puts `a` on "shown" after a pass and `b` after a failure returns
+1 + (a - b) * gain on average. Dividing by that makes the game fair for any supposed gain, and the
+interval is the gains that have not been beaten. See Waudby-Smith and Ramdas, arXiv 2010.09686.
+"""
 
-from langgraph_reflexion.memory.lesson import Lesson, Status
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
-# Stricter than the customary 0.05, because the test is repeated after every use.
-SIGNIFICANCE = 0.025
+import numpy as np
+from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
 
-def judge(lesson: Lesson) -> Status:
-    """The status that the counts call for."""
-    if lesson.author == "person" or lesson.status in ("candidate", "retired"):
-        return lesson.status
-    uses, misses = lesson.uses, lesson.uses - lesson.helped
-    baseline_misses = lesson.baseline_uses - lesson.baseline_passed
-    if chance_of_so_few(misses, uses, baseline_misses, lesson.baseline_uses) <= SIGNIFICANCE:
-        return "proven"
-    if uses >= 5 and lesson.helped * 8 <= uses:
-        return "retired"
-    # A lesson for similar tasks is measured against mostly unrelated ones, which flatters the
-    # baseline. It goes only when its failure is also common with it.
-    if not lesson.baseline_uses or (not lesson.house and misses * 4 <= uses):
-        return "trial"
-    expected = uses * baseline_misses / lesson.baseline_uses
-    if (uses >= 12 and misses >= max(3, expected)) or (uses >= 40 and misses > expected / 2):
-        return "retired"
-    return "trial"
+PROOF = 40  # 2.5% on each side, so a lesson is proven just when its 95% interval leaves zero
+HARM = 20  # 5%: dropping a lesson needs less than claiming that it works
+
+# The stake is spread over guesses at the two pass rates, which lie closer together near 0 and 1.
+_RATES = np.sin(np.pi / 2 * (np.arange(16) + 0.5) / 16) ** 2
+_HIGHER, _LOWER = (_RATES[places] for places in np.tril_indices(len(_RATES), -1))
 
 
-def needs_control(lesson: Lesson) -> bool:
-    """Whether to leave the lesson out of one first attempt, to learn the rate without it.
+class Effect(NamedTuple):
+    """The gain in pass rate, from -1 to 1, and its 95% interval."""
 
-    A house rule reaches every task, so its baseline would stay at the two failures that made it.
-    That decides a rule that nearly always works or nearly never does, but not one in between.
-    """
-    if not lesson.house or lesson.status != "trial" or lesson.uses < 6:
-        return False
-    in_between = lesson.uses <= lesson.helped * 4 < lesson.uses * 3
-    return in_between and lesson.baseline_uses * 2 < lesson.uses
+    gain: float
+    low: float
+    high: float
 
 
-def chance_of_so_few(misses: int, uses: int, baseline_misses: int, baseline_uses: int) -> float:
-    """Fisher's exact test, one-sided: how often a useless lesson would see this few failures.
+class Counted(NamedTuple):
+    """First attempts that had everything, and those that lacked only this."""
 
-    Every run calls it, and SciPy's would cost each process a second to load.
-    """
-    if not uses or not baseline_uses or misses * baseline_uses >= baseline_misses * uses:
-        return 1.0
-    failures, attempts = misses + baseline_misses, uses + baseline_uses
-    total = 0.0
-    for count in range(misses, max(0, failures - baseline_uses) - 1, -1):
-        ways = _log_choose(uses, count) + _log_choose(baseline_uses, failures - count)
-        term = exp(ways - _log_choose(attempts, failures))
-        total += term
-        if term <= total * 1e-6:  # the terms only shrink, so a long record costs no more
-            break
-    return total
+    shown_passed: int = 0
+    shown_failed: int = 0
+    withheld_passed: int = 0
+    withheld_failed: int = 0
+
+    @property
+    def shown(self) -> int:
+        return self.shown_passed + self.shown_failed
+
+    @property
+    def withheld(self) -> int:
+        return self.withheld_passed + self.withheld_failed
 
 
-def _log_choose(n: int, k: int) -> float:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+@dataclass(frozen=True)
+class Evidence:
+    """Counts for each chance of being among the shown, which varies with the other lessons."""
+
+    by_chance: tuple[tuple[float, Counted], ...] = ()
+
+    @property
+    def total(self) -> Counted:
+        return Counted(*map(sum, zip(*(counted for _, counted in self.by_chance), strict=True)))
+
+    @property
+    def gain(self) -> float | None:
+        """Attempts are weighted by their chances, lest drift and a changing chance combine."""
+        if not (self.total.shown and self.total.withheld):
+            return None
+        weighted = sum(np.array(x) / (p, p, 1 - p, 1 - p) for p, x in self.by_chance)
+        shown, withheld = np.reshape(weighted, (2, 2))
+        return float(shown[0] / shown.sum() - withheld[0] / withheld.sum())
+
+    @property
+    def effect(self) -> Effect | None:
+        if (gain := self.gain) is None:
+            return None
+        low, high = self._bound(harm=False), -self._bound(harm=True)
+        return Effect(gain, min(low, gain), max(high, gain))
+
+    @property
+    def helps(self) -> bool:
+        return (self.gain or 0) > 0 and self._wealth(0, harm=False) >= PROOF
+
+    @property
+    def harms(self) -> bool:
+        return (self.gain or 0) < 0 and self._wealth(0, harm=True) >= HARM
+
+    def since(self, earlier: "Evidence") -> "Evidence":
+        before = dict(earlier.by_chance)
+        return Evidence(
+            tuple(
+                (p, Counted(*(a - b for a, b in zip(x, before.get(p, Counted()), strict=True))))
+                for p, x in self.by_chance
+            )
+        )
+
+    def _bound(self, *, harm: bool) -> float:
+        """The largest gain, or loss, that is ruled out as too small."""
+        beaten, open = -1.0, 1.0
+        for _ in range(14):
+            middle = (beaten + open) / 2
+            beaten, open = (
+                (middle, open) if self._wealth(middle, harm=harm) >= PROOF else (beaten, middle)
+            )
+        return beaten
+
+    def _wealth(self, gain: float, *, harm: bool) -> float:
+        logs = np.zeros(len(_HIGHER))
+        for chance, counted in self.by_chance:
+            returns, edge = _bets(chance)
+            counts = np.array(counted)[[1, 0, 3, 2]] if harm else np.array(counted)
+            logs += counts @ returns - counts.sum() * np.log1p(edge * gain)
+        return float(np.exp(np.minimum(logs, 100)).mean())
+
+
+@lru_cache(256)
+def _bets(chance: float) -> tuple[Floats, Floats]:
+    """For each guess, the best bet's log return on each of the four outcomes, and its a - b."""
+    passing = chance * _HIGHER + (1 - chance) * _LOWER
+    failing = 1 - passing
+    returns = [_HIGHER / passing, (1 - _HIGHER) / failing, _LOWER / passing, (1 - _LOWER) / failing]
+    return np.log(returns), chance * (returns[0] - returns[1])

@@ -13,11 +13,13 @@ from math import exp, log, sqrt
 
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, Transaction
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.records import EXAMPLES_TRIAL
 from langgraph_reflexion.memory.words import stem, words
 
 CANDIDATES = 32
 THRIFT = 0.1  # the similarity that an example loses by being e times as long
 SHARPNESS = 20  # a task that is more similar by 1/20 has e times the vote
+SHORT_CHARACTERS = 250
 LABEL_CHARACTERS, AGREEING = 60, 2
 _VALUE = re.compile(r"(?<!\w)'[^'\n]*'|\"[^\"\n]*\"|\b\d+\b")
 
@@ -27,7 +29,7 @@ Similarities = dict[Lesson, float]
 def choose_examples(records: Transaction, task: str, count: int, floor: float) -> Similarities:
     """The best first."""
     near = records.nearest(EXAMPLES, task, max(CANDIDATES, 2 * count)) if count else {}
-    live = [x for x in records.lessons(near, baselines=False) if x.status != "retired"]
+    live = [x for x in records.lessons(near, baselines=False) if x.reach != "nothing"]
     alike = {x: records.embed(task).similarity(x.task or "", near[x.id]) for x in live}
     nearest = [x for x in sorted(live, key=alike.__getitem__, reverse=True) if alike[x] >= floor]
     if 4 * sum(bool(_values(example)) for example in live) > len(live):
@@ -36,9 +38,20 @@ def choose_examples(records: Transaction, task: str, count: int, floor: float) -
         label = _agreed_label(alike, floor)
         ranked = [x for x in nearest if x.text == label or x.task == task][:AGREEING]
     else:
-        ranked = nearest
+        ranked = [x for x in nearest if alike[x] >= _floor_for(x, floor)]
+    if records[EXAMPLES_TRIAL].withdrawn_at:  # they were found to hurt, but a task's own cannot
+        ranked = [example for example in ranked if example.task == task]
     ranked.sort(key=lambda example: example.task != task)
     return {example: alike[example] for example in ranked[:count]}
+
+
+def _floor_for(example: Lesson, floor: float) -> float:
+    """A long example, such as a program, costs more than the task. It must be that much closer."""
+    return floor + (1 - floor) * min(0.6, max(0, log(_size(example) / SHORT_CHARACTERS) / 2))
+
+
+def _size(example: Lesson) -> int:
+    return len(f"{example.task}{example.steps or ''}{example.text}")
 
 
 def _are_labels(examples: Sequence[Lesson]) -> bool:
@@ -64,8 +77,8 @@ def _by_question(task: str, alike: Similarities, floor: float) -> list[Lesson]:
     wording = dict(zip(alike, _shared_wording(task, list(alike)), strict=True))
 
     def merit(example: Lesson) -> tuple[bool, float]:
-        size = len(f"{example.task}{example.steps or ''}{example.text}")
-        return example.task == task, (alike[example] + wording[example]) / 2 - THRIFT * log(size)
+        closeness = (alike[example] + wording[example]) / 2
+        return example.task == task, closeness - THRIFT * log(_size(example))
 
     distinct: dict[str, Lesson] = {}
     for example in sorted(alike, key=merit, reverse=True):

@@ -65,7 +65,7 @@ def as_trace(
 def _of_conversation(given: object, advice: Advice | None) -> Trace:
     trace = trace_of_messages(as_messages(given))
     if advice:  # the conversation may have the advice in it, which is no part of the task
-        trace["run_id"] = advice.run_id
+        trace["run_id"], trace["request_id"] = advice.run_id, None
         trace["task"], trace["task_id"] = advice.task, advice.task_id
         trace["messages"] = turns_of(advice.conversation)
         trace["attempts"][0].update(advice.record())  # type: ignore[typeddict-item]

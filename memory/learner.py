@@ -8,27 +8,25 @@ from typing import Any, TypeVar, get_args
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.core.conversation import as_messages, request_of, task_id_of
+from langgraph_reflexion.core.conversation import as_messages, task_id_of
 from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.result import Way
 from langgraph_reflexion.core.steps import Steps, arun, bounded, call, run
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.advising import advise, log
 from langgraph_reflexion.memory.capacity import make_room
 from langgraph_reflexion.memory.chroma.transaction import Transaction
-from langgraph_reflexion.memory.example_choice import choose_examples
 from langgraph_reflexion.memory.intake import as_trace
 from langgraph_reflexion.memory.learning import FeedbackReach, Learning, Question, Source
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import Mistake, checks_of, mistakes_in
-from langgraph_reflexion.memory.recall import (
-    choose_lessons,
-    first_keys,
-    to_withhold,
-    within_budget,
-)
 from langgraph_reflexion.memory.records import (
+    CURVE,
+    EXAMPLES_TRIAL,
     GROWTH,
     HOUSE,
+    RETRIES,
     Key,
     check_key,
     lesson_key,
@@ -36,10 +34,14 @@ from langgraph_reflexion.memory.records import (
     run_key,
     seen_key,
     task_key,
+    ungraded_key,
 )
+from langgraph_reflexion.memory.redaction import redacted
+from langgraph_reflexion.memory.retries import count_retries, reflecting_pays
 from langgraph_reflexion.memory.sources import SOURCES
 from langgraph_reflexion.memory.store import LessonStore
 from langgraph_reflexion.memory.track_record import count_first_attempt
+from langgraph_reflexion.memory.ungraded import joined_to_its_run
 from langgraph_reflexion.models.asking import ask
 from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.names import as_model
@@ -142,42 +144,25 @@ class Learner:
         mistakes: Sequence[Mistake] | None = None,
     ) -> Steps[Advice]:
         """For the loop's nodes. A retry passes the `mistakes` just made, and gets everything."""
-        memory, floor, task = self.memory, self.memory.min_similarity, request_of(messages)
+        return self._in_time(lambda: advise(self.memory, messages, run_id, task_id, mistakes))
 
-        def choose() -> Advice:
-            records = memory.records()
-            # One read, and a folder then has at hand what learning from this run will ask for.
-            records.fetch([*first_keys(task_id, mistakes or ()), run_key(run_id), seen_key(run_id)])
-            lessons = choose_lessons(records, task, task_id, mistakes or (), memory.k, floor)
-            solved = choose_examples(records, task, memory.examples_shown, floor)
-            lessons, examples = within_budget(lessons, solved, memory.budget)
-            withheld = to_withhold(records, lessons, task_id) if mistakes is None else []
-            reasons = lessons | examples | dict.fromkeys(withheld, "its record needs a control")
-            for lesson, why in reasons.items():
-                _log(run_id, lesson, f"{'withheld' if lesson in withheld else 'recalled'}: {why}")
-            return Advice(
-                run_id=run_id,
-                task=task,
-                task_id=task_id,
-                conversation=messages,
-                lessons=[lesson for lesson in lessons if lesson not in withheld],
-                examples=list(examples),
-                withheld=withheld,
-                reasons={lesson.id: why for lesson, why in reasons.items()},
-            )
-
-        return self._in_time(choose)
+    def choosing_a_way(self, run_id: str) -> Steps[Way]:
+        """For the strategy `auto`: how this run retries."""
+        record = yield from self._in_time(lambda: self.memory.records([RETRIES])[RETRIES])
+        return "reflexion" if reflecting_pays(record, run_id) else "refine"
 
     def learning(
         self, trace: Trace, may_ask: Callable[[], bool] = lambda: True
     ) -> Steps[list[Lesson]]:
         """For the loop's nodes. `may_ask` says whether the budget allows another model call."""
+        if self.memory.is_frozen:
+            return []
         learning = yield from self._in_time(lambda: self._write(trace, None))
         if learning.open_questions:
             answers = yield from self._answers(learning.open_questions, may_ask)
             learning = yield from self._in_time(lambda: self._write(trace, answers))
         for lesson, what in learning.events:
-            _log(trace["run_id"], lesson, what)
+            log(trace["run_id"], lesson, what)
         return learning.learned
 
     def _recalling(self, task: object) -> Steps[Advice]:
@@ -188,24 +173,29 @@ class Learner:
         """A result goes into its own namespace, unless the store names one."""
         return self.scoped(namespace) if namespace and self.memory.namespace == "default" else self
 
-    def _write(self, trace: Trace, answers: Mapping[Question, str] | None) -> Learning:
+    def _write(self, given: Trace, answers: Mapping[Question, str] | None) -> Learning:
         """Before there are `answers`, a pass that has questions changes nothing."""
+        clean = redacted(given, self.memory.redact)
+        replies = {x: redacted(said, self.memory.redact) for x, said in (answers or {}).items()}
 
         def change(records: Transaction) -> Learning:
             before = dict(records.changes)
+            trace = joined_to_its_run(records, clean)
             learning = Learning(
                 trace=trace,
+                counted_before=records.get(run_key(trace["run_id"])) is not None,
                 records=records,
                 min_similarity=self.memory.min_similarity,
                 keeps_examples=self.memory.examples_shown > 0,
                 feedback_reach=self.feedback_reach,
-                answers=answers or {},
+                approval=self.memory.approval,
+                answers=replies,
             )
             graded = [x for x in trace["attempts"] if x["score"] is not None]
             counts = graded and trace["passed"] is not None
-            if counts and not records.get(run_key(trace["run_id"])) and learning.is_new():
+            if counts and not learning.counted_before and learning.is_new():
                 learning.attempts = copy.deepcopy(graded)
-            for source in (*self.sources, count_first_attempt):
+            for source in (*self.sources, count_first_attempt, count_retries):
                 source(learning)
             if learning.open_questions and answers is None:
                 records.changes = before
@@ -214,7 +204,7 @@ class Learner:
                 learning.learned = records.lessons(lesson.id for lesson in learning.learned)
             return learning
 
-        return self.memory.change(change, list(_keys(trace)))
+        return self.memory.change(change, list(_keys(clean)))
 
     def _answers(
         self, questions: Sequence[Question], may_ask: Callable[[], bool]
@@ -234,7 +224,7 @@ class Learner:
         return answers
 
     def _in_time(self, work: Callable[[], T]) -> Steps[T]:
-        if load := self.memory.records().database.embedder.pending_load:
+        if load := self.memory.database.embedder.pending_load:
             yield from call(load)  # a first download may take minutes, and shows its progress
         return (yield from bounded(MEMORY_SECONDS, work))
 
@@ -248,14 +238,15 @@ def checked_reach(argument: str, value: FeedbackReach) -> FeedbackReach:
 def _keys(trace: Trace) -> Iterator[Key[Any]]:
     """Most of what learning will read, so that one call can fetch it."""
     yield from (run_key(trace["run_id"]), seen_key(trace["run_id"]), task_key(trace["task_id"]))
-    yield from (HOUSE, GROWTH, check_key(None))
+    yield from (
+        HOUSE,
+        GROWTH,
+        CURVE,
+        EXAMPLES_TRIAL,
+        check_key(None),
+        ungraded_key(trace["run_id"]),
+    )
     for attempt in trace["attempts"]:
         yield from map(check_key, checks_of(attempt))
         yield from (mistake_key(*mistake) for mistake in mistakes_in(attempt))
         yield from (lesson_key(lesson["id"]) for lesson in attempt["lessons"])
-
-
-def _log(run_id: str, lesson: Lesson, what: str) -> None:
-    """Lessons hold users' words, so only DEBUG shows them."""
-    logger.info("Run %s: %s %s %s", run_id, lesson.kind, lesson.id, what)
-    logger.debug("Lesson %s in %r says %r", lesson.id, lesson.namespace, lesson.text)

@@ -1,7 +1,7 @@
 """What a source of lessons is given: one trace, the namespace's records, and a model to ask."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from langgraph_reflexion.core.ids import digest, now
@@ -10,7 +10,13 @@ from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.chroma.transaction import Transaction
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import Mistake
-from langgraph_reflexion.memory.records import SEEN_IN_EACH, mistake_key, rule_id, seen_key
+from langgraph_reflexion.memory.records import (
+    SEEN_IN_EACH,
+    mistake_key,
+    rejection_keys,
+    rule_id,
+    seen_key,
+)
 
 FeedbackReach = Literal["similar", "all"]
 
@@ -38,15 +44,18 @@ class Learning:
 
     Attributes:
         attempts: A copy of the trace's graded attempts; none if this run was learned from before.
+        counted_before: Whether a store of format 1 has learned from this run.
         learned: The new lessons so far.
         events: Every lesson that changed, with why.
     """
 
     trace: Trace
     attempts: Sequence[AttemptRecord] = ()
+    counted_before: bool = False
     records: Transaction
     min_similarity: float
     keeps_examples: bool
+    approval: bool
     feedback_reach: FeedbackReach
     answers: Mapping[Question, str]
     open_questions: list[Question] = field(default_factory=list)
@@ -70,16 +79,28 @@ class Learning:
             self.records.link(key, id, keep=SEEN_IN_EACH)
         return new
 
+    @property
+    def holds_back(self) -> bool:
+        """Whether new lessons are `pending`."""
+        return self.approval or self.trace.get("trust") == "shared"
+
+    def vouches_for(self, lesson: Lesson) -> bool:
+        """Whether a second authenticated user's word is enough to put it to use."""
+        others = lesson.user not in (None, self.trace["user"])
+        return lesson.status == "pending" and others and self.holds_back and not self.approval
+
     def is_unlike(self, task: str) -> bool:
         return self.records.similarity(self.trace["task"], task) < self.min_similarity
 
     def create(self, why: str, *, failure: str | None = None, **fields: Any) -> Lesson:
         """Store a lesson from this trace, given its `id`, `kind`, `text` and `status`.
 
-        If that id is taken, the lesson that has it is returned unchanged.
+        If that id is taken, the lesson that has it is returned. One that a person has rejected is
+        returned as such, and not stored.
         """
         if known := self.records.lesson(fields["id"]):
-            return self.records.save(known)
+            agreed = self.vouches_for(known) and known.text == fields["text"]
+            return self.release(known) if agreed else self.records.save(known)
         trace = self.trace
         lesson = Lesson(
             namespace=self.records.namespace,
@@ -91,11 +112,26 @@ class Learning:
             failure=failure and failure[:FAILURE_CHARACTERS],
             **fields,
         )
+        if any(map(self.records.get, rejection_keys(lesson))):
+            return replace(lesson, status="rejected")
+        lesson = replace(lesson, status="pending") if self.holds_back else lesson
         self.learned.append(lesson := self.records.save(lesson))
         self.events.append((lesson, f"learned: {why}"))
         return lesson
 
     def change(self, lesson: Lesson, why: str, **changes: Any) -> Lesson:
+        """No source can bring back a rejected lesson, or put a pending one to use."""
+        if lesson.status == "rejected":
+            return lesson
+        if lesson.status == "pending" and changes.get("status") != "retired":
+            changes.pop("status", None)
+        return self._save(lesson, why, changes)
+
+    def release(self, lesson: Lesson, **changes: Any) -> Lesson:
+        why = "a second user said the same"
+        return self._save(lesson, why, {**changes, "status": lesson.status_in_use})
+
+    def _save(self, lesson: Lesson, why: str, changes: Mapping[str, Any]) -> Lesson:
         differs = any(getattr(lesson, name) != value for name, value in changes.items())
         lesson = self.records.save(lesson, **changes)
         if differs:
@@ -108,7 +144,7 @@ class Learning:
         return [key for key in keys if self.records.get(mistake_key(check, key))]
 
     def rule_for(self, mistake: Mistake) -> Lesson | None:
-        """The mistake's live rule."""
+        """The mistake's rule, unless that is retired. It may be pending or rejected."""
         rule = self.records.lesson(rule_id(*mistake, self.records[mistake_key(*mistake)]))
         return rule if rule and rule.status != "retired" else None
 

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from langgraph_reflexion.core.result import REVIEW
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.memory.evidence import Effect, Evidence
+
 Kind = Literal["reflection", "rule", "example"]
-Status = Literal["candidate", "trial", "proven", "retired"]
+Status = Literal["candidate", "trial", "proven", "retired", "pending", "rejected"]
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 
 
@@ -27,6 +31,7 @@ class Lesson:
         helped: Those of `uses` in which its failure did not occur.
         baseline_uses: The namespace's graded first attempts without it.
         baseline_passed: Those of `baseline_uses` in which its failure did not occur.
+        evidence: What the random holdout has counted. The four counts above are not random.
     """
 
     id: str
@@ -51,11 +56,39 @@ class Lesson:
     fix: str | None = None
     steps: str | None = None
     copies: int = 0
+    evidence: Evidence | None = None
+
+    @property
+    def effect(self) -> Effect | None:
+        """The gain in first-attempt pass rate with its interval, once it has been withheld."""
+        return self.evidence.effect if self.evidence else None
+
+    @property
+    def status_in_use(self) -> Status:
+        """What it starts with once it no longer waits for approval."""
+        if self.author == "model":
+            return "trial"
+        return "candidate" if self.kind == "reflection" and not self.failure else "proven"
+
+    @property
+    def origin(self) -> str:
+        """Where it came from, in words."""
+        if self.run_id is None:
+            return f"written by a person on {self.created_at[:10]}"
+        if self.kind == "example":
+            cause = "a correction" if self.author == "person" else "an answer that passed"
+        elif self.check in (None, REVIEW):
+            cause = "a person's feedback" if self.failure else "a run"
+        else:
+            cause = f"a failure in {self.check}"
+        user = f", by user {self.user}" if self.user else ""
+        task = headline(self.task or "", 100)
+        return f"from {cause} on {self.created_at[:10]}{user}, on the task: {task}"
 
     @property
     def reach(self) -> Reach:
         """The tasks that it is recalled for."""
-        if self.status == "retired":
+        if self.status in ("retired", "pending", "rejected"):
             return "nothing"
         if self.house:
             return "every task"

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from langgraph_reflexion.core.result import AttemptRecord, failures
 
+TOOL = "tool "  # before a tool's name, in place of a check's
+
 
 class Mistake(NamedTuple):
     check: str
@@ -32,3 +34,7 @@ def failed(attempt: AttemptRecord, check: str | None, key: str | None = None) ->
     if check not in (checks := checks_of(attempt)):
         return None
     return not checks[check] if key is None else (check, key) in mistakes_in(attempt)
+
+
+def tool_of(check: str | None) -> str | None:
+    return check.removeprefix(TOOL) if check and check.startswith(TOOL) else None

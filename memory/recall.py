@@ -4,11 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langgraph_reflexion.core.prompting import bullets
-from langgraph_reflexion.memory.advice import HEADINGS_TOKENS
+from langgraph_reflexion.core.result import RecalledExample
+from langgraph_reflexion.memory.advice import HEADINGS_TOKENS, as_recalled
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, LESSONS, Transaction
-from langgraph_reflexion.memory.evidence import needs_control
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.records import HOUSE, Key, mistake_key, rule_id, task_key
+from langgraph_reflexion.memory.records import (
+    EXAMPLES_TRIAL,
+    HOUSE,
+    Key,
+    mistake_key,
+    rule_id,
+    task_key,
+)
 from langgraph_reflexion.memory.words import words
 
 MAX_HOUSE_RULES = 16
@@ -34,7 +41,7 @@ def choose_lessons(
     needed = [rule_id(*mistake, records[mistake_key(*mistake)]) for mistake in mistakes]
     own, near = records[task_key(task_id)].ids, records.nearest(LESSONS, task, 2 * k + 2)
     ids = [*needed, *records[HOUSE].ids[:MAX_HOUSE_RULES], *own, *near]
-    live = [x for x in records.lessons(ids, baselines=False) if x.status != "retired"]
+    live = [x for x in records.lessons(ids, baselines=False) if x.reach != "nothing"]
 
     ranks: dict[str, tuple[bool, bool, bool, float]] = {}
     reasons = dict.fromkeys(own, "from this task") | dict.fromkeys(needed, JUST_MADE)
@@ -63,7 +70,8 @@ def choose_lessons(
 
 def first_keys(task_id: str, mistakes: Sequence[tuple[str, str]]) -> list[Key[Any]]:
     """What choosing reads first."""
-    return [LESSONS, EXAMPLES, HOUSE, task_key(task_id), *(mistake_key(*x) for x in mistakes)]
+    always: list[Key[Any]] = [LESSONS, EXAMPLES, EXAMPLES_TRIAL, HOUSE, task_key(task_id)]
+    return [*always, *(mistake_key(*x) for x in mistakes)]
 
 
 def within_budget(
@@ -79,25 +87,26 @@ def within_budget(
     best, others = list(examples)[:1], list(examples)[1:]
     kept, left = set(), budget - HEADINGS_TOKENS
     for lesson in [*ranked[:urgent], *best, *ranked[urgent:], *others]:
-        shown = [lesson.task or "", lesson.steps or "", lesson.text]
-        cost = (
-            tokens(" ".join(shown)) + 10 if lesson in examples else tokens(bullets([lesson.text]))
-        )
+        solved = lesson in examples
+        cost = cost_of_examples([as_recalled(lesson)]) if solved else cost_of_lesson(lesson.text)
         if cost <= left:
             kept.add(lesson)
             left -= cost
-    solved = {x: _similar(examples[x]) for x in reversed(list(examples)) if x in kept}
-    return {lesson: why for lesson, why in lessons.items() if lesson in kept}, solved
+    shown = {x: _similar(examples[x]) for x in reversed(list(examples)) if x in kept}
+    return {lesson: why for lesson, why in lessons.items() if lesson in kept}, shown
+
+
+def cost_of_lesson(text: str) -> int:
+    return tokens(bullets([text]))
+
+
+def cost_of_examples(examples: Sequence[RecalledExample]) -> int:
+    return sum(tokens(f"{x['task']} {x.get('steps', '')} {x['text']}") + 10 for x in examples)
 
 
 def tokens(text: str) -> int:
     """An estimate. Counting bytes allows for scripts that take more tokens a character."""
     return len(text.encode(errors="replace")) // 4 + 1
-
-
-def to_withhold(records: Transaction, chosen: Chosen, task_id: str) -> list[Lesson]:
-    """Those that a first attempt should go without, as their control."""
-    return [x for x in chosen if needs_control(x) and x.id not in records[task_key(task_id)].links]
 
 
 def _similar(similarity: float) -> str:

@@ -1,18 +1,26 @@
 """What a namespace stores. Each record is one line of an export, so its fields are the format."""
 
-from collections import Counter
-from collections.abc import Hashable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache, lru_cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar, cast
 
 from pydantic import ConfigDict, Field
+from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.result import REVIEW, Holdout
+from langgraph_reflexion.memory.evidence import Counted, Evidence
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.words import words
 
 Count = Annotated[int, Field(ge=0, strict=True)]
+Amount = Annotated[float, Field(ge=0)]
 Id = Annotated[str, Field(pattern=r"^\w+$")]
+
+_CELL = re.compile(rf"(\d+) 0\.0*[1-9]\d* (?:{'|'.join(Counted._fields)})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +48,64 @@ class Counts(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StoredLesson(Counts, Lesson):
-    """It counts `uses` and `helped`, and for its own task `own_uses` and `own_misses`."""
+class Trial(Counts):
+    """Of what a holdout measures. It counts the `prompts` that had it, their `tokens`, and cells.
+
+    A cell is named by the trial's number, the chance of being shown, and a field of `Counted`.
+    """
+
+    trial: Count = 0  # how many ended before this one
+    proof: Count = 0  # how many attempts without it the proof took, while it is proven
+    before_round: dict[str, Count] = field(default_factory=dict)  # the cells as they were then
+    harmful: bool = False
+
+    def cell(self, chance: float, *, shown: bool, passed: bool) -> str:
+        return f"{self.trial} {chance} {Counted._fields[2 * (not shown) + (not passed)]}"
+
+    def counted(self) -> Evidence:
+        return self._evidence(self.total)
+
+    def counted_before_round(self) -> Evidence:
+        return self._evidence(self.before_round)
+
+    def new_round(self) -> dict[str, Any]:
+        return {"before_round": self._own(self.total)}
+
+    def afresh(self) -> dict[str, Any]:
+        return {"trial": self.trial + 1, "proof": 0, "before_round": {}, "harmful": False}
+
+    def _own(self, counts: Mapping[str, int]) -> dict[str, int]:
+        cells = ((_CELL.fullmatch(name), count) for name, count in counts.items())
+        return {cell[0]: count for cell, count in cells if cell and int(cell[1]) == self.trial}
+
+    def _evidence(self, counts: Mapping[str, int]) -> Evidence:
+        found = defaultdict[float, dict[str, int]](dict)
+        for name, count in self._own(counts).items():
+            _, chance, outcome = name.split()
+            found[float(chance)][outcome] = count
+        return Evidence(tuple((chance, Counted(**found[chance])) for chance in sorted(found)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExamplesTrial(Trial):
+    withdrawn_at: Count = 0  # how many examples there were, while they are withdrawn
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredLesson(Trial, Lesson):
+    """It also counts `uses` and `helped`, and for its own task `own_uses` and `own_misses`."""
 
     about: list[tuple[str, str]] = field(default_factory=list)
     """A reflection's mistakes, as check and key, if every failure in it had a key."""
+
+    def reworded(self, text: str) -> dict[str, Any]:
+        """The changes when a person edits it. What was measured were other words."""
+        return {"text": text, "author": "person", "status": "proven", **self.afresh()}
+
+    def __post_init__(self) -> None:
+        # Format 1 called a lesson proven on counts from before and after, which show no cause.
+        if (self.status, self.author, self.proof) == ("proven", "model", 0):
+            object.__setattr__(self, "status", "trial")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +114,7 @@ class History(Counts):
 
     task: str | None = None  # where it was first made
     task_id: str | None = None
+    user: str | None = None
     house: bool = False  # whether it was made on an unlike task too
     generation: Count = 0  # how many of its rules were retired and replaced
     refusals: Count = 0  # how often the model had no rule to offer
@@ -63,11 +125,40 @@ class History(Counts):
 class Links(Record):
     """The live lessons of a task, or the house rules, each with its priority."""
 
-    links: dict[Id, Annotated[float, Field(ge=0)]] = field(default_factory=dict)
+    links: dict[Id, Amount] = field(default_factory=dict)
 
     @property
     def ids(self) -> list[str]:
         return sorted(self.links, key=self.links.__getitem__)[::-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve(Record):
+    """The passes in each `width` of graded first attempts, in their order."""
+
+    attempts: Count = 0
+    width: Annotated[int, Field(ge=1)] = 1
+    passes: list[Count] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retries(Record):
+    """For each way to retry, fading sums of its runs, their passes and their cost."""
+
+    ways: dict[str, tuple[Amount, Amount, Amount]] = field(default_factory=dict)
+
+
+class UngradedRun(TypedDict):
+    user: str | None
+    lessons: list[str]
+    holdout: Holdout | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ungraded(Record):
+    """The latest runs that may yet get feedback, in one of a fixed number of rows."""
+
+    runs: dict[Id, UngradedRun] = field(default_factory=dict)
 
 
 R_co = TypeVar("R_co", bound=Record, covariant=True)
@@ -88,11 +179,21 @@ KINDS: dict[str, type[Record]] = {
     "seen": Links,
     "remarks": Links,
     "growth": Counts,
+    "examples": ExamplesTrial,
+    "curve": Curve,
+    "retries": Retries,
+    "ungraded": Ungraded,
+    "rejected": Record,
 }
 HOUSE = Key("house", Links)
 REMARKS = Key("remarks", Links)  # people's points, by when they were last made
 GROWTH = Key("growth", Counts)  # how many `records` were ever created
+GROUP = "examples"  # in a holdout, in place of a lesson's id
+EXAMPLES_TRIAL = Key(GROUP, ExamplesTrial)
+CURVE, RETRIES = Key("curve", Curve), Key("retries", Retries)
+SINGLES = (HOUSE, REMARKS, GROWTH, EXAMPLES_TRIAL, CURVE, RETRIES)
 SEEN_BUCKETS, SEEN_IN_EACH = 2**14, 64
+UNGRADED_BUCKETS, UNGRADED_IN_EACH = 2**13, 16
 
 
 def key_named(name: str) -> Key[Record]:
@@ -101,6 +202,10 @@ def key_named(name: str) -> Key[Record]:
 
 def lesson_key(id: str) -> Key[StoredLesson]:
     return Key(f"lesson/{id}", StoredLesson)
+
+
+def trial_key(name: str) -> Key[Trial]:
+    return EXAMPLES_TRIAL if name == GROUP else lesson_key(name)
 
 
 @lru_cache(256)
@@ -125,6 +230,17 @@ def run_key(run_id: str) -> Key[Record]:
 def seen_key(run_id: str) -> Key[Links]:
     """The latest things learned from, of this run and of others. Sharing bounds their number."""
     return Key(f"seen/{digest(int(digest(run_id), 16) % SEEN_BUCKETS)}", Links)
+
+
+def ungraded_key(run_id: str) -> Key[Ungraded]:
+    return Key(f"ungraded/{digest(int(digest(run_id), 16) % UNGRADED_BUCKETS)}", Ungraded)
+
+
+def rejection_keys(lesson: Lesson) -> list[Key[Record]]:
+    """Its words, and a rule's place as that of its mistake. They outlast the lesson itself."""
+    said = words((lesson.check == REVIEW and lesson.failure) or lesson.text) or [lesson.text]
+    names = [digest(said, lesson.task if lesson.kind == "example" else None)]
+    return [Key(f"rejected/{x}", Record) for x in names + [lesson.id] * bool(lesson.mistake)]
 
 
 def rule_id(check: str, mistake: str, history: History) -> str:

@@ -13,14 +13,19 @@ from typing import Any, Self, TypeVar
 from langchain_core.embeddings import Embeddings
 
 from langgraph_reflexion.core.errors import InputError, StoreError
-from langgraph_reflexion.core.ids import digest, now
-from langgraph_reflexion.memory.chroma import transfer, writing
+from langgraph_reflexion.core.ids import digest, now, private_namespace
+from langgraph_reflexion.memory import curation
+from langgraph_reflexion.memory.chroma import restore, transfer, writing
 from langgraph_reflexion.memory.chroma.database import Database, Location, connect
+from langgraph_reflexion.memory.chroma.merging import Loaded, merge
 from langgraph_reflexion.memory.chroma.server import Server
 from langgraph_reflexion.memory.chroma.transaction import Transaction
+from langgraph_reflexion.memory.holdout import HOLDOUT, hold_out
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall import choose_lessons, to_withhold, within_budget
-from langgraph_reflexion.memory.records import Key
+from langgraph_reflexion.memory.markdown import as_markdown, write_markdown
+from langgraph_reflexion.memory.recall import choose_lessons, within_budget
+from langgraph_reflexion.memory.records import Key, Record, lesson_key
+from langgraph_reflexion.memory.redaction import Redact, checked, redacted
 from langgraph_reflexion.memory.similarity import Embedder
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
@@ -36,6 +41,9 @@ class LessonStore:
         namespace: Any name. Namespaces never see each other.
         k: How many lessons a task gets beside the house rules.
         examples: How many solved examples a prompt gets. With 0, none are kept.
+        holdout: The share of first attempts that go without one lesson, to measure its effect.
+        approval: Whether what is learned waits, as `pending`, until a person approves it.
+        redact: Is passed all text before it is stored or embedded, and returns what may be.
         budget: The most tokens that lessons and examples together add to a prompt.
         capacity: The most lessons and examples that a namespace keeps.
         min_similarity: The relevance floor. The default suits the default embeddings.
@@ -59,6 +67,9 @@ class LessonStore:
         namespace: str = "default",
         k: int = 3,
         examples: int = 0,
+        holdout: float = HOLDOUT,
+        approval: bool = False,
+        redact: Redact | None = None,
         budget: int = 1500,
         capacity: int = 10_000,
         min_similarity: float = 0.5,
@@ -74,29 +85,35 @@ class LessonStore:
                 raise InputError(f"{name} is {size!r}. Use a whole number from {least}.")
         if not isinstance(min_similarity, int | float) or not -1 <= min_similarity <= 1:
             raise InputError(f"min_similarity is {min_similarity!r}. Use a number from -1 to 1.")
+        if type(holdout) not in (int, float) or not (holdout == 0 or 0.001 <= holdout <= 0.5):
+            raise InputError(f"holdout is {holdout!r}. Use 0, or a share from 0.001 to 0.5.")
         self.namespace, self.k = _text(namespace, "namespace"), k
         self.min_similarity, self.examples_shown = min_similarity, examples
-        self.budget, self.capacity = budget, capacity
+        self.budget, self.capacity, self.holdout = budget, capacity, holdout
+        self.approval, self.redact, self.is_frozen = bool(approval), checked(redact), False
         embedder = _embedder(embeddings)
         self.embeddings = embedder.embeddings
-        self._database = Database(connect(location, token, headers, tenant, database), embedder)
+        self.database = Database(connect(location, token, headers, tenant, database), embedder)
         try:
-            self._database.read([])
+            self.database.read([])
         except StoreError as error:
             # A server that is down may come back, and runs go on without it until then.
-            if not (isinstance(self._database.connection, Server) and error.__cause__):
+            if not (isinstance(self.database.connection, Server) and error.__cause__):
                 self.close()
                 raise
 
-    def add(self, text: str, *, task: str | None = None) -> Lesson:
-        """Store a person's lesson for tasks like `task`; without one, a house rule."""
+    def add(self, text: str, *, task: str | None = None, trial: bool = False) -> Lesson:
+        """Store a person's lesson for tasks like `task`; without one, a house rule.
+
+        It is taken on their word. With `trial`, it is measured and judged like a learned one.
+        """
         lesson = Lesson(
             id=digest(uuid.uuid4().hex),
             kind="rule",
-            text=_text(text, "lesson").strip(),
-            status="proven",
+            text=redacted(_text(text, "lesson").strip(), self.redact),
+            status="trial" if trial else "proven",
             author="person",
-            task=None if task is None else _text(task, "task"),
+            task=None if task is None else redacted(_text(task, "task"), self.redact),
             task_id=None if task is None else digest(task),
             house=task is None,
             namespace=self.namespace,
@@ -115,22 +132,22 @@ class LessonStore:
         """The house rules, and up to `k` lessons of this task and similar ones.
 
         For a retry, pass the `mistakes` just made, as (check, key). On a first attempt,
-        `experiment` lets a rule with an unclear record be left out for comparison.
+        `experiment` lets one be left out. Only `Learner.recall` records that as evidence.
         """
         records, task_id = self.records(), task_id or digest(task)
+        task = redacted(task, self.redact)
         chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)
         chosen, _ = within_budget(chosen, {}, self.budget)
-        withheld = to_withhold(records, chosen, task_id) if experiment else []
-        return [lesson for lesson in chosen if lesson not in withheld]
+        run = {"task": task, "task_id": task_id, "run_id": str(uuid.uuid4())}
+        holdout = hold_out(records, chosen, (), share=self.holdout * experiment, **run)
+        return [lesson for lesson in chosen if not holdout or lesson.id != holdout["without"]]
 
     def lessons(self) -> list[Lesson]:
         """Every lesson in the namespace, retired ones too, oldest first."""
-        self._database.read([])
         return [lesson for lesson in self.records().all_lessons() if lesson.kind != "example"]
 
     def examples(self) -> list[Lesson]:
         """Every example in the namespace, oldest first: a `task`, with its answer as `text`."""
-        self._database.read([])
         return [lesson for lesson in self.records().all_lessons() if lesson.kind == "example"]
 
     def get(self, id: str) -> Lesson:
@@ -142,21 +159,60 @@ class LessonStore:
     def edit(self, id: str, text: str) -> Lesson:
         """Reword a lesson. It becomes a person's lesson: proven, and never retired."""
         text = _text(text, "lesson").strip()
-        return self._save(self.get(id), text=text, author="person", status="proven")
+        lesson = self.get(id)
+        changes = self.records()[lesson_key(id)].reworded(redacted(text, self.redact))
+        return self._save(lesson, **changes)
+
+    def approve(self, id: str) -> Lesson:
+        """Put a pending or rejected lesson to use."""
+        self.change(partial(curation.approve, lesson=self.get(id)))
+        return self.get(id)
+
+    def reject(self, id: str) -> Lesson:
+        """Take a lesson out of use, and keep it from being learned again."""
+        self.change(partial(curation.reject, lesson=self.get(id)))
+        return self.get(id)
 
     def delete(self, id: str) -> None:
-        lesson = self.get(id)
-        self.change(lambda transaction: transaction.delete(lesson))
+        """Remove a lesson and its task's text, from a folder's files too."""
+        self._erase(partial(curation.delete, lessons=[self.get(id)]))
+
+    def forget(self, *, user: str) -> int:
+        """Delete all that came from a user's runs. Returns how many lessons and examples went."""
+        forget = partial(curation.forget, user=_text(user, "user"))
+        own = self.scoped(private_namespace(user, self.namespace))
+        return own.change(forget) + self._erase(forget)
+
+    def clear(self) -> None:
+        """Delete all that the namespace holds, rejections too."""
+        self._replace([])
 
     def export(self, path: str | PathLike[str]) -> int:
-        """Write the namespace, track records included, as JSON Lines. Returns the lesson count."""
-        self._database.read([])
+        """Write the namespace, track records included, as JSON Lines. Returns the lesson count.
+
+        A file that ends in `.md` gets a section with the lessons in use instead.
+        """
+        if Path(path).suffix.lower() == ".md":
+            return write_markdown(self.lessons(), Path(path))
         return transfer.export(self.records(), Path(path))
 
-    def load(self, path: str | PathLike[str]) -> int:
-        """Merge an export into this namespace. Returns the file's lesson count."""
-        records = list(transfer.read(Path(path), self.namespace))
-        return self.change(partial(transfer.merge, records), [key for key, _ in records])
+    def markdown(self) -> str:
+        """The lessons in use, for a system prompt."""
+        return as_markdown(self.lessons())
+
+    def load(self, path: str | PathLike[str], *, replace: bool = False) -> Loaded:
+        """Merge an export into this namespace, or `replace` all of the namespace with it."""
+        rows = list(transfer.read(Path(path), self.namespace, self.redact))
+        if not replace:
+            return self.change(partial(merge, rows), [row.key for row in rows])
+        self._replace([(row.key, row.record) for row in rows])
+        return Loaded(sum(isinstance(row.record, Lesson) for row in rows))
+
+    def frozen(self) -> Self:
+        """A view that recalls everything, with no holdout, and learns and writes nothing."""
+        view = copy.copy(self)
+        view.is_frozen, view.holdout = True, 0
+        return view
 
     def scoped(self, namespace: str) -> Self:
         """A view of another namespace. Views share one connection, and close together."""
@@ -166,11 +222,11 @@ class LessonStore:
 
     def namespaces(self) -> list[str]:
         """The namespaces that hold lessons."""
-        self._database.read([])
-        return self._database.namespaces()
+        self.database.read([])
+        return self.database.namespaces()
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     @staticmethod
     def reembed(
@@ -201,13 +257,24 @@ class LessonStore:
         self.change(lambda transaction: transaction.save(lesson, **changes))
         return self.get(lesson.id)
 
-    def records(self) -> Transaction:
+    def _erase(self, change: Callable[[Transaction], T]) -> T:
+        outcome = self.change(change)
+        self.change(restore.drop_staged)
+        self.database.erase_deleted()
+        return outcome
+
+    def _replace(self, records: Sequence[tuple[Key[Record], Record]]) -> None:
+        self._erase(partial(restore.stage, records))  # the next change finishes it
+
+    def records(self, keys: Sequence[Key[Any]] = ()) -> Transaction:
         """For the learner; not part of the stable interface."""
-        return Transaction(self._database, self.namespace)
+        return writing.read(self.database, self.namespace, keys)
 
     def change(self, change: Callable[[Transaction], T], keys: Sequence[Key[Any]] = ()) -> T:
         """For the learner; not part of the stable interface."""
-        return writing.write(self._database, self.namespace, change, keys)
+        if self.is_frozen:
+            raise StoreError("This view is frozen. Change the store that it was made from.")
+        return writing.write(self.database, self.namespace, change, keys)
 
 
 def _embedder(embeddings: Embeddings | None) -> Embedder:

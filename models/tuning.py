@@ -15,6 +15,7 @@ from langgraph_reflexion.models.deferred import DeferredModel
 Model = Runnable[Any, Any]
 
 EMBEDDED = "reflexion_embedded_model"
+_STRUCTURED = "ls_structured_output_format"
 SAMPLING_TEMPERATURE = 0.8
 # Arguments that were bound for an actor's sake, and would compete with a schema.
 _RIVALS = {
@@ -33,6 +34,21 @@ def is_model(candidate: object) -> bool:
         return True
     inner = (vars(candidate).get(name) for name in ("bound", "runnable", "first", "default"))
     return any(is_model(part) for part in inner)
+
+
+def is_structured(candidate: object) -> bool:
+    """Whether it came from `with_structured_output`."""
+    head = candidate.first if isinstance(candidate, RunnableSequence) else None
+    return isinstance(head, RunnableBindingBase) and _STRUCTURED in head.kwargs
+
+
+def unstructured(model: Model) -> Model:
+    """The chat model inside one from `with_structured_output`, for replies in plain text."""
+    if not is_structured(model):
+        return model
+    head: RunnableBindingBase[Any, Any] = model.first  # type: ignore[attr-defined]
+    kept = {name: x for name, x in head.kwargs.items() if name not in {*_RIVALS, _STRUCTURED}}
+    return head.model_copy(update={"kwargs": kept})
 
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:

@@ -1,8 +1,7 @@
 """actor: make one attempt."""
 
-from contextlib import nullcontext
-
 from langchain_core.exceptions import ModelRefusalError
+from langchain_core.messages import messages_to_dict
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
@@ -16,8 +15,8 @@ from langgraph_reflexion.nodes.actors.chat import check_reply
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.quiet import quietly
-from langgraph_reflexion.nodes.state import State, Update, latest_failure, sent_back
+from langgraph_reflexion.nodes.quiet import audibly, quietly
+from langgraph_reflexion.nodes.state import TYPED, State, Update, latest_failure, left_by, sent_back
 from langgraph_reflexion.nodes.stopping import stop_reason
 
 _HANDOFF = (
@@ -31,7 +30,7 @@ def actor(loop: Loop, state: State) -> Steps[Update]:
     if loop.policy and len(attempts) >= loop.policy.max_attempts:
         raise InputError(f"This server allows {loop.policy.max_attempts} attempts.")
     try:
-        with nullcontext() if loop.stream_drafts else quietly():
+        with audibly() if loop.stream_drafts else quietly():
             draft = yield from _draft(loop, _brief(loop, state))
     except GraphBubbleUp:
         raise
@@ -44,7 +43,16 @@ def actor(loop: Loop, state: State) -> Steps[Update]:
         if isinstance(error, RefusalError | ModelRefusalError):  # an outcome, not a fault
             return {**failed, "attempts": [_recorded(state, Draft(""))]}
         raise
-    return {"attempts": [*attempts, _recorded(state, draft)]}
+    return {"attempts": [*attempts, _recorded(state, draft)], **_left(loop, state, draft)}
+
+
+def _left(loop: Loop, state: State, draft: Draft) -> Update:
+    """As dicts, since message objects in any state key would stream."""
+    messages = messages_to_dict(draft.messages) if loop.full_history else []
+    own = {x: value for x, value in draft.state.items() if x in (*loop.keys.outputs, TYPED)}
+    earlier = [left_by(state, attempt) for attempt in state["attempts"]]
+    left = [*earlier, {"messages": messages, "state": own}]
+    return {"reflexion_left": left} if messages or own else {}
 
 
 def _recorded(state: State, draft: Draft) -> AttemptRecord:
@@ -64,6 +72,8 @@ def _recorded(state: State, draft: Draft) -> AttemptRecord:
         attempt["examples"] = examples
     if withheld := state["progress"].get("withheld"):
         attempt["withheld"] = withheld
+    if not state["attempts"] and (holdout := state["progress"].get("holdout")):
+        attempt["holdout"] = holdout
     emit("attempt", state, attempt["number"], answer=draft.answer, trajectory=attempt["trajectory"])
     return attempt
 
@@ -101,6 +111,7 @@ def _brief(loop: Loop, state: State) -> Brief:
         attempts=attempts,
         previous=None if fresh else latest_failure(state),
         run_id=run["id"],
+        state={name: value for name, value in state.items() if name in loop.keys.inputs},
     )
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, messages_from_dict
+from langgraph.types import Overwrite
 
 from langgraph_reflexion.core.conversation import request_of
 from langgraph_reflexion.core.errors import describe
@@ -10,11 +11,11 @@ from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.trace import trace_of_result
 from langgraph_reflexion.models.meter import current_meter, total, warn
+from langgraph_reflexion.nodes.caller import Caller, caller
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.policy import user_namespace
 from langgraph_reflexion.nodes.quiet import quietly
-from langgraph_reflexion.nodes.state import State, Update, as_attempt, best_attempt
+from langgraph_reflexion.nodes.state import TYPED, State, Update, as_attempt, best_attempt, left_by
 from langgraph_reflexion.nodes.stopping import reached, spent, stop_reason
 
 _OUT_OF_STEPS = (
@@ -34,11 +35,12 @@ def learn(loop: Loop, state: State) -> Steps[Update]:
     if not answer and best["score"] is None:  # refused or empty
         answer = None
 
+    who = caller(run["settings"]["namespace"], run["settings"].get("user"))
     result: Result = {
         "run_id": run["id"],
         "task": run["task"],
         "task_id": run["task_id"],
-        "namespace": user_namespace(run["settings"]["namespace"]),
+        "namespace": who.namespace,
         "answer": answer,
         "passed": reason in ("passed", "approved"),
         "score": best["score"],
@@ -51,25 +53,45 @@ def learn(loop: Loop, state: State) -> Steps[Update]:
     }
     if (request := request_of(state["messages"])) != run["task"]:
         result["request"] = request
+    if who.user:
+        result["user"] = who.user
+    if "way" in progress:
+        result["strategy"] = progress["way"]
     with quietly():
         if not progress["memory_down"]:
-            yield from _remember(loop, state, result)
+            yield from _remember(loop, state, result, who)
         if loop.hidden and answer is not None and loop.hidden.applies(run["data"]):
             hidden = yield from loop.hidden.grade(replace(as_attempt(state, best), answer=answer))
             result["hidden"] = min(hidden, key=lambda score: score["passed"])
     result["warnings"] = list(dict.fromkeys([*progress["warnings"], *current_meter().warnings]))
     result["usage"] = total(progress["usage"], current_meter().usage)
     emit("finished", state, best["number"], result=result)
+    return {**_handed_back(loop, state, result), loop.output_key: result}
+
+
+def _handed_back(loop: Loop, state: State, result: Result) -> Update:
+    """The winning attempt's messages and state. A typed answer goes if a person changed it."""
+    run, left = state["run"], left_by(state, best_attempt(state))
+    own = {name: left["state"][name] for name in loop.keys.outputs if name in left["state"]}
+    if TYPED in loop.keys.outputs and (result["answer"] is None or state["progress"]["edited"]):
+        own[TYPED] = None
+    own |= {name: Overwrite(own[name]) for name in loop.keys.reduced if name in own}
+    answer = result["answer"]
     added = [] if answer is None else [AIMessage(answer, id=f"reflexion-{run['id']}")]
-    return {"messages": added, loop.output_key: result}
+    return {
+        **own,
+        "messages": [*messages_from_dict(left["messages"]), *added],
+        "reflexion_left": [],
+    }
 
 
-def _remember(loop: Loop, state: State, result: Result) -> Steps[None]:
+def _remember(loop: Loop, state: State, result: Result, who: Caller) -> Steps[None]:
     def within_budget() -> bool:
         usage = total(state["progress"]["usage"], current_meter().usage)
         return not spent(usage, state["progress"]["seconds"], loop.limits)
 
-    if loop.learner and (trace := trace_of_result(result, state["messages"]))["passed"] is not None:
+    trace = who.signing(trace_of_result(result, state["messages"]))
+    if loop.learner and trace["passed"] is not None:
         try:
             yield from loop.learner.scoped(result["namespace"]).learning(trace, within_budget)
         except Exception as error:

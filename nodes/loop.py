@@ -12,6 +12,16 @@ from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.settings import Limits, Settings, checked
 
 
+@dataclass(frozen=True)
+class OwnKeys:
+    """The actor's state keys beside `messages`, which the loop passes in and hands back."""
+
+    types: Mapping[str, Any]
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    reduced: Sequence[str] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Loop:
     act: Callable[..., Any]
@@ -25,6 +35,8 @@ class Loop:
     policy: Policy | None
     stream_drafts: bool
     output_key: str
+    full_history: bool
+    keys: OwnKeys
 
     @property
     def schema(self) -> type[Settings]:
@@ -32,9 +44,11 @@ class Loop:
 
     def settings(self, requested: Mapping[str, Any]) -> dict[str, Any]:
         settings = checked(self.schema, {**self.defaults, **requested})
-        if settings["strategy"] == "reflexion" and self.reflector is None:
+        if (strategy := settings["strategy"]) in ("reflexion", "auto") and self.reflector is None:
             raise InputError(
-                'The strategy "reflexion" needs a model to reflect, and the actor is not one. '
+                f'The strategy "{strategy}" needs a model to reflect, and the actor is not one. '
                 'Pass model= or reflector=, or use strategy="refine".'
             )
+        if strategy == "auto" and self.learner is None:
+            raise InputError('The strategy "auto" chooses by its record, so it needs a memory.')
         return settings

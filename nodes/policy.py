@@ -9,9 +9,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
-
-from langgraph.runtime import get_runtime
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.nodes.blocks import image_characters
@@ -79,11 +76,3 @@ _UNSENT = {"id", "response_metadata", "usage_metadata"}
 def run_settings() -> Mapping[str, Any]:
     """The validated settings of the run, inside a node of a graph that has a policy."""
     return _settings.get({})
-
-
-def user_namespace(namespace: str) -> str:
-    """With an authenticated caller, the namespace within that caller's own space."""
-    server = get_runtime().server_info
-    identity = server.user.identity if server and server.user else None
-    prefix = f"user:{quote(identity, safe='')}/" if identity else ""
-    return namespace if namespace.startswith(prefix) else prefix + namespace

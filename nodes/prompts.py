@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_reflexion.core.conversation import as_json, calls_in
 from langgraph_reflexion.core.prompting import bullets, paragraphs, section, transcript, with_media
 from langgraph_reflexion.core.result import AttemptRecord, Move, failures, feedback_on
 from langgraph_reflexion.core.text import clip, one_line
@@ -30,8 +31,16 @@ def retry(previous: AttemptRecord, attempts: Sequence[AttemptRecord]) -> str:
     """The problems come last. With anything after them, a small model copies its answer."""
     return paragraphs(
         section("You did this:", moves(previous["trajectory"])),
+        already_done(attempts),
         hindsight(previous, attempts, "Rewrite your answer to fix all of these problems:"),
     )
+
+
+def already_done(attempts: Sequence[AttemptRecord]) -> str:
+    calls = (x for attempt in attempts for x in calls_in(attempt["trajectory"]) if not x.failed)
+    done = [f"{call.tool}({as_json(call.arguments)})" for call in calls][-MOVES_SHOWN:]
+    heading = "These calls have taken effect. Do not repeat one that changes anything:"
+    return section(heading, bullets(done, 300))
 
 
 def feedback(attempt: AttemptRecord) -> str:

@@ -4,9 +4,9 @@ from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory.mistakes import mistakes_in
 from langgraph_reflexion.models.meter import warn
+from langgraph_reflexion.nodes.caller import caller
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.policy import user_namespace
 from langgraph_reflexion.nodes.state import State, Update, latest_failure
 
 
@@ -14,15 +14,17 @@ def recall(loop: Loop, state: State) -> Steps[Update]:
     run, attempts = state["run"], state["attempts"]
     if loop.learner is None:
         return {}
-    learner = loop.learner.scoped(user_namespace(run["settings"]["namespace"]))
+    learner = loop.learner.scoped(caller(run["settings"]["namespace"]).namespace)
     mistakes = list(mistakes_in(latest_failure(state))) if attempts else None
     try:
         advice = yield from learner.recalling(
             state["messages"], run["id"], run["task_id"], mistakes
         )
+        choosing = run["settings"]["strategy"] == "auto" and not attempts
+        way = {"way": (yield from learner.choosing_a_way(run["id"]))} if choosing else {}
     except Exception as error:
         warn(f"Memory is unavailable, so this run goes on without it. {describe(error)}")
         return {"progress": {"memory_down": True}}
     recalled = advice.record()
     emit("recalled", state, len(attempts) + 1, **recalled)
-    return {"progress": {"examples": [], "withheld": [], **recalled}}
+    return {"progress": {"examples": [], "withheld": [], **recalled, **way}}

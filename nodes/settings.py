@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 
-Strategy = Literal["reflexion", "refine", "resample"]
+Strategy = Literal["reflexion", "refine", "resample", "auto"]
 Review = Literal["never", "on_failure", "always"]
 
 
@@ -23,6 +23,7 @@ class Settings(BaseModel):
     strategy: Strategy = Field(default="reflexion", description="What a retry is told.")
     review: Review = Field(default="never", description="When a person has the last word.")
     namespace: str = Field(default="default", pattern=r"\S", description="Which lessons to use.")
+    user: str | None = Field(default=None, pattern=r"\S", description="Whose run it is.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,6 +60,7 @@ def start(loop: Loop, state: Input) -> Update:
         "reply_problem": None,
     }
     update = {"run": run, "attempts": attempts, "progress": progress, loop.output_key: None}
+    update["reflexion_left"] = []
     with loop.policy.enforced({**state, **update}) if loop.policy else nullcontext():
         return update
 

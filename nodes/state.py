@@ -1,6 +1,6 @@
 """The loop's private state. It is plain JSON, and `start` replaces all of it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import EphemeralValue
@@ -8,21 +8,22 @@ from langgraph.graph import add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, best_of
+from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, Way, best_of
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 
 Update = dict[str, Any]
+TYPED = "structured_response"
 
 
 class Conversation(TypedDict):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
-class Input(Conversation, total=False):
+class Input(Conversation):
     # Ephemeral, so that they do not carry into the thread's next run.
-    task_data: Annotated[dict[str, Any] | None, EphemeralValue]
-    task_id: Annotated[str | int | None, EphemeralValue]
+    task_data: NotRequired[Annotated[dict[str, Any] | None, EphemeralValue]]
+    task_id: NotRequired[Annotated[str | int | None, EphemeralValue]]
 
 
 class Run(TypedDict):
@@ -46,17 +47,32 @@ class Progress(Recalled):
     verdict: Literal["approved", "rejected"] | None
     edited: str | None
     reply_problem: str | None
+    way: NotRequired[Way]  # what the strategy `auto` chose
+
+
+class Left(TypedDict):
+    """What an attempt leaves for the caller, should it win. Its state is the agent's, as it is."""
+
+    messages: list[dict[str, Any]]
+    state: dict[str, Any]
 
 
 class State(Conversation):
     run: Run
     attempts: list[AttemptRecord]
+    reflexion_left: list[Left]
     progress: Progress
     remaining_steps: RemainingSteps
 
 
 class Opening(Input, State):
     """What `start` reads."""
+
+
+def strategy_of(state: State) -> str:
+    """Where memory could not be asked, `auto` takes the cheaper way."""
+    strategy: str = state["run"]["settings"]["strategy"]
+    return state["progress"].get("way", "refine") if strategy == "auto" else strategy
 
 
 def sent_back(state: State) -> bool:
@@ -80,6 +96,11 @@ def replaced(state: State, attempt: AttemptRecord, **changes: Any) -> list[Any]:
     return [{**a, **changes} if a is attempt else a for a in state["attempts"]]
 
 
+def left_by(state: State, record: AttemptRecord) -> Left:
+    found = (state.get("reflexion_left") or [])[record["number"] - 1 : record["number"]]
+    return found[0] if found else {"messages": [], "state": {}}
+
+
 def as_attempt(state: State, record: AttemptRecord) -> Attempt:
     """A copy for one evaluator, which can then change nothing for the next."""
     run = state["run"]
@@ -92,4 +113,5 @@ def as_attempt(state: State, record: AttemptRecord) -> Attempt:
         artifacts=plain(record["artifacts"]),
         number=record["number"],
         threshold=run["settings"]["threshold"],
+        state=dict(left_by(state, record)["state"]),
     )

@@ -23,7 +23,8 @@ from tests.support.servers import ChromaServer  # noqa: E402
 
 @pytest.fixture
 def store():
-    with LessonStore() as private:
+    """With no holdout, so that what is recalled does not depend on a draw."""
+    with LessonStore(holdout=0) as private:
         yield private
 
 

@@ -24,7 +24,7 @@ from langgraph_reflexion.nodes.start import SharedAttempt
 
 ARMS = ("single", "resample", "refine", "reflexion", "refine+memory", "reflexion+memory")
 NEAREST = "nearest"  # it runs only when it is named, or with `reveal`
-_IN_ORDER = (*ARMS[:4], NEAREST, *ARMS[4:])
+_IN_ORDER = (*ARMS[:4], NEAREST, *ARMS[4:], "auto+memory")
 
 
 def compare(
@@ -72,7 +72,9 @@ def compare(
         stores = {}
         for arm in (arm for arm in arms if arm.endswith("+memory")):
             location = f"{out}.memory" if out else None
-            memory = memory or stack.enter_context(LessonStore(location, examples=SHOWN * reveal))
+            if not memory:  # it needs no holdout, since the other arms are its control
+                memory = LessonStore(location, examples=SHOWN * reveal, holdout=0)
+                stack.enter_context(memory)
             stores[arm] = memory.scoped(f"compare/{journal.id}/{arm}")
         graphs = {
             arm: recipe(actor, evaluators, **options | _options(arm), memory=stores.get(arm))

@@ -1,10 +1,11 @@
 """What a comparison found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import AttemptRecord, Result
 from langgraph_reflexion.experiments.comparison.statistics import (
     difference,
@@ -19,6 +20,7 @@ from langgraph_reflexion.models.meter import tokens
 
 FORMAT = 1
 _RIVALS = ("resample", "refine", "nearest")
+_PLAIN = ("refine", "reflexion", "resample", "single")
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +34,11 @@ class Comparison:
     @property
     def verdict(self) -> str:
         return str(self.summary["verdict"])
+
+    @property
+    def harms(self) -> bool:
+        """Whether an arm with memory did worse than the same arm without."""
+        return bool(self.summary["harms"])
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -48,15 +55,27 @@ class Comparison:
         ]
         figures = {arm: _figures(results) for arm, results in self.results.items()}
         count = len(self.results[arms[0]])
+        harms = list(self._harms())
         return {
             "format": FORMAT,
             "settings": dict(self.settings),
             "tasks": count,
             "arms": figures,
             "differences": differences,
-            "verdict": verdict(count, figures, differences),
+            "verdict": verdict(count, figures, differences, harms),
+            "harms": harms,
             "lessons": {arm: [asdict(x) for x in found] for arm, found in self.lessons.items()},
         }
+
+    def _harms(self) -> Iterator[dict[str, Any]]:
+        for arm in filter(remembers, self.results):
+            own = arm.removesuffix("+memory") if arm != "frozen" else "refine"
+            plain = [x for x in (own, *_PLAIN) if x in self.results]
+            pair = _paired(self.results[arm], self.results[plain[0]]) if plain else {}
+            for name in ("pass_rate", "first_attempt_pass_rate"):
+                if pair and pair[name]["high"] < 0:
+                    yield {"arm": arm, "against": plain[0], "figure": name, **pair[name]}
+                    break
 
     def html(self) -> str:
         """One self-contained page."""
@@ -64,6 +83,16 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"Comparison({self.verdict!r})"
+
+
+def require_a_control(arms: Sequence[str]) -> None:
+    """A check for harm that cannot fail would be worse than none."""
+    if not (set(arms) & set(_PLAIN) and any(map(remembers, arms))):
+        raise InputError("To tell whether memory harms, run an arm with it and an arm without.")
+
+
+def remembers(arm: str) -> bool:
+    return arm.endswith("+memory") or arm == "frozen"
 
 
 def repeats(results: Sequence[Result]) -> list[int]:

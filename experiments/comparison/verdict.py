@@ -9,12 +9,17 @@ SIGNIFICANCE = 0.05
 
 
 def verdict(
-    tasks: int, arms: Mapping[str, Mapping[str, Any]], differences: Sequence[Mapping[str, Any]]
+    tasks: int,
+    arms: Mapping[str, Mapping[str, Any]],
+    differences: Sequence[Mapping[str, Any]],
+    harms: Sequence[Mapping[str, Any]] = (),
 ) -> str:
     errors = sum(figures["errors"] for figures in arms.values())
     caveat = f" {errors} runs ended in an error and count as failures." if errors else ""
     if errors == tasks * len(arms):
         return "No verdict: every run ended in an error."
+    if harms:  # it outweighs whatever the best arm did
+        return " ".join(_harm(tasks, arms, harm) for harm in harms) + caveat
     if not differences:
         return "No verdict: one arm has nothing to be compared with." + caveat
     if tasks < FEWEST_TASKS:
@@ -29,6 +34,16 @@ def verdict(
     pair = max(rivals, key=lambda pair: (merit(pair["against"]), merit(pair["arm"])))
     # Having picked the best of several pairs, ask more of it (Bonferroni).
     return " ".join(_sentences(tasks, arms, pair, SIGNIFICANCE / len(rivals))) + caveat
+
+
+def _harm(tasks: int, arms: Mapping[str, Mapping[str, Any]], harm: Mapping[str, Any]) -> str:
+    arm, base, figure = harm["arm"], harm["against"], harm["figure"]
+    ours, theirs = (round(arms[name][figure]["value"] * tasks) for name in (arm, base))
+    when = "" if figure == "pass_rate" else " at the first attempt"
+    return (
+        f"Memory harms: {arm} solved {ours} of {tasks}{when} and {base} {theirs} "
+        f"({harm['low']:+.0%} to {harm['high']:+.0%})."
+    )
 
 
 def _sentences(

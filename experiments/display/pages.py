@@ -40,6 +40,10 @@ def comparison_page(summary: Mapping[str, Any], results: Mapping[str, Sequence[A
     return _render("report.html", summary=summary, results=results)
 
 
+def lessons_page(found: Mapping[str, Any]) -> str:
+    return _render("lessons.html", found=found)
+
+
 def _render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(values).encode(errors="replace").decode()
 

@@ -6,6 +6,8 @@ from itertools import accumulate
 from math import ceil, floor, log10
 from typing import Any
 
+from langgraph_reflexion.experiments.display import wording
+
 Point = tuple[float, float]
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 280, 46, 160, 30, 42
@@ -17,6 +19,8 @@ COLOURS = {
     "nearest": "#000000",
     "refine+memory": "#009e73",
     "reflexion+memory": "#d55e00",
+    "auto+memory": "#999999",
+    "frozen": "#882255",
 }
 
 
@@ -73,6 +77,25 @@ def pass_rate_by_tokens(summary: Mapping[str, Any]) -> str:
         for name, arm in summary["arms"].items()
     }
     return chart("Pass rate against tokens", "tokens per task", series)
+
+
+def passes_over_time(found: Mapping[str, Any]) -> str:
+    series = {"in each stretch": wording.stretches(found, 12)}
+    return chart("Passed at the first attempt", "graded first attempts", series)
+
+
+def effect(found: Mapping[str, float]) -> str:
+    """A gain and its interval, on an axis from -100 to +100 points."""
+    at, low, high = (f"{150 + 130 * found[name]:.1f}" for name in ("gain", "low", "high"))
+    colour = "#00704f" if found["low"] > 0 else "#b03a00" if found["high"] < 0 else "#666"
+    ticks = [_text(150 + 1.3 * x, 42, f"{x:+}" if x else "0") for x in range(-100, 101, 50)]
+    return (
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 300 46" width="300" role="img" '
+        f'aria-label="{wording.effect(found)}" font-family="sans-serif" font-size="11">'
+        '<path d="M20 28H280M150 2V28" stroke="#aaa" fill="none"/>'
+        f'<path d="M{low} 15H{high}" stroke="{colour}" stroke-width="3"/>'
+        f'<circle cx="{at}" cy="15" r="5" fill="{colour}"/>{"".join(ticks)}</svg>'
+    )
 
 
 def _ticks(largest: float) -> list[int]:

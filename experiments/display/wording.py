@@ -1,9 +1,15 @@
 """Figures as text, for the terminal and the page alike."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 Table = list[list[str]]
+
+METHOD = (
+    "A random share of first attempts lacks one lesson, and is compared with those that had "
+    "everything. The 95% intervals hold however often you look."
+)
 
 
 def estimate(found: Mapping[str, Any], form: str) -> str:
@@ -60,3 +66,51 @@ def record(lesson: Mapping[str, Any]) -> str:
     """First attempts free of the lesson's failure, with it and without it."""
     with_it = f"{lesson['helped']}/{lesson['uses']} with"
     return f"{with_it}, {lesson['baseline_passed']}/{lesson['baseline_uses']} without"
+
+
+def standing(found: Mapping[str, Any]) -> str:
+    rows, where = found["lessons"], f"the namespace {found['namespace']!r}"
+    if not rows:
+        return f"There are no lessons in {where}."
+    proven = sum(row["verdict"].startswith("Proven") for row in rows)
+    harmful = sum(row["verdict"].startswith(("Harmful", "Withdrawn")) for row in rows)
+    return (
+        f"Of {len(rows)} in {where}, the holdout has proven {proven}, and found {harmful} harmful."
+    )
+
+
+def effect(found: Mapping[str, float]) -> str:
+    gain, low, high = (f"{round(100 * found[name]):+}" for name in ("gain", "low", "high"))
+    return f"{gain} points ({low} to {high})"
+
+
+def counts(row: Mapping[str, Any]) -> str:
+    without = f"{row['withheld_passed']} of {row['withheld']} without"
+    return f"{row['shown_passed']} of {row['shown']} passed with it, {without}"
+
+
+def cost(row: Mapping[str, Any]) -> str:
+    if not row["prompts"]:
+        return "No first attempt has been counted with it"
+    each = round(row["tokens"] / row["prompts"])
+    return (
+        f"About {each} tokens a prompt, and {row['tokens']:,} in {row['prompts']:,} first attempts"
+    )
+
+
+def retries(found: Mapping[str, Any]) -> list[str]:
+    return [
+        f"Retrying by {way}, {x['passed']:.0%} of recent runs passed, at {x['tokens']:,.0f} tokens."
+        for way, x in found["retries"].items()
+    ]
+
+
+def stretches(found: Mapping[str, Any], most: int) -> list[tuple[int, float]]:
+    """The learning curve: where each stretch of first attempts ends, and its pass rate."""
+    curve, ends = found["curve"], []
+    step = max(ceil(len(curve) / most), ceil(5 / curve[0]["attempts"])) if curve else 1
+    for start in range(0, len(curve), step):
+        part = curve[start : start + step]
+        share = sum(x["passed"] for x in part) / sum(x["attempts"] for x in part)
+        ends.append((sum(x["attempts"] for x in curve[: start + step]), share))
+    return ends

@@ -1,12 +1,13 @@
 """Reach Chroma in a folder, which one process at a time may open."""
 
 import shutil
+import sqlite3
 import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -128,7 +129,7 @@ class Folder(Connection):
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path), RowCache())
-        self.path, self.users = path, 0
+        self.path, self.users, self._in_use = path, 0, threading.RLock()
         self.lock = FileLock(path / "reflexion.lock", thread_local=False)
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -164,11 +165,29 @@ class Folder(Connection):
 
     def free_dropped(self) -> None:
         """Chroma keeps their files open until its client closes."""
-        assert self.cache
-        with self.cache.writing({}):  # holds off the ledger's readers
+        self._while_closed(lambda: None)
+
+    def vacuum(self) -> None:
+        """SQLite leaves deleted text in its file's free pages."""
+
+        def rewrite() -> None:
+            with closing(sqlite3.connect(self.path / "chroma.sqlite3")) as database:
+                database.execute("VACUUM")
+
+        self._while_closed(rewrite)
+
+    def _while_closed(self, work: Callable[[], None]) -> None:
+        with self._in_use:
             super().free_dropped()
             self._opened.close()
-            self._opened = self._guard(lambda: _open(self.path), bulk=True)
+            try:
+                self._guard(work, bulk=True)
+            finally:
+                self._opened = self._guard(lambda: _open(self.path), bulk=True)
+
+    def _guard(self, work: Callable[[], T], *, bulk: bool) -> T:
+        with self._in_use:
+            return super()._guard(work, bulk=bulk)
 
     def shut(self) -> None:
         self._opened.close()

@@ -4,15 +4,16 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.memory.chroma.cache import Row
-from langgraph_reflexion.memory.chroma.connection import Connection, Folder, Temporary
+from langgraph_reflexion.memory.chroma.connection import FLUSH_EVERY, Connection, Folder, Temporary
 from langgraph_reflexion.memory.chroma.header import FORMAT, HEADER, Header
 from langgraph_reflexion.memory.chroma.index import Index
 from langgraph_reflexion.memory.chroma.ledger import Ledger
@@ -34,6 +35,7 @@ class Database:
         self.commits = Batcher[Any, Any](100, gap=0.03)  # Chroma holds the GIL while it writes
         self.header: Header | None = None
         self.index = Index(connection, 1)
+        self.before_closing = WeakSet[Callable[[], object]]()
         self._closed, self._reembedding = False, reembedding
 
     def read(self, ids: Sequence[str]) -> dict[str, Row]:
@@ -67,7 +69,18 @@ class Database:
         rows = self.ledger.read(list(one_of_each.values())).values()
         return sorted(json.loads(row["json"])["namespace"] for row in rows)
 
+    def erase_deleted(self) -> None:
+        """Chroma logs each write, and trims its log only after so many more."""
+        if isinstance(folder := self.connection, Folder):
+            with folder.turn(HEADER):
+                filler = [f"filler-{number}" for number in range(FLUSH_EVERY + 1)]
+                self.ledger.write([{id: {"type": "filler"} for id in filler}])
+                self.ledger.remove(filler)
+                folder.vacuum()
+
     def close(self) -> None:
+        for finish in list(self.before_closing):
+            finish()
         if not self._closed:
             self._closed = True
             self.connection.release()

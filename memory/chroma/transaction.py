@@ -31,7 +31,7 @@ from langgraph_reflexion.memory.similarity import Embedded, Vector
 R = TypeVar("R", bound=Record)
 
 LESSONS, EXAMPLES = Key("shelf/lessons", Shelf), Key("shelf/examples", Shelf)
-COUNTS = ("uses", "helped", "baseline_uses", "baseline_passed")
+COUNTS = ("uses", "helped", "baseline_uses", "baseline_passed", "evidence")
 _OWN = [field.name for field in fields(Lesson) if field.name not in COUNTS]
 
 
@@ -56,8 +56,10 @@ class Transaction:
 
     def keys(self) -> list[Key[Record]]:
         """Of all the namespace's records. This is slow, so runs never do it."""
-        names = [id.partition("/")[2] for id in self.database.ledger.find(namespace=self._space)]
-        return [key_named(name) for name in names if name.partition("/")[0] in KINDS]
+        return [key_named(name) for name in self.names() if name.partition("/")[0] in KINDS]
+
+    def names(self) -> list[str]:
+        return [id.partition("/")[2] for id in self.database.ledger.find(namespace=self._space)]
 
     def get(self, key: Key[R]) -> R | None:
         self.fetch([key])
@@ -88,6 +90,8 @@ class Transaction:
         self, key: Key[Links], id: str, *, first: bool = False, keep: int | None = None
     ) -> None:
         """Those put `first` lead, as a person's lessons do, and then the latest."""
+        if key == HOUSE and not ((rule := self.get(lesson_key(id))) and rule.reach != "nothing"):
+            return  # its few places are for rules in use
         links = Links(links={**self[key].links, id: time.time() * (1 + first)})
         self.update(key, links={id: links.links[id] for id in links.ids[:keep]})
 
@@ -116,7 +120,7 @@ class Transaction:
         homes = [HOUSE] * stored.house + ([task_key(stored.task_id)] if stored.task_id else [])
         for home in homes if stored.kind != "example" else ():
             links = self[home].links
-            if stored.status == "retired":
+            if stored.status in ("retired", "rejected"):
                 rest = {id: x for id, x in links.items() if id != stored.id}
                 self.put(home, Links(links=rest) if rest else None)
             elif stored.author == "person" or stored.id not in links:
@@ -156,23 +160,28 @@ class Transaction:
         index, coming, going = self.database.index, dict[str, str](), list[str]()
         for changed, now in self.changes.items():
             then = self._stored[changed]
-            if shelf_of(now) == key != shelf_of(then) and isinstance(now, Lesson):
+            moved = isinstance(now, Lesson) and now.task != getattr(then, "task", None)
+            if (
+                isinstance(now, Lesson)
+                and shelf_of(now) == key
+                and (moved or shelf_of(then) != key)
+            ):
                 coming[now.id] = now.task or ""
             elif shelf_of(then) == key != shelf_of(now):
                 going.append(then.id)
         if not coming and not going:
             return lambda: None
         old = self.get(key) or Shelf(id=shelf_id(self.namespace, key))
-        new, moved = old.after(list(coming), going), {}
+        new, outgrown = old.after(list(coming), going), {}
         if new.size > LARGE and not old.large:
-            new, moved = replace(new, large=True), index.read(old)
-            index.add(new, moved)
+            new, outgrown = replace(new, large=True), index.read(old)
+            index.add(new, outgrown)
         index.add(new, {id: self.embed(task).vector for id, task in coming.items()})
         self.put(key, new)
 
         def clean_up() -> None:
             index.remove(new, going)
-            index.remove(old, list(moved))
+            index.remove(old, list(outgrown))
 
         return clean_up
 
@@ -183,6 +192,7 @@ class Transaction:
         own = stored.total
         counts: dict[str, Any] = {"uses": own["uses"], "helped": own["helped"]}
         if baselines:
+            counts["evidence"] = found if (found := stored.counted()).by_chance else None
             graded, failed = (self[key].total for key in _baseline_keys(stored))
             # First attempts that had it, its own task's included, are no baseline.
             without = max(0, graded["graded"] - own["uses"] - own["own_uses"])

@@ -1,40 +1,44 @@
 """Export a namespace as JSON Lines, and load one.
 
 The first line is a header, then come the lessons, then the other records. Vectors are left out, so
-a file loads under any embedding model. Format 2 adds examples to format 1.
+a file loads under any embedding model. Format 2 adds examples, evidence and decisions.
 """
 
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
+from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.memory.chroma.header import FORMAT
 from langgraph_reflexion.memory.chroma.transaction import COUNTS, Transaction
 from langgraph_reflexion.memory.records import (
-    GROWTH,
-    HOUSE,
     KINDS,
-    REMARKS,
-    Counts,
+    SINGLES,
+    History,
     Key,
-    Links,
     Record,
     StoredLesson,
     key_named,
     lesson_key,
 )
+from langgraph_reflexion.memory.redaction import Redact, redacted
 
 Line = dict[str, Any]
-Records = list[tuple[Key[Record], Record]]
 
-_SINGLE = {HOUSE.name, REMARKS.name, GROWTH.name}
+
+class Row(NamedTuple):
+    key: Key[Record]
+    record: Record
+    edited: bool  # whether someone changed a lesson's text in the file
+
+
+_SINGLE = {key.name for key in SINGLES}
 _KEY = re.compile(rf"{'|'.join(_SINGLE)}|({'|'.join(set(KINDS) - _SINGLE)})/[0-9a-f]{{16}}")
 _VALIDATORS = {kind: TypeAdapter(kind) for kind in KINDS.values()}
 
@@ -53,34 +57,16 @@ def export(transaction: Transaction, path: Path) -> int:
     return sum("text" in line for line in lines)
 
 
-def merge(records: Records, transaction: Transaction) -> int:
-    """What the store has stays, and no count is added twice. Returns the lesson count."""
-    for key, record in records:
-        if isinstance(record, StoredLesson):
-            transaction.save(record, about=(transaction.get(lesson_key(record.id)) or record).about)
-        known = transaction[key]
-        merged = known if isinstance(known, StoredLesson) else replace(record, **known.plain())
-        if isinstance(record, Links) and isinstance(known, Links):
-            merged = Links(links=known.links | record.links)
-        elif isinstance(record, Counts) and isinstance(known, Counts):
-            tallies = dict(known.tallies)
-            for writer, counts in record.tallies.items():
-                mine = tallies.get(writer, {})
-                tallies[writer] = mine | {x: max(n, mine.get(x, 0)) for x, n in counts.items()}
-            merged = replace(merged, tallies=tallies)  # type: ignore[call-arg]
-        transaction.put(key, merged)
-    return sum(isinstance(record, StoredLesson) for _, record in records)
-
-
 def _line(key: Key[Record], record: Record) -> Line:
     line = {"row": key.name, **dict(sorted(record.plain().items()))}
     if isinstance(record, StoredLesson):  # the sums are for readers: `tallies` is what loads
         del line["namespace"]
         line |= {"author": record.author, **{name: record.total[name] for name in COUNTS[:2]}}
+        line["exported_as"] = digest(record.text)  # so that a load can tell an edit
     return line
 
 
-def read(path: Path, namespace: str) -> Iterator[tuple[Key[Record], Record]]:
+def read(path: Path, namespace: str, redact: Redact | None) -> Iterator[Row]:
     """An export's records, as they would be in `namespace`."""
     try:
         lines = [(n, raw) for n, raw in enumerate(path.read_bytes().splitlines(), 1) if raw.strip()]
@@ -97,7 +83,7 @@ def read(path: Path, namespace: str) -> Iterator[tuple[Key[Record], Record]]:
             if expected is None:
                 expected = _row_count(line)
             else:
-                yield _parse(line, namespace)
+                yield _parse(line, namespace, redact)
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"{path}, line {number}: {_why(error)}. Nothing was loaded."
@@ -117,10 +103,13 @@ def _row_count(header: Line) -> int:
     return int(header["rows"])
 
 
-def _parse(line: Line, namespace: str) -> tuple[Key[Record], Record]:
+def _parse(line: Line, namespace: str, redact: Redact | None) -> Row:
     if not _KEY.fullmatch(name := str(line.pop("row", None))):
         raise ValueError(f'"row" is {name!r}, which names no kind of row')
-    if (key := key_named(name)).kind is StoredLesson:
+    edited = line.pop("exported_as", None) not in (None, digest(line.get("text")))
+    if (key := key_named(name)).kind in (StoredLesson, History):
+        line = redacted(line, redact)
+    if key.kind is StoredLesson:
         line = {
             **{name: x for name, x in line.items() if name not in COUNTS},
             "namespace": namespace,
@@ -130,7 +119,7 @@ def _parse(line: Line, namespace: str) -> tuple[Key[Record], Record]:
         key == lesson_key(record.id) and record.text.strip()
     ):
         raise ValueError('a lesson needs its "text", and an "id" that matches its "row"')
-    return key, record
+    return Row(key, record, edited)
 
 
 def _why(error: Exception) -> str:

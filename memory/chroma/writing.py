@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.memory.chroma.database import Database
 from langgraph_reflexion.memory.chroma.index import Index
+from langgraph_reflexion.memory.chroma.restore import RESTORING, finish
 from langgraph_reflexion.memory.chroma.transaction import EXAMPLES, LESSONS, Transaction, shelf_of
 from langgraph_reflexion.memory.chroma.turn import LapsedError
 from langgraph_reflexion.memory.records import Key
@@ -22,6 +23,16 @@ class _Request:
     namespace: str
     change: Callable[[Transaction], Any]
     keys: Sequence[Key[Any]]
+
+
+def read(database: Database, namespace: str, keys: Sequence[Key[Any]]) -> Transaction:
+    """The records, with these at hand, once any restore under way is finished."""
+    transaction = Transaction(database, namespace)
+    transaction.fetch([RESTORING, *keys])
+    if transaction.get(RESTORING):
+        write(database, namespace, lambda _: None)
+        return read(database, namespace, keys)
+    return transaction
 
 
 def write(
@@ -56,8 +67,11 @@ def _commit(
     try:
         with database.connection.turn(digest(namespace)):
             transaction = Transaction(database, namespace)
-            transaction.fetch([LESSONS, EXAMPLES, *(key for x in requests for key in x.keys)])
+            wanted = (key for request in requests for key in request.keys)
+            transaction.fetch([RESTORING, LESSONS, EXAMPLES, *wanted])
             for request, outcome in zip(requests, outcomes, strict=True):
+                if transaction.get(RESTORING):
+                    transaction = _restored(transaction)
                 before = dict(transaction.changes)
                 try:
                     outcome.set_result(request.change(transaction))
@@ -72,6 +86,13 @@ def _commit(
         failure.set_exception(error)
         return [failure] * len(requests)
     return outcomes
+
+
+def _restored(transaction: Transaction) -> Transaction:
+    transaction.commit()
+    finish(restoring := Transaction(transaction.database, transaction.namespace))
+    restoring.commit()
+    return Transaction(transaction.database, transaction.namespace)
 
 
 def reembed(database: Database) -> int:

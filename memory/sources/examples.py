@@ -20,11 +20,13 @@ def keep_example(learning: Learning) -> None:
         return
     known = learning.records.lesson(id := digest("example", trace["task_id"], trace["task"]))
     refuted = known and known.text == trace["answer"] and trace["passed"] is False
-    if known and refuted and known.author == "model":
+    if known and refuted and known.author == "model" and trace.get("trust") != "shared":
         known = learning.change(known, "the same answer failed", status="retired")
 
     if not (right := right_answer(trace)):
         return
+    if learning.holds_back and known and known.text != right and correction:
+        id = digest(id, right)  # the earlier one stays until this one is approved
     fits = trace["task"].strip() and len(trace["task"] + right) <= EXAMPLE_CHARACTERS
     if learning.keeps_examples and fits:
         if correction or not known or (known.status == "retired" and known.text != right):
@@ -33,6 +35,7 @@ def keep_example(learning: Learning) -> None:
             _replace(learning, author=author, status=status, **fields)
     elif correction:  # so that it is not lost, it becomes a note for its own task alone
         id, text = digest("correction", trace["task_id"]), f"The right answer is: {correction}"
+        id = digest(id, correction) if learning.holds_back else id
         _replace(learning, id=id, kind="reflection", text=text, author="person", status="candidate")
 
 
@@ -55,6 +58,7 @@ def _steps(trace: Trace) -> str:
 
 def _replace(learning: Learning, **fields: Any) -> None:
     known = learning.records.lesson(fields["id"])
-    if known and (known.text, known.author) != (fields["text"], fields["author"]):
+    differs = known and (known.text, known.author) != (fields["text"], fields["author"])
+    if known and differs and not (learning.holds_back and known.text == fields["text"]):
         learning.records.delete(known)
     learning.create("a correction" if fields["author"] == "person" else "a pass", **fields)

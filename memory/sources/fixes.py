@@ -28,6 +28,8 @@ def rules_from_fixes(learning: Learning) -> None:
                 continue
             keys = dict(_known(learning, score, attempt))
             fixes = _fixes(learning, score, attempt, following) if following else []
+            if learning.trace.get("no_retry"):  # then the complaint is all there will ever be
+                fixes = _unmended(learning, score, attempt)
             keys = {k: x for k, x in keys.items() if x not in [fix.complaint for fix in fixes]}
             for key in keys:
                 facts.setdefault(Mistake(score["name"], key), None)
@@ -55,6 +57,14 @@ def _known(
             yield known[0], complaint
 
 
+def _unmended(learning: Learning, score: ScoreRecord, attempt: AttemptRecord) -> list[Fact]:
+    facts = []
+    for complaint in complaints_in(score["feedback"]):
+        keys = possible_keys(complaint, learning.trace["task"], attempt["answer"])
+        facts.append(Fact([*learning.known_keys(score["name"], keys), keys[-1]][0], complaint))
+    return facts
+
+
 def _fixes(
     learning: Learning, score: ScoreRecord, attempt: AttemptRecord, following: AttemptRecord
 ) -> list[Fact]:
@@ -67,13 +77,13 @@ def _fixes(
     if passed:
         return facts
     # Where the check still fails, the edit may be a wrong guess. It counts only if the check has
-    # gone on to complain of something else.
+    # gone on to complain of something else, or had asked for that very change of case.
     said = "".join(x["feedback"] for x in failures(following) if x["name"] == score["name"])
     still = {key for x in complaints_in(said) for key in possible_keys(x, task, after)}
     return [
         Fact(key, complaint, edit)
         for key, complaint, edit in facts
-        if still and key not in still and edit and edit.is_named_in(complaint)
+        if edit and (still or edit.case) and key not in still and edit.is_named_in(complaint)
         if not edit.is_named_in(said)
     ]
 
@@ -86,7 +96,8 @@ def _note(learning: Learning, mistake: Mistake, fact: Fact | None) -> None:
         if not complaint and edit:  # once may be chance, or true of that task alone
             return Wording(edit.advice, edit.advice, edit) if recurred or edit.case else None
         if edit and edit.old and edit.is_named_in(complaint):
-            return Wording(f"{edit.advice} ({complaint})", complaint, edit)
+            text = edit.advice if edit.case else f"{edit.advice} ({complaint})"
+            return Wording(text, complaint, edit)
         if (reply := learning.ask(question(mistake, complaint, without_model=""))) is None:
             return None
         parts = [read_rule(reply), f"A check said: {complaint}", edit and f"(Fix: {edit.advice})"]

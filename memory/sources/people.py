@@ -1,6 +1,6 @@
 """A person's feedback, word for word: for similar tasks as a reflection, or as a house rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -34,17 +34,24 @@ def lesson_saying(
     records: Transaction, task_id: str, said: str, reach: FeedbackReach
 ) -> Lesson | None:
     """The lesson that holds this remark, or one that makes its point."""
-    same = (x for x, related in _relatives(records, task_id, said) if related == "same")
-    return next(same, None) or records.lesson(_id(task_id, said, reach))
+    return _same(records, _relatives(records, task_id, said), _id(task_id, said, reach))
+
+
+def _same(
+    records: Transaction, relatives: Iterable[tuple[Lesson, Relation]], id: str
+) -> Lesson | None:
+    return next((x for x, related in relatives if related == "same"), None) or records.lesson(id)
 
 
 def _keep(learning: Learning, said: str, reflection: str | None, status: Status) -> None:
     records, trace, everywhere = learning.records, learning.trace, learning.feedback_reach == "all"
-    known = lesson_saying(records, trace["task_id"], said, learning.feedback_reach)
-    if not learning.is_new("feedback", said) and known:
+    id = _id(trace["task_id"], said, learning.feedback_reach)
+    relatives = list(_relatives(records, trace["task_id"], said))
+    known = _same(records, relatives, id)
+    if not learning.is_new("feedback", said, trace["user"] or "") and known:
         return
-    for older, related in _relatives(records, trace["task_id"], said):
-        if related == "opposite" and trace["user"] and older.user == trace["user"]:
+    for older, related in relatives:
+        if related == "opposite" and _is_named(learning) and older.user == trace["user"]:
             applies = everywhere or older.house or not learning.is_unlike(older.task or "")
             if applies and not older.copies:
                 learning.change(older, "its author now says otherwise", status="retired")
@@ -55,32 +62,46 @@ def _keep(learning: Learning, said: str, reflection: str | None, status: Status)
         text = with_feedback(reflection, said)
         fields |= {"kind": "reflection", "text": text, "status": status, "check": REVIEW}
     if known and known.status != "retired":
-        lesson = _add_copy(learning, known)
-        if everywhere and not lesson.house:
-            lesson = learning.change(lesson, "a person made it a house rule", **fields)
+        lesson = _add_copy(learning, known, said)
+        if everywhere and not lesson.house and not learning.holds_back:
+            why = "a person made it a house rule"
+            lesson = learning.change(lesson, why, user=trace["user"] or lesson.user, **fields)
     else:
         if known:
             records.delete(known)
-        id = _id(trace["task_id"], said, learning.feedback_reach)
         lesson = learning.create("a person's feedback", id=id, **fields)
     records.link(REMARKS, lesson.id, keep=REMARKS_KEPT)
 
 
-def _add_copy(learning: Learning, lesson: Lesson) -> Lesson:
+def _add_copy(learning: Learning, lesson: Lesson, said: str) -> Lesson:
     """Only another person's word counts, so that nobody makes a rule for all by insisting."""
+    if lesson.status == "rejected":
+        return lesson
+    # Word for word, or the first could slip more in beside a point that others will make.
+    if learning.vouches_for(lesson) and stems(lesson.failure or "") <= stems(said):
+        lesson = learning.release(lesson, text=_bare(lesson))
     trace, changes = learning.trace, dict[str, object]()
     if lesson.status == "candidate":
         changes["status"] = "trial"
-    if not trace["user"] or trace["user"] != lesson.user:
+    if trace.get("trust") != "anonymous" and (not trace["user"] or trace["user"] != lesson.user):
         changes["copies"] = lesson.copies + 1
         if not lesson.house and learning.is_unlike(lesson.task or ""):
             changes["house"] = True
-    if "house" in changes and lesson.author == "model":  # the reflection was about one task
-        changes["text"] = with_feedback(None, lesson.failure or "")
+    if "house" in changes:
+        changes["text"] = _bare(lesson)
     lesson = learning.change(lesson, "said again", **changes)
     home = HOUSE if lesson.house else task_key(trace["task_id"])
     learning.records.link(home, lesson.id, first=lesson.author == "person")
     return lesson
+
+
+def _bare(lesson: Lesson) -> str:
+    """Without the reflection, which was about one task."""
+    return lesson.text if lesson.author == "person" else with_feedback(None, lesson.failure or "")
+
+
+def _is_named(learning: Learning) -> bool:
+    return bool(learning.trace["user"]) and learning.trace.get("trust") != "anonymous"
 
 
 def _relatives(records: Transaction, task_id: str, said: str) -> Iterator[tuple[Lesson, Relation]]:

@@ -38,7 +38,9 @@ def keep_reflections(learning: Learning) -> None:
         for x in own
         if (x.kind, x.author, x.copies) == ("reflection", "model", 0) and x.status != "proven"
     ]
-    for lesson in sorted(kept, key=lambda x: x.status == "candidate")[REFLECTIONS_PER_TASK:]:
+    for lesson in sorted(kept, key=lambda x: x.status in ("candidate", "pending"))[
+        REFLECTIONS_PER_TASK:
+    ]:
         learning.change(lesson, "its task has better reflections", status="retired")
 
 
@@ -60,7 +62,7 @@ def _keep(learning: Learning, text: str, attempt: AttemptRecord, *, worked: bool
     )
     if worked and lesson.status == "candidate":
         learning.change(lesson, "the next attempt passed", status="trial")
-    if not unkeyed:
+    if not unkeyed and lesson.status != "rejected":
         learning.records.update(lesson_key(lesson.id), about=mistakes)
 
 
@@ -75,7 +77,9 @@ def _retire_superseded(learning: Learning, task_id: str) -> None:
 
 def _ruled(learning: Learning, mistake: Mistake) -> bool:
     rule = learning.rule_for(mistake)
-    return rule is not None and (learning.recurred(mistake) or rule.fix is not None)
+    if rule is None or rule.reach == "nothing":
+        return False
+    return learning.recurred(mistake) or rule.fix is not None
 
 
 def _say(

@@ -28,7 +28,7 @@ class Wording(NamedTuple):
 
 
 def write_rules(learning: Learning) -> None:
-    """For each keyed mistake, once it was fixed or has come back on another task."""
+    """For each keyed mistake, once it was fixed or has come back, or if no retry could fix it."""
     for mistake, complaint in mistakes_in(*learning.attempts).items():
         note_mistake(learning, mistake, partial(_wording, learning, mistake, complaint))
 
@@ -54,7 +54,7 @@ def note_mistake(
     )
     history = records[key]
     if not history.task_id:
-        records.update(key, task=trace["task"], task_id=trace["task_id"])
+        records.update(key, task=trace["task"], task_id=trace["task_id"], user=trace["user"])
     if not history.house and (house or (recurred and learning.is_unlike(history.task or ""))):
         records.update(key, house=True)
     if history.pause:
@@ -62,6 +62,8 @@ def note_mistake(
     elif not rule and (worded := wording(recurred)):
         why = "its mistake came back" if recurred else "its mistake was fixed"
         rule = _new_rule(learning, mistake, worded, why)
+    if rule and rule.status == "rejected":
+        return
     if rule and records[key].house:
         learning.change(rule, "a house rule, as unlike tasks need it", house=True)
         records.link(HOUSE, rule.id, first=rule.author == "person")
@@ -101,7 +103,8 @@ def _wording(
         for attempt, following in pairwise(learning.attempts)
         if (failed(attempt, *mistake), failed(following, *mistake)) == (True, False)
     ]
-    if not (recurred or fixes) or (reply := learning.ask(question(mistake, complaint))) is None:
+    due = recurred or fixes or learning.trace.get("no_retry")
+    if not due or (reply := learning.ask(question(mistake, complaint))) is None:
         return None
     edits = (edit for fix in fixes for edit in fix.edits if edit.old and edit.new)
     edit = next((edit for edit in edits if edit.removes_from(complaint)), None)

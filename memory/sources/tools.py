@@ -11,13 +11,15 @@ from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.memory.complaints import facts_of_fix, possible_keys
 from langgraph_reflexion.memory.edits import LONGEST_EDIT, Edit, change
 from langgraph_reflexion.memory.learning import Learning
-from langgraph_reflexion.memory.mistakes import Mistake
+from langgraph_reflexion.memory.mistakes import TOOL, Mistake
 from langgraph_reflexion.memory.sources.rules import Wording, note_mistake
 from langgraph_reflexion.memory.words import stems, words
 
 ERROR_CHARACTERS = 240
 MOST_CALLS = 100
 _UNKNOWN = stems("0 no such not found unknown invalid bad exist named")
+_DECLINED = "User rejected the tool call"  # LangChain's words for a person's no to one call
+_EXAMPLE = re.compile(r",? \(?(?:as in|e\.g\.|for example|such as|like)[,:]? \S*[^\s.]", re.I)
 # What LangGraph puts around an exception.
 _WRAPPING = re.compile(
     r"\AError (?:invoking|executing) tool .*? with error:|\AError:|Please fix (?:your|the) .*\Z"
@@ -27,7 +29,7 @@ _WRAPPING = re.compile(
 def rules_from_tool_errors(learning: Learning) -> None:
     attempts = learning.trace["attempts"]
     calls = [call for attempt in attempts for call in calls_in(attempt["trajectory"])][:MOST_CALLS]
-    mended = dict(reversed(list(_mended(calls))))
+    mended = dict(reversed(list(_mended(calls, learning.trace["task"]))))
     if mended and learning.is_new("tools"):
         for mistake, wording in mended.items():
             note_mistake(learning, mistake, lambda _, said=wording: said, house=True)  # type: ignore[misc]
@@ -44,13 +46,18 @@ def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[s
     return found
 
 
-def _mended(calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
+def tools_that_failed(attempt: AttemptRecord) -> set[str]:
+    return {_check(call) for call in calls_in(attempt["trajectory"]) if call.failed}
+
+
+def _mended(calls: Sequence[Call], task: str) -> Iterator[tuple[Mistake, Wording]]:
     for place, call in enumerate(calls):
         worked = [x for x in calls[place:] if call.failed and x.tool == call.tool and not x.failed]
         fix = max(worked, key=lambda other: _likeness(call, other), default=None)
         if fix is None or fix.arguments == call.arguments:  # then the tool was only down
             continue
-        error = _error(call)
+        if (error := _error(call)).startswith(_DECLINED):
+            continue
         before, after = _blamed(call, fix, error)
         made = change(before, after)
         (fact,) = facts_of_fix([_without_values(call)], "", before, after, made)
@@ -58,7 +65,19 @@ def _mended(calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
         if max(len(before), len(after)) > 2 * LONGEST_EDIT:
             edit = fact.edit or Edit(clip(before, 100), clip(after, 100))
         text = f"When you call {call.tool}: {error} So {edit.new} worked, and {edit.old} did not."
-        yield Mistake(_check(call), fact.key), Wording(text, error, edit)
+        wording = Wording(text, error, edit)
+        if _copies_the_example(error, after, f"{before} {task}"):
+            wording = Wording(f"When you call {call.tool}: {_EXAMPLE.sub('', error)}", error)
+        yield Mistake(_check(call), fact.key), wording
+
+
+def _copies_the_example(error: str, arguments: str, own: str) -> bool:
+    """A tool accepts the error's sample date, but that is not the date that was asked about."""
+    shown, used, wanted = (
+        {int(x) for x in re.findall(r"\d{1,18}", text)}
+        for text in (" ".join(_EXAMPLE.findall(error)), arguments, own)
+    )
+    return bool(used) and used <= shown and not used <= wanted
 
 
 def _blamed(call: Call, fix: Call, error: str) -> tuple[str, str]:
@@ -98,4 +117,4 @@ def _text(value: Any) -> str:
 
 
 def _check(call: Call) -> str:
-    return f"tool {call.tool}"
+    return TOOL + call.tool

@@ -1,7 +1,9 @@
 """A graph or a runnable over `messages` as an actor."""
 
+import copy
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
@@ -30,7 +32,8 @@ class AgentActor(BuiltInActor):
             message.model_copy(update={"id": f"{key}/{position}"})
             for position, message in enumerate(brief.prompt(system=False))
         ]
-        output = yield from self.run(prompt, str(uuid.uuid5(uuid.NAMESPACE_OID, key)))
+        input = {**copy.deepcopy(dict(brief.state)), "messages": prompt}  # it may change them
+        output = yield from self.run(input, str(uuid.uuid5(uuid.NAMESPACE_OID, key)))
         if isinstance(output, str | BaseMessage):
             return as_draft(output, brief)
         found = output.get("messages") if isinstance(output, Mapping) else None
@@ -43,16 +46,19 @@ class AgentActor(BuiltInActor):
         if not added:
             raise InputError('The agent added nothing to "messages", so there is no answer.')
         current_meter().at_least(added)
-        structured = output.get("structured_response") if isinstance(output, Mapping) else None
-        moves = trajectory(added)
-        if not structured and not moves:
-            return as_draft(added[-1], brief)
-        # An agent that has used its tools may have nothing more to say.
-        check_reply(added[-1], brief)
-        return Draft(as_json(structured) if structured else text_of(added[-1]), moves)
+        state = dict(output) if isinstance(output, Mapping) else {}
+        state.pop("messages", None)
+        structured, moves = state.get("structured_response"), trajectory(added)
+        if structured or moves:  # an agent that has used its tools may have nothing more to say
+            check_reply(added[-1], brief)
+            draft = Draft(as_json(structured) if structured else text_of(added[-1]), moves)
+        else:
+            draft = as_draft(added[-1], brief)
+        answered = isinstance(added[-1], AIMessage)
+        return replace(draft, messages=added[:-1] if answered else added, state=state)
 
-    def run(self, prompt: list[BaseMessage], attempt_id: str) -> Steps[Any]:
-        return (yield from invoke(self.agent, {"messages": prompt}))
+    def run(self, input: dict[str, Any], attempt_id: str) -> Steps[Any]:
+        return (yield from invoke(self.agent, input))
 
 
 def _message(item: Any) -> BaseMessage:

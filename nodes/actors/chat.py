@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_reflexion.core.conversation import as_json
 from langgraph_reflexion.core.errors import EmptyReplyError, InputError
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.models.asking import reply_to, text_of
@@ -25,6 +26,8 @@ class ModelActor(BuiltInActor):
         reply = yield from reply_to(model_for(brief, self.model), prompt)
         if getattr(reply, "tool_calls", None) and not reply.text:
             raise InputError("The model called a tool. To run tools, pass an agent as the actor.")
+        if not isinstance(reply, str | BaseMessage | Draft | None):  # from a parser, so typed
+            return Draft(as_json(reply), state={"structured_response": reply})
         return as_draft(reply, brief)
 
 

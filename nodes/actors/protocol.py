@@ -17,11 +17,18 @@ from langgraph_reflexion.nodes.excerpt import excerpt
 
 @dataclass(frozen=True)
 class Draft:
-    """What an actor made: its answer, the steps on the way, and JSON for evaluators."""
+    """What an actor made: its answer, the steps on the way, and JSON for evaluators.
+
+    Attributes:
+        messages: Those that led up to the answer, for `output_mode="full_history"`.
+        state: The agent's own state keys, for evaluators and the caller.
+    """
 
     answer: str
     trajectory: Sequence[Move] = ()
     artifacts: Mapping[str, Any] = field(default_factory=dict)
+    messages: Sequence[BaseMessage] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +41,7 @@ class Brief:
         examples: Similar tasks, each with its right answer.
         attempts: This run's earlier attempts, as in the result.
         previous: The attempt to improve on; `None` at first, and when resampling.
+        state: A wrapped agent's own state keys, as the run began.
     """
 
     task: str
@@ -45,6 +53,7 @@ class Brief:
     attempts: Sequence[AttemptRecord] = ()
     previous: AttemptRecord | None = None
     run_id: str = ""
+    state: Mapping[str, Any] = field(default_factory=dict)
 
     def prompt(
         self, *, opening: str = "", closing: str = "", system: bool = True

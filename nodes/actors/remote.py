@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, interrupt
 
@@ -11,12 +10,12 @@ from langgraph_reflexion.nodes.actors.agent import AgentActor
 
 
 class RemoteActor(AgentActor):
-    def run(self, prompt: list[BaseMessage], attempt_id: str) -> Steps[Any]:
+    def run(self, input: dict[str, Any], attempt_id: str) -> Steps[Any]:
         remote: Any = self.agent
         config: RunnableConfig = {"configurable": {"thread_id": attempt_id}}
         finished = yield from self._finished_runs(attempt_id)
         if not finished:
-            yield from invoke(remote, {"messages": prompt}, config)
+            yield from invoke(remote, input, config)
         # A resumed node starts over, and gets again the answers that it has already sent on.
         for _ in range(finished - 1):
             interrupt(None)

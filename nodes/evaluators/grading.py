@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from inspect import getdoc, isfunction
 from numbers import Real
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -143,6 +144,31 @@ def graders(evaluators: Evaluators, model: Model | None) -> list[Grader]:
         raise InputError("evaluators is empty. Give at least one, such as a function or a Rubric.")
     names = distinct([grader.name for grader in found])
     return [replace(grader, name=name) for grader, name in zip(found, names, strict=True)]
+
+
+def grade_all(graders: Sequence[Grader], attempt: Callable[[], Attempt]) -> Steps[dict[str, Any]]:
+    """An attempt's `passed`, `score` and `scores`. Judges are asked once the checks have passed."""
+    groups: dict[str, list[ScoreRecord]] = {}
+    # Every check runs, so that one retry can fix everything.
+    for grader in graders:
+        if not grader.is_judge:
+            groups[grader.name] = yield from grader.grade(attempt())
+    checks_passed = all(score["passed"] for group in groups.values() for score in group)
+    for grader in graders:
+        if grader.is_judge and checks_passed:
+            groups[grader.name] = yield from grader.grade(attempt())
+        elif grader.is_judge:
+            groups[grader.name] = [grader.skipped()]
+
+    scores = [score for grader in graders for score in groups[grader.name]]
+    for score, name in zip(scores, distinct([score["name"] for score in scores]), strict=True):
+        score["name"] = name
+    means = [fmean(score["value"] or 0 for score in group) for group in groups.values()]
+    return {
+        "passed": all(score["passed"] for score in scores),
+        "score": None if any(x["status"] == "error" for x in scores) else fmean(means),
+        "scores": scores,
+    }
 
 
 def distinct(names: Sequence[str]) -> list[str]:

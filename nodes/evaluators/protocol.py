@@ -18,6 +18,7 @@ class Attempt:
         messages: The conversation, without the answer.
         data: The run's `task_data`.
         threshold: The value at which a score passes in this run.
+        state: An agent's own state keys as it left them, with any `structured_response`.
     """
 
     task: str = ""
@@ -28,6 +29,7 @@ class Attempt:
     artifacts: Mapping[str, Any] = field(default_factory=dict)
     number: int = 1
     threshold: float = 0.8
+    state: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

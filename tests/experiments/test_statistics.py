@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 from langgraph_reflexion.experiments.comparison.statistics import difference, quotient, sign_test
-from langgraph_reflexion.memory.evidence import chance_of_so_few
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -40,14 +39,3 @@ def test_a_paired_difference_covers_the_truth(win, loss, tasks):
 
 def test_arms_that_never_differ_are_no_evidence():
     assert sign_test(0, 0) == 1
-
-
-def test_a_lessons_test_agrees_with_scipys():
-    random = np.random.default_rng(0)
-    for uses, baseline in random.integers(1, 300, (100, 2)):
-        misses, others = random.binomial(uses, 0.3), random.binomial(baseline, 0.4)
-        table = [[misses, uses - misses], [others, baseline - others]]
-        theirs = stats.fisher_exact(table, alternative="less").pvalue
-        fewer = misses * baseline < others * uses
-        ours = chance_of_so_few(misses, uses, others, baseline)
-        assert ours == pytest.approx(theirs if fewer else 1, rel=1e-4)

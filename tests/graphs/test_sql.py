@@ -142,7 +142,7 @@ def test_a_reference_grades_under_either_name_and_in_a_list(path, data):
         assert run(graph, data=data)["passed"] is passes
 
 
-HINT = "No such value: 'AMY'. The database has 'Amy'."
+HINT = "Replace 'AMY' with 'Amy', which is how the database spells it."
 NO_ROWS = "The query ran, but returned no rows."
 
 

@@ -201,18 +201,19 @@ def test_the_log_says_what_happened_and_why_with_no_user_text_above_debug(store,
 
     memory = store.scoped("Private name")
     graph = create_reflexion(actor, signed, reflector=lambda *_: "Private thought", memory=memory)
-    for topic in TOPICS[:14]:
+    memory.holdout = 0.5
+    for topic in TOPICS[:30]:
         run(graph, topic)
     ours = [record for record in caplog.records if record.name.startswith("langgraph_reflexion")]
     said = "\n".join(record.getMessage() for record in ours if record.levelno > logging.DEBUG)
     for event in (
         "recalled: a house rule",
-        "withheld: its record needs a control",
+        "withheld: drawn, to measure its effect",
         "learned: its mistake",
         "retired: rules now cover its mistakes",
     ):
         assert event in said
-    assert [word for word in ("Private", "signature", *TOPICS[:14]) if word in said] == []
+    assert [word for word in ("Private", "signature", *TOPICS[:30]) if word in said] == []
     assert "Private thought" in caplog.text
 
 

@@ -1,15 +1,11 @@
 """Seeded simulations through the real graph, Chroma and embedder. Actors read only their prompt."""
 
-import random
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.memory import Lesson
-from langgraph_reflexion.memory.evidence import chance_of_so_few, judge, needs_control
 from langgraph_reflexion.memory.recall import MAX_HOUSE_RULES
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import ExactMatch, Score
@@ -64,7 +60,7 @@ def test_a_house_rule_reaches_every_task_and_is_one_lesson(strategy, store):
     firsts = first_attempts(graph, TOPICS[:53])
     assert [attempt["passed"] for attempt in firsts] == [False] * 2 + [True] * 51
     (rule,) = live(store)
-    assert (rule.kind, rule.reach, rule.status) == ("rule", "every task", "proven")
+    assert (rule.kind, rule.reach, rule.status) == ("rule", "every task", "trial")
     assert (rule.uses, rule.helped, rule.baseline_uses, rule.baseline_passed) == (51, 51, 2, 0)
     assert sum("Complaint" in text_of(prompt) for prompt in model.calls) == 1
 
@@ -80,7 +76,7 @@ def test_two_complaints_make_two_lessons_with_their_own_records(store):
     graph = create_reflexion(actor, demands("SIGN", "DATE"), model=teacher(), memory=store)
     first_attempts(graph, TOPICS[:14])
     rules = {x.mistake: (x.status, x.helped) for x in store.lessons() if x.kind == "rule"}
-    assert rules == {"SIGN": ("proven", 12), "DATE": ("retired", 0)}
+    assert rules == {"SIGN": ("trial", 12), "DATE": ("retired", 0)}
 
 
 def test_more_house_rules_than_k_all_arrive_up_to_a_bound(store):
@@ -101,7 +97,7 @@ def test_junk_is_retired_and_replaced(store):
     graph = create_reflexion(pupil(), demands("SIGN"), model=model, memory=store)
     firsts = first_attempts(graph, TOPICS[:15])
     junk, better = (lesson for lesson in store.lessons() if lesson.kind == "rule")
-    assert (junk.status, better.status) == ("retired", "proven")
+    assert (junk.status, better.status) == ("retired", "trial")
     assert junk.uses <= 8
     assert all(attempt["passed"] for attempt in firsts[9:])
 
@@ -111,61 +107,6 @@ def test_a_model_that_writes_no_usable_rule_is_asked_ever_less(store):
     graph = create_reflexion(pupil(), demands("SIGN"), model=model, memory=store, strategy="refine")
     first_attempts(graph, TOPICS[:20])
     assert (store.lessons(), len(model.calls)) == ([], 5)
-
-
-def test_a_lesson_followed_60_percent_of_the_time_is_proven_within_20_uses(store):
-    def proven(seed):
-        dice, memory = random.Random(seed), store.scoped(str(seed))
-        heeding = []
-        actor = pupil(lambda word: heeding[-1])
-        options = {"model": teacher(), "memory": memory, "strategy": "refine"}
-        graph = create_reflexion(actor, demands("SIGN"), **options)
-        for task in TOPICS:
-            heeding.append(dice.random() < 0.6)
-            run(graph, task)
-            rule = memory.lessons()[0]
-            if rule.status != "trial" or rule.uses == 20:
-                return rule.status == "proven"
-        return False
-
-    assert sum(map(proven, range(10))) >= 8
-
-
-def test_a_useless_lesson_seldom_ends_proven(store):
-    def proven(seed):
-        dice, memory = random.Random(seed), store.scoped(str(seed))
-        options = {"model": teacher(), "memory": memory, "max_attempts": 1, "strategy": "refine"}
-        graph = create_reflexion(lambda m: dice.choice(["SIGN", "x"]), demands("SIGN"), **options)
-        first_attempts(graph, TOPICS[:30])
-        (rule,) = memory.lessons()
-        return rule.status == "proven"
-
-    assert sum(map(proven, range(10))) <= 1
-
-
-@pytest.mark.parametrize(
-    ("without", "with_it", "uses", "share"), [(0, 0.6, 20, (0.85, 1)), (0.5, 0.5, 40, (0, 0.05))]
-)
-def test_the_error_rates_of_the_evidence_over_many_seeds(without, with_it, uses, share):
-    def proven(seed):
-        dice = random.Random(seed)
-        fields = {"id": "", "kind": "rule", "text": "", "namespace": "", "created_at": ""}
-        rule = Lesson(**fields, status="trial", house=True)
-        while rule.uses < uses and rule.status != "retired":
-            if rule.baseline_uses - rule.baseline_passed < 2 or needs_control(rule):
-                passed = rule.baseline_passed + (dice.random() < without)
-                rule = replace(rule, baseline_uses=rule.baseline_uses + 1, baseline_passed=passed)
-            else:
-                helped = rule.helped + (dice.random() < with_it)
-                rule = replace(rule, uses=rule.uses + 1, helped=helped)
-                rule = replace(rule, status=judge(rule))
-        return rule.status == "proven"
-
-    assert share[0] <= sum(map(proven, range(500))) / 500 <= share[1]
-
-
-def test_fishers_test_gives_the_textbook_value():
-    assert chance_of_so_few(1, 4, 3, 4) == pytest.approx(17 / 70)
 
 
 def test_wrong_answers_to_unlike_questions_make_no_house_rule(store):

@@ -8,13 +8,14 @@ from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.text import fenced_blocks
 from langgraph_reflexion.graphs.recipes.sql.database import SECONDS, Database
-from langgraph_reflexion.graphs.recipes.sql.rows import SameRows
+from langgraph_reflexion.graphs.recipes.sql.rows import SPELLING, SameRows
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, held_to, terse
 from langgraph_reflexion.nodes import Brief, Draft
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
+from langgraph_reflexion.nodes.prompts import feedback
 
 INSTRUCTIONS = (
     "Answer each question with one SQLite query, and nothing else. Select only what the "
@@ -51,7 +52,7 @@ def create_sql(
     model = as_model(actor, "actor")
     orders = paragraphs(INSTRUCTIONS.format(schema=opened.schema), options.pop("instructions", ""))
     defaults: dict[str, Any] = {"instructions": orders, "model": model, "name": "sql"}
-    writer = QueryWriter(held_to(terse(model, 200, stop=["\n\n"]), _ONE_QUERY), AGAIN)
+    writer = QueryWriter(held_to(terse(model, 200, stop=["\n\n"]), _ONE_QUERY))
     checks = [SameRows(opened, hints=hints), *listed(evaluators)]
     return create_reflexion(writer, checks, **defaults | options)
 
@@ -60,7 +61,9 @@ class QueryWriter(ModelActor):
     """Its answer is the bare query."""
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        draft = yield from super().steps(brief)
+        # Told to write a different query, a small model overlooks the one edit that it needs.
+        told_how = brief.previous and feedback(brief.previous).endswith(SPELLING)
+        draft = yield from ModelActor(self.model, "" if told_how else AGAIN).steps(brief)
         blocks = [
             code for kind, code in fenced_blocks(draft.answer) if kind in ("", "sql", "sqlite")
         ]

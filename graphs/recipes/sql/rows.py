@@ -15,6 +15,7 @@ _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|--[^\n]*")
 _BRACKETED = re.compile(r"\([^()]*\)")
 _COMPARED = re.compile(r"(\w+)\"?\s*(?:=|<>|!=|\bIN\s*\()\s*'((?:[^']|'')+)'", re.IGNORECASE)
 MOST_VALUES = 3
+SPELLING = "which is how the database spells it."
 
 
 class SameRows:
@@ -61,7 +62,7 @@ class SameRows:
         for column, value in list(dict.fromkeys(_COMPARED.findall(query)))[:MOST_VALUES]:
             stored = self._database.spellings(column, value.replace("''", "'"))
             if (quoted := [x.replace("'", "''") for x in stored]) and value not in quoted:
-                lines.append(f"No such value: '{value}'. The database has '{quoted[0]}'.")
+                lines.append(f"Replace '{value}' with '{quoted[0]}', {SPELLING}")
         return "\n".join(dict.fromkeys(lines))
 
 

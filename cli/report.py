@@ -1,0 +1,53 @@
+"""`reflexion lessons report`."""
+
+from pathlib import Path
+
+from langgraph_reflexion.cli.terminal import Terminal, print_json
+from langgraph_reflexion.core.files import check_writable
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.experiments.display import wording
+from langgraph_reflexion.experiments.display.pages import lessons_page
+from langgraph_reflexion.experiments.findings import findings
+from langgraph_reflexion.memory import LessonStore
+
+REACH = 20  # characters on each side of zero
+
+
+def report(store: LessonStore, page: Path | None, *, as_json: bool) -> None:
+    found = findings(store)
+    if page:
+        check_writable(page, "--html")
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(lessons_page(found), encoding="utf-8")
+    if as_json:
+        print_json(found)
+        return
+    terminal = Terminal()
+    terminal.line(wording.standing(found), "bold")
+    for row in found["lessons"]:
+        terminal.line()
+        terminal.field(row["id"][:8], headline(row["text"], 300), "bold", indent=0)
+        terminal.field("verdict", row["verdict"])
+        if effect := row["effect"]:
+            terminal.field("effect", f"{_drawn(**effect)}  {wording.effect(effect)}")
+        if row["shown"] or row["withheld"]:
+            terminal.field("counts", wording.counts(row))
+        terminal.field("cost", wording.cost(row))
+        terminal.field("origin", row["origin"])
+    terminal.line()
+    if stretches := wording.stretches(found, 8):
+        rows = [
+            [f"to {end:,}", f"{share:.0%}", "#" * round(share * 20)] for end, share in stretches
+        ]
+        terminal.table([["First attempts", "Passed", ""], *rows])
+        terminal.line()
+    for line in wording.retries(found):
+        terminal.line(line)
+    terminal.line(f"{wording.METHOD} {found['caveat']}", "dim")
+
+
+def _drawn(gain: float, low: float, high: float) -> str:
+    """From -100 to +100 points, with a bar at zero."""
+    at, start, end = (round(x * REACH) for x in (gain, low, high))
+    marks = {**dict.fromkeys(range(start, end + 1), "="), 0: "|", at: "o"}
+    return "".join(marks.get(place, ".") for place in range(-REACH, REACH + 1))

@@ -1,0 +1,109 @@
+"""What a namespace's holdout has found, as JSON. `reflexion lessons report` shows it."""
+
+from typing import Any
+
+from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.memory import Lesson, LessonStore
+from langgraph_reflexion.memory.evidence import PROOF
+from langgraph_reflexion.memory.holdout import is_tested
+from langgraph_reflexion.memory.records import (
+    CURVE,
+    EXAMPLES_TRIAL,
+    GROUP,
+    RETRIES,
+    Curve,
+    ExamplesTrial,
+    Trial,
+    lesson_key,
+)
+
+_ORDER = ("proven", "trial", "pending", "candidate", "retired", "rejected")
+_UNUSED = {
+    "pending": "It waits for approval, and is not used.",
+    "rejected": "A person rejected it.",
+    "candidate": "It serves only its own task, so it is not on trial.",
+}
+
+
+def findings(store: LessonStore) -> dict[str, Any]:
+    records, rows = store.records(), []
+    everything = records.all_lessons()
+    for lesson in (x for x in everything if x.kind != "example"):
+        trial = records[lesson_key(lesson.id)]
+        verdict = _verdict(lesson, trial, tested=is_tested(records, lesson))
+        rows.append(_row(lesson.id, lesson.status, lesson.text, lesson.origin, trial, verdict))
+    if examples := len(everything) - len(rows):
+        rows.append(_examples_row(examples, records[EXAMPLES_TRIAL]))
+    rows.sort(key=lambda row: (not row["effect"], _ORDER.index(row["status"]), -row["prompts"]))
+    tried = sum(row["shown"] + row["withheld"] > 0 for row in rows)
+    ways = records[RETRIES].ways.items()
+    return {
+        "namespace": store.namespace,
+        "lessons": rows,
+        "caveat": _caveat(tried),
+        "curve": _points(records[CURVE]),
+        "retries": {way: {"passed": x[1] / x[0], "tokens": x[2] / x[0]} for way, x in ways if x[0]},
+    }
+
+
+def _row(id: str, status: str, text: str, origin: str, trial: Trial, said: str) -> dict[str, Any]:
+    evidence, spent = trial.counted(), trial.total
+    total, effect = evidence.total, evidence.effect
+    return {
+        **{"id": id, "status": status, "text": text, "origin": headline(origin, 300)},
+        **{"shown": total.shown, "shown_passed": total.shown_passed},
+        **{"withheld": total.withheld, "withheld_passed": total.withheld_passed},
+        **{"effect": effect and effect._asdict(), "verdict": said},
+        **{"prompts": spent["prompts"], "tokens": spent["tokens"]},
+    }
+
+
+def _examples_row(count: int, group: ExamplesTrial) -> dict[str, Any]:
+    status = "retired" if group.withdrawn_at else "proven" if group.proof else "trial"
+    said = _measured(group)
+    if group.withdrawn_at:
+        again = 2 * group.withdrawn_at
+        said = f"Withdrawn: fewer attempts pass with them. They get a new trial at {again}."
+    text = f"The examples, as a group ({count})"
+    return _row(GROUP, status, text, "from passes and corrections", group, said)
+
+
+def _verdict(lesson: Lesson, trial: Trial, *, tested: bool) -> str:
+    if lesson.status in _UNUSED:
+        return _UNUSED[lesson.status]
+    if trial.harmful:
+        return "Harmful: fewer attempts pass with it, so it was retired."
+    if lesson.status == "retired":
+        return "Retired without a trial: it was replaced, or did not stop its own mistake."
+    if not tested:
+        return "A person's word. It is never withheld, so its effect is not measured."
+    older = lesson.uses and not trial.total["prompts"]
+    note = f" Its earlier count, {lesson.helped} of {lesson.uses}, was not random." if older else ""
+    return _measured(trial) + note
+
+
+def _measured(trial: Trial) -> str:
+    if trial.proof:
+        return "Proven: more attempts pass with it."
+    effect = trial.counted().effect
+    opening = "On trial again, since its gain had gone" if trial.trial else "On trial"
+    if effect is None:
+        return f"{opening}: there is nothing to compare yet."
+    if effect.low > -0.1 and effect.high < 0.1:
+        return f"{opening}: any effect is below 10 points."
+    return f"{opening}: too few runs to tell."
+
+
+def _caveat(tried: int) -> str:
+    return (
+        f"A useless lesson has at most a 1 in {PROOF} chance of ever being proven. If all {tried} "
+        f"measured here were useless, {tried / PROOF:.2g} at most would be, on average."
+    )
+
+
+def _points(curve: Curve) -> list[dict[str, int]]:
+    starts = range(0, curve.attempts, curve.width)
+    return [
+        {"attempts": min(curve.width, curve.attempts - start), "passed": passed}
+        for start, passed in zip(starts, curve.passes, strict=False)
+    ]

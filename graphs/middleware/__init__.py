@@ -1,0 +1,1 @@
+"""Memory for a `create_agent`, with no retries. It needs `langchain`."""

@@ -1,0 +1,50 @@
+"""The lessons in use, as Markdown for a system prompt or an `AGENTS.md`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.files import replacing
+from langgraph_reflexion.core.prompting import inert, paragraphs
+from langgraph_reflexion.core.text import headline, one_line
+from langgraph_reflexion.memory.lesson import Lesson
+
+START, END = b"<!-- reflexion lessons -->", b"<!-- end of reflexion lessons -->"
+_SECTION = re.compile(rb"^(\xef\xbb\xbf)?%s\r?$.*^%s" % (START, END), re.MULTILINE | re.DOTALL)
+_MARKUP = re.compile(r"<(?=[\w/!?])|(?<=\])[(:]|^[#>+*=~-]|^`(?=``)|\\(?=[<(])")
+
+
+def in_use(lessons: Sequence[Lesson]) -> list[Lesson]:
+    return [lesson for lesson in lessons if lesson.reach in ("every task", "similar tasks")]
+
+
+def as_markdown(lessons: Sequence[Lesson]) -> str:
+    house = [f"- {_text(x.text)}" for x in in_use(lessons) if x.house]
+    similar = [
+        f'- For tasks like "{_text(headline(x.task or "", 100))}": {_text(x.text)}'
+        for x in in_use(lessons)
+        if not x.house
+    ]
+    return paragraphs("## Lessons", "\n".join([*house, *similar])) + "\n"
+
+
+def write_markdown(lessons: Sequence[Lesson], path: Path) -> int:
+    """Only our own section changes, since the file may hold a person's text."""
+    try:
+        old = path.read_bytes() if path.exists() else b""
+        if b"\0" in old:
+            raise InputError(f"{path} is not UTF-8 text. Save it as that, or name a new file.")
+        text = as_markdown(lessons).encode(errors="replace")
+        ours = b"\n".join([START, text, END]).replace(b"\n", b"\r\n" if b"\r\n" in old else b"\n")
+        new, found = _SECTION.subn(lambda match: (match[1] or b"") + ours, old)
+        with replacing(path.resolve()) as partial:
+            partial.write_bytes(new if found else old + b"\n\n" * bool(old) + ours + b"\n")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    return len(in_use(lessons))
+
+
+def _text(text: str) -> str:
+    """One line that opens no heading, link, image or tag."""
+    return _MARKUP.sub(r"\\\g<0>", inert(one_line(text)))
