@@ -42,7 +42,9 @@ class Rows(Connection):
         if method == "get":
             found = [id for id in ids if id in self.rows]
             return {"ids": found, "metadatas": [self.rows[id] for id in found]}
-        for id, row in zip(ids, metadatas, strict=True):
+        if method == "delete":
+            self.rows = {id: row for id, row in self.rows.items() if id not in ids}
+        for id, row in zip(ids, metadatas, strict=False):
             self.rows[id] = {field: x for field, x in row.items() if x is not None}
         return None
 

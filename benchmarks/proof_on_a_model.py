@@ -19,7 +19,7 @@ parser.add_argument("--tasks", type=int, default=120)
 options = parser.parse_args()
 
 colours = ["Red", "Blue", "Green", "Black", "White", "Grey", "Pink", "Brown", "Yellow", "Purple"]
-things = "Lamp Chair Sofa Desk Rug Vase Clock Mirror Shelf Stool Bench Basket Towel Bowl Mug"
+things = "Scarf Glove Jacket Belt Sock Boot Hat Shirt Skirt Coat Apron Tie Sandal Vest Cap"
 names = [" ".join(pair) for pair in product(colours, things.split())]
 random.Random(0).shuffle(names)
 questions = {"price": "What is the price of the {}?", "stock": "What is the stock of the {}?"}

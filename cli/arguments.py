@@ -45,7 +45,10 @@ def parser() -> Parser:
     run.add_argument("--review", action="store_true", help="ask you about each final answer")
     run.add_argument("--rev", action="store_true", dest="review", help=argparse.SUPPRESS)
     run.add_argument("--no-memory", action="store_true", help="keep and recall no lessons")
+    run.add_argument("--frozen", action="store_true", help="recall lessons, and learn nothing")
+    run.add_argument("--f", type=rate, dest="fail_under", help=argparse.SUPPRESS)  # as released
     _store_options(run)
+    _learning_options(run)
 
     compare = commands.add_parser("compare", help="measure whether reflection beats retrying")
     _loop_options(compare)
@@ -53,18 +56,24 @@ def parser() -> Parser:
         "--arms",
         nargs="+",
         help="some of single, resample, refine, reflexion, nearest, refine+memory and "
-        "reflexion+memory; or auto+memory",
+        "reflexion+memory; or auto+memory, or frozen for the existing --memory",
     )
     compare.add_argument(
         "--fail-on-harm", action="store_true", help="exit with 1 if memory makes things worse"
     )
     abbreviations = ("--f", "--fa", "--fai", "--fail", "--fail-")  # released
     compare.add_argument(*abbreviations, type=rate, dest="fail_under", help=argparse.SUPPRESS)
+    compare.add_argument("--a", nargs="+", dest="arms", help=argparse.SUPPRESS)
+    compare.add_argument(
+        "--allow-irreversible", action="store_true", help="let each arm call --irreversible tools"
+    )
     compare.add_argument("--report", type=Path, metavar="FILE.html", help="write a report page")
     compare.add_argument("--memory", help="where arms keep their own lessons (beside --out)")
+    compare.add_argument("--namespace", default="default", help="of the frozen arm's lessons")
     compare.add_argument("--embeddings", default=_embeddings(), help="default or openai:NAME")
     compare.set_defaults(task=None)
 
+    _log_options(commands.add_parser("learn", help="learn from an agent's logs"))
     _lesson_actions(commands.add_parser("lessons", help="look at and edit what was learned"))
     _model_actions(commands.add_parser("models", help="list or remove the downloaded models"))
     return top
@@ -76,11 +85,9 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--encoding", help="of the task, rubric and glossary files, where it is unclear")
     add("--limit", type=count, metavar="N", help="only the first N tasks")
     add("--dry-run", action="store_true", help="print the tasks as read, and stop")
-    add(
-        "--model",
-        default=os.environ.get("REFLEXION_MODEL") or "local",
-        help="local, local:FILE.gguf, openai:NAME or PROVIDER:NAME (REFLEXION_MODEL, else local)",
-    )
+    _model_options(command)
+    add("--agent", metavar="MODULE:NAME", help="your own agent, graph or function, as the actor")
+    add("--irreversible", action="append", metavar="TOOL", help="no retry after a call of it")
     add("--instructions", metavar="TEXT", help="the actor's system prompt")
     add("--recipe", choices=RECIPES)
     add("--check", action="append", default=[], metavar="CMD", help="a command to run on {file}")
@@ -106,7 +113,7 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--task", "--tas", type=Path, dest="tasks", help=argparse.SUPPRESS)
     add("--l", type=count, dest="limit", help=argparse.SUPPRESS)
     add("--d", action="store_true", dest="dry_run", help=argparse.SUPPRESS)
-    add("--h", action="help", help=argparse.SUPPRESS)
+    add("--h", action="help", dest="help", help=argparse.SUPPRESS)
     add("--i", dest="instructions", help=argparse.SUPPRESS)
 
     add = command.add_argument_group("recipes").add_argument
@@ -118,6 +125,35 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--source", metavar="LANGUAGE", help="translate: from (English)")
     add("--target", metavar="LANGUAGE", help="translate: into (Simplified Chinese)")
     add("--glossary", type=Path, metavar="FILE", help="translate: terms, in YAML or JSON")
+
+
+def _model_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--model",
+        default=os.environ.get("REFLEXION_MODEL") or "local",
+        help="local, local:FILE.gguf, openai:NAME or PROVIDER:NAME (REFLEXION_MODEL, else local)",
+    )
+    add("--evaluator", action="append", default=[], metavar="MODULE:NAME", help="one of your own")
+
+
+def _learning_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--approval", action="store_true", help="new lessons wait for a person")
+    command.add_argument("--redact", metavar="MODULE:NAME", help="cleans text before it is stored")
+
+
+def _log_options(learn: argparse.ArgumentParser) -> None:
+    add = learn.add_argument
+    add("file", type=Path, help="OpenAI chats, LangChain messages or LangSmith runs")
+    add("--dry-run", action="store_true", help="show what it would learn, and store nothing")
+    add("--rating-field", metavar="NAME", help="the field or feedback key that rates an answer")
+    add("--good-from", type=float, metavar="N", help="the lowest rating that is good")
+    add("--examples", type=whole, metavar="N", help="0 keeps no good answer as an example")
+    add("--encoding", help="of the file, where it is unclear")
+    add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
+    _model_options(learn)
+    _store_options(learn)
+    _learning_options(learn)
 
 
 def _embeddings() -> str:
@@ -154,8 +190,12 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
         ("show", "one lesson, and where it came from", "id"),
         ("add", "write a lesson; without --task, a house rule", "text"),
         ("edit", "reword a lesson", "id", "text"),
+        ("approve", "put pending or rejected lessons to use"),
+        ("reject", "take lessons out of use, and keep them from being learned again"),
         ("delete", "remove a lesson", "id"),
-        ("export", "write the namespace as JSON Lines", "file"),
+        ("forget", "delete all that came from one user's runs"),
+        ("clear", "delete all that the namespace holds"),
+        ("export", "write the namespace as JSON Lines, or the lessons in use to FILE.md", "file"),
         ("load", "merge an export into the namespace", "file"),
         ("reembed", "switch the whole store to --embeddings"),
     ):
@@ -166,6 +206,19 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
             action.add_argument("--task", help="recall it only for tasks like this one")
             action.add_argument("--trial", action="store_true", help="measure it, as if learned")
             action.add_argument("--t", dest="task", help=argparse.SUPPRESS)  # as released
+        if name in ("approve", "reject"):
+            action.add_argument("ids", nargs="*", metavar="id")
+            action.add_argument("--all", action="store_true", help="all that are pending")
+        if name == "list":
+            action.add_argument("--pending", action="store_true", help="what waits for approval")
+        if name == "forget":
+            action.add_argument("--user", required=True)
+        if name == "clear":
+            action.add_argument("--yes", action="store_true", help="confirm it")
+        if name == "load":
+            action.add_argument("--replace", action="store_true", help="roll back to the export")
+        if name in ("add", "edit", "load"):
+            action.add_argument("--redact", metavar="MODULE:NAME", help="cleans the text first")
         if name == "report":
             action.add_argument("--html", type=Path, metavar="FILE", help="write it as a page too")
         _store_options(action, nested=True)

@@ -7,12 +7,20 @@ from typing import Any
 
 from langgraph_reflexion.cli.run import dry_run, require_a_run
 from langgraph_reflexion.cli.setup import set_up
+from langgraph_reflexion.cli.stores import require
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.experiments import compare
 from langgraph_reflexion.experiments.batch.journal import Journal
-from langgraph_reflexion.experiments.comparison.arms import ARMS, NEAREST, chosen_arms
+from langgraph_reflexion.experiments.comparison.choice import (
+    ARMS,
+    FROZEN,
+    NEAREST,
+    chosen_arms,
+    refuse_irreversible,
+    with_frozen,
+)
 from langgraph_reflexion.experiments.comparison.figures import require_a_control
 from langgraph_reflexion.experiments.display.wording import arms_table, differences_table
 
@@ -22,11 +30,10 @@ def main(options: Namespace, file: TaskFile) -> int:
     arms = chosen_arms(",".join(options.arms) if options.arms else ARMS, options.reveal)
     if options.fail_on_harm:
         require_a_control(arms)
+    refuse_irreversible(setup.options["limits"], allowed=options.allow_irreversible)
     if options.dry_run:
         return dry_run(setup, options)
     tasks: list[Any] = setup.checked_tasks()
-    with Journal(options.out, tasks, setup.settings) as journal:  # before a model loads
-        setup.say_fields(resumes_older=journal.older)
     total, done = len(tasks) * len(arms), count(1)
     progress = Terminal(stderr=True)
 
@@ -36,18 +43,25 @@ def main(options: Namespace, file: TaskFile) -> int:
 
     with ExitStack() as stack:
         memory = None
-        if any(arm.endswith("+memory") for arm in arms):
+        if FROZEN in arms:
+            require(location := options.memory or ".reflexion")
+            memory = stack.enter_context(setup.store(location, options))
+        settings = with_frozen(setup.settings, arms, memory)
+        with Journal(options.out, tasks, settings) as journal:  # before a model loads
+            setup.say_fields(resumes_older=journal.older)
+        if not memory and any(arm.endswith("+memory") for arm in arms):
             location = options.memory or (options.out and f"{options.out}.memory")
             memory = stack.enter_context(setup.store(location, options))
-        elif NEAREST in arms:  # for its embeddings
+        elif not memory and NEAREST in arms:  # for its embeddings
             memory = stack.enter_context(setup.store(None, options))
         found = compare(
-            options.model,
+            setup.actor,
             setup.evaluators,
             tasks,
             recipe=setup.recipe,
             arms=arms,
             reveal=options.reveal,
+            allow_irreversible=options.allow_irreversible,
             concurrency=options.concurrency,
             out=options.out,
             memory=memory,

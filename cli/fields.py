@@ -10,7 +10,7 @@ from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.core.text import headline
 
 MAX_NAMES = 30
-_HOW = {"exact": "exact match", "judge": "shown to a judge"}
+_HOW = {"exact": "exact match", "judge": "shown to a judge", "own": "for --evaluator"}
 _READS = {
     "translate": ("glossary", "source_language", "target_language"),
     "alfworld": ("game",),
@@ -34,6 +34,8 @@ def fields_line(file: TaskFile, grading: Grading, options: Namespace) -> str:
         for name in _left_over(entry, options):
             if name in _READS.get(options.recipe, ()):
                 used.setdefault("recipe", {})[name] = None
+            elif options.evaluator and name in entry.fields:
+                used.setdefault("for --evaluator", {})[name] = None
             else:
                 unused[name] = None
     parts = []

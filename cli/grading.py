@@ -44,7 +44,7 @@ class Grading:
     def evaluators(self) -> list[When]:
         """Those that some task needs, and that the recipe lacks."""
         found = [When(Assertions.applies, Assertions()), When(Agreement.applies, Agreement())]
-        if self._recipe not in _SELF_GRADING:
+        if self._recipe not in _SELF_GRADING and self.match != "own":
             found.insert(0, When(_has_reference, ExactMatch()))
         if self._runs_tests and self._recipe != "code":
             found.insert(0, When(lambda data: filled(data.get("tests")), PythonTests()))
@@ -78,6 +78,8 @@ class Grading:
             return str(options.match or "none")
         if self._recipe in _SELF_GRADING:
             return "exact"
+        if options.evaluator:
+            return "own"
         # Beside tests, or for writing, a reference is only one of many right answers.
         if (self._recipe or self._runs_tests) and not options.reference_field:
             return "none"
@@ -85,14 +87,15 @@ class Grading:
 
     def _data(self, data: dict[str, Any]) -> dict[str, Any]:
         key = next((key for key in _REFERENCE_KEYS if key in data), None)
-        if self.match == "exact" or not key:
+        if self.match in ("exact", "own") or not key:
             return data
         rest = {name: value for name, value in data.items() if name != key}
         return rest | {"judged_answer": data[key]} if self.match == "judge" else rest
 
     def _chat(self, entry: Entry) -> list[dict[str, Any]]:
         """Without a recipe, nothing else would show the context or ask for a bare answer."""
-        told = self._options.instructions or any(x["role"] == "system" for x in entry.chat)
+        told = self._options.instructions or self._options.agent
+        told = told or any(x["role"] == "system" for x in entry.chat)
         bare = self.match == "exact" and _has_reference(entry.data) and not told
         if self._recipe or not (system := paragraphs(_context(entry), ANSWER_ALONE * bare)):
             return list(entry.chat)

@@ -1,38 +1,37 @@
 """`reflexion lessons`."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 from langgraph_reflexion.cli.report import report
+from langgraph_reflexion.cli.stores import exists, open_store, require
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.experiments.display.wording import effect, record
 from langgraph_reflexion.memory import Lesson, LessonStore
-from langgraph_reflexion.memory.chroma.database import is_server
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
-_SHOWN = """id text kind status reach effect record author user task steps check failure fix
+_SHOWN = """id text kind status reach effect record origin author user task steps check failure fix
     copies run_id created_at"""
 
 
 def main(options: Namespace) -> int:
-    embeddings, output = load_embeddings(options.embeddings), Output(options.json)
-    missing = not (is_server(options.memory) or Path(options.memory).expanduser().exists())
-    if missing and options.action not in ("add", "load", "list", "search"):
-        raise InputError(f"There is no lesson store at {options.memory}. Name one with --memory.")
+    output, looks = Output(options.json), options.action in ("list", "search")
+    if not looks and options.action not in ("add", "load"):
+        require(options.memory)
     if options.action == "reembed":
+        embeddings = load_embeddings(options.embeddings)
         output.count("reembedded", LessonStore.reembed(options.memory, embeddings))
         return 0
     # Looking must not leave a new folder behind.
-    location = None if missing and options.action in ("list", "search") else options.memory
-    with LessonStore(location, embeddings=embeddings, namespace=options.namespace) as store:
+    location = None if looks and not exists(options.memory) else options.memory
+    with open_store(location, options) as store:
         match options.action:
             case "list":
-                output.table(store.lessons(), store)
+                output.table(_pending(store) if options.pending else store.lessons(), store)
             case "report":
                 report(store, options.html, as_json=options.json)
             case "examples":
@@ -45,14 +44,42 @@ def main(options: Namespace) -> int:
                 output.whole(store.add(options.text, task=options.task, trial=options.trial))
             case "edit":
                 output.whole(store.edit(_find(store, options.id).id, options.text))
+            case "approve":
+                output.count("approved", _decide(store.approve, store, options))
+            case "reject":
+                output.count("rejected", _decide(store.reject, store, options))
+            case "forget":
+                output.count("deleted", store.forget(user=options.user))
+            case "clear":
+                output.count("deleted", _clear(store, confirmed=options.yes))
             case "delete":
                 store.delete(_find(store, options.id).id)
                 output.count("deleted", 1)
             case "export":
                 output.count("exported", store.export(options.file))
             case "load":
-                output.count("loaded", store.load(options.file))
+                loaded = store.load(options.file, replace=options.replace)
+                output.count("loaded", loaded, loaded.skipped)
     return 0
+
+
+def _pending(store: LessonStore) -> list[Lesson]:
+    return [x for x in store.records().all_lessons() if x.status == "pending"]
+
+
+def _decide(decide: Callable[[str], Lesson], store: LessonStore, options: Namespace) -> int:
+    if bool(options.ids) == options.all:
+        raise InputError(f"Give the ids to {options.action}, or --all for all that are pending.")
+    chosen = _pending(store) if options.all else [_find(store, id) for id in options.ids]
+    return len([decide(lesson.id) for lesson in chosen])
+
+
+def _clear(store: LessonStore, *, confirmed: bool) -> int:
+    held = len(store.records().all_lessons())
+    if not confirmed:
+        raise InputError(f"This deletes {held} lessons in {store.namespace!r}. Add --yes.")
+    store.clear()
+    return held
 
 
 def _search(store: LessonStore, text: str) -> list[Lesson]:
@@ -76,11 +103,14 @@ class Output:
     def __init__(self, as_json: bool) -> None:
         self.as_json, self.terminal = as_json, Terminal()
 
-    def count(self, verb: str, lessons: int) -> None:
+    def count(self, verb: str, lessons: int, skipped: Sequence[str] = ()) -> None:
         if self.as_json:
-            print_json({verb: lessons})
-        else:
-            self.terminal.line(f"{verb.capitalize()} {lessons} lesson{'s' * (lessons != 1)}.")
+            print_json({verb: lessons, "skipped": skipped} if skipped else {verb: lessons})
+            return
+        self.terminal.line(f"{verb.capitalize()} {lessons} lesson{'s' * (lessons != 1)}.")
+        if skipped:
+            ids = ", ".join(id[:SHORT_ID] for id in skipped)
+            self.terminal.line(f"Skipped, as rejected or changed here: {ids}. See --replace.")
 
     def table(self, lessons: Sequence[Lesson], store: LessonStore) -> None:
         if self.as_json:
@@ -93,7 +123,7 @@ class Output:
                     x.status,
                     x.reach,
                     f"{x.helped}/{x.uses}",
-                    headline(x.text, 160),
+                    headline(f"{x.task} → {x.text}" if x.kind == "example" else x.text, 160),
                 ]
                 for x in lessons
             ]
@@ -119,6 +149,7 @@ class Output:
     def whole(self, lesson: Lesson) -> None:
         measured = lesson.effect and lesson.effect._asdict()
         fields = {**asdict(lesson), "reach": lesson.reach, "effect": measured}
+        fields["origin"] = lesson.origin
         if self.as_json:
             print_json(fields)
             return

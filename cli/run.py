@@ -1,30 +1,28 @@
 """`reflexion run`."""
 
 import threading
-import uuid
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langgraph_reflexion.cli import review
 from langgraph_reflexion.cli.live import LiveView, summary
 from langgraph_reflexion.cli.setup import Setup, set_up
+from langgraph_reflexion.cli.stores import require
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError, ModelError
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.experiments.batch.chats import lead_in, new_thread
 from langgraph_reflexion.experiments.batch.corrections import correct, require_references
 from langgraph_reflexion.experiments.batch.journal import Journal
 from langgraph_reflexion.experiments.batch.task import Task
 from langgraph_reflexion.experiments.batch.workers import work_through
-from langgraph_reflexion.graphs.reflexion import Graph
-from langgraph_reflexion.memory import LessonStore
 
 Event = dict[str, Any]
 
@@ -41,6 +39,10 @@ def main(options: Namespace, file: TaskFile) -> int:
         require_references(tasks)
         if not remembers:
             raise InputError("--reveal needs memory. Leave out --no-memory and --one-prompt.")
+    if options.frozen:
+        require(options.memory)
+        if options.reveal or not remembers:
+            raise InputError("--frozen only recalls. Leave out --reveal and --no-memory.")
     # With --json, standard output is for results, and people read standard error.
     terminal = Terminal(stderr=options.json)
     with ExitStack() as stack:
@@ -48,11 +50,11 @@ def main(options: Namespace, file: TaskFile) -> int:
         setup.say_fields(resumes_older=journal.older)
         more: dict[str, Any] = {}
         if remembers:
-            more["memory"] = stack.enter_context(setup.store(options.memory, options))
+            store = stack.enter_context(setup.store(options.memory, options))
+            more["memory"] = store.frozen() if options.frozen else store
         if options.review:
             more |= {"review": "always", "checkpointer": InMemorySaver()}
-        graph = setup.build(options.model, **more)
-        runner = Runner(graph, more.get("memory"), journal, terminal, options, len(tasks))
+        runner = Runner(setup, more, journal, terminal, options, len(tasks))
         results = work_through(list(enumerate(tasks, 1)), runner.run, options.concurrency)
     terminal.line()
     terminal.line(summary(results), "bold")
@@ -84,15 +86,15 @@ def require_a_run(results: Sequence[Result]) -> None:
 class Runner:
     def __init__(
         self,
-        graph: Graph,
-        memory: LessonStore | None,
+        setup: Setup,
+        more: dict[str, Any],
         journal: Journal,
         terminal: Terminal,
         options: Namespace,
         total: int,
     ) -> None:
-        self.graph, self.journal, self.terminal = graph, journal, terminal
-        self.memory, self.options, self.total = memory, options, total
+        self.setup, self.graph, self.memory = setup, setup.build(**more), more.get("memory")
+        self.journal, self.terminal, self.options, self.total = journal, terminal, options, total
         self._showing = threading.Lock()
 
     def run(self, numbered: tuple[int, Task]) -> Result:
@@ -115,21 +117,24 @@ class Runner:
         return result
 
     def _events(self, task: Task) -> Iterator[Event]:
-        config: RunnableConfig = {"configurable": {"thread_id": str(uuid.uuid4())}}
-        input: Any = task.input
+        try:
+            yield from self._stream(task)
+        except Exception as error:  # one task's error does not end the batch
+            failed = task.failed(error, self.options.namespace)
+            self.journal.add(failed)
+            yield {"type": "finished", "result": failed}
+
+    def _stream(self, task: Task) -> Iterator[Event]:
+        config, earlier = new_thread(), lead_in(task, self.setup.build, self.memory)
+        input: Any = earlier.input
         while input:
-            try:
-                for event in self.graph.stream(input, config, stream_mode="custom"):
-                    if event.get("type") == "finished":
-                        if self.options.reveal and self.memory:
-                            correct(self.memory, task, event["result"])
-                            event = {**event, "correction": task.correction(event["result"])}
-                        self.journal.add(event["result"])
-                    yield event
-            except Exception as error:  # one task's error does not end the batch
-                failed = task.failed(error, self.options.namespace)
-                self.journal.add(failed)
-                yield {"type": "finished", "result": failed}
-                return
+            for event in self.graph.stream(input, config, stream_mode="custom"):
+                if event.get("type") == "finished":
+                    event = {**event, "result": earlier.charged(event["result"])}
+                    if self.options.reveal and self.memory:
+                        correct(self.memory, task, event["result"])
+                        event["correction"] = task.correction(event["result"])
+                    self.journal.add(event["result"])
+                yield event
             paused = self.graph.get_state(config).interrupts if self.options.review else ()
             input = Command(resume=review.ask(self.terminal, paused[0].value)) if paused else None

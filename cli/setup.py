@@ -9,6 +9,8 @@ from langgraph_reflexion.cli.fields import fields_line
 from langgraph_reflexion.cli.grading import Grading
 from langgraph_reflexion.cli.inputs import FIELD_OPTIONS
 from langgraph_reflexion.cli.labels import labels_of
+from langgraph_reflexion.cli.objects import agent_named, evaluators_named, model_when_needed
+from langgraph_reflexion.cli.stores import EXAMPLES, open_store
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.documents import read_document
@@ -22,7 +24,6 @@ from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.memory.holdout import HOLDOUT
 from langgraph_reflexion.models import ScriptedChatModel
-from langgraph_reflexion.models.names import load_embeddings
 from langgraph_reflexion.nodes import CommandCheck, Rubric
 from langgraph_reflexion.nodes.evaluators.grading import When
 from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
@@ -38,7 +39,7 @@ _RECIPES_OF = {
     "database": ("sql",),
     "labels": ("classify",),
 }
-EXAMPLES = 3
+_OWN = ("agent", "evaluator", "irreversible")
 
 
 @dataclass(frozen=True)
@@ -52,27 +53,23 @@ class Setup:
     file: TaskFile
     grading: Grading
     fields: str
+    actor: Any
 
-    def build(self, model: Any, **more: Any) -> Graph:
-        return self.recipe(model, self.evaluators, **self.options, **more)
+    def build(self, evaluators: Any = None, **more: Any) -> Graph:
+        return self.recipe(self.actor, evaluators or self.evaluators, **self.options | more)
 
     def checked_tasks(self) -> list[Task]:
         """Checked on a stand-in, so that bad input is refused before a model is downloaded."""
         options = {name: x for name, x in self.options.items() if (name, x) != ("strategy", "auto")}
-        stand_in = self.recipe(ScriptedChatModel([]), self.evaluators, **options)
+        actor = ScriptedChatModel([]) if isinstance(self.actor, str) else self.actor
+        stand_in = self.recipe(actor, self.evaluators, **options)
         return check_tasks(stand_in, self.grading.tasks())
 
     def store(self, location: str | None, options: Namespace) -> LessonStore:
         # These actors have prompts of their own, with no place for an example.
         shows = options.recipe not in ("translate", "alfworld") and not options.react
         holdout = 0 if options.command == "compare" else HOLDOUT  # its other arms are the control
-        return LessonStore(
-            location,
-            embeddings=load_embeddings(options.embeddings),
-            namespace=getattr(options, "namespace", "default"),
-            examples=EXAMPLES * shows if options.examples is None else options.examples,
-            holdout=holdout if options.holdout is None else options.holdout,
-        )
+        return open_store(location, options, EXAMPLES * shows, holdout)
 
     def say_fields(self, *, resumes_older: bool = False) -> None:
         if line := self.fields:
@@ -88,6 +85,8 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
         if name in chosen and options.recipe not in allowed:
             recipes_named = " or ".join(filter(None, allowed))
             raise InputError(f"--{name.replace('_', '-')} goes with --recipe {recipes_named}.")
+    if options.agent and (options.recipe or options.one_prompt):
+        raise InputError("--agent is the actor. Leave out --recipe and --one-prompt.")
     if options.glossary:
         chosen["glossary"] = read_document(options.glossary, options.encoding)
     if options.recipe == "classify":
@@ -103,7 +102,7 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
         "checks": options.check,
         "rubric": rubric and digest(repr(rubric.criteria)),
         "patience": options.patience,
-        **{name: given for name in FIELD_OPTIONS if (given := getattr(options, name))},
+        **{name: given for name in (*FIELD_OPTIONS, *_OWN) if (given := getattr(options, name))},
         **({"reveal": True} if options.reveal else {}),
         **({} if options.examples is None else {"examples": options.examples}),
         **({} if options.holdout is None else {"holdout": options.holdout}),
@@ -112,9 +111,14 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
     if options.database:
         chosen["database"] = database = Database(options.database, encoding=options.encoding)
         settings["database"] = digest(database.schema)
-    chosen = {**grading.options(), **chosen, "limits": Limits(patience=options.patience)}
+    limits = Limits(patience=options.patience, irreversible_tools=options.irreversible or ())
+    chosen = {**grading.options(), **chosen, "limits": limits}
+    actor = agent_named(options.agent) if options.agent else options.model
+    if options.agent:
+        chosen["model"] = model_when_needed(options.model)
 
     evaluators: list[Any] = [CommandCheck(command) for command in options.check]
+    evaluators += evaluators_named(options.evaluator)
     default: Evaluator | None
     recipe: Callable[..., Graph]
     if options.one_prompt and not options.recipe:
@@ -131,4 +135,4 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
     if default and not evaluators:
         evaluators = [When(lambda data: not any(x.applies(data) for x in own), default)]
     line = fields_line(file, grading, options)
-    return Setup(recipe, [*own, *evaluators], chosen, settings, file, grading, line)
+    return Setup(recipe, [*own, *evaluators], chosen, settings, file, grading, line, actor)

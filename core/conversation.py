@@ -49,7 +49,7 @@ def as_messages(given: object) -> list[BaseMessage]:
         foreign = isinstance(item, BaseModel) and not isinstance(item, BaseMessage)
         try:
             messages += convert_to_messages([item.model_dump() if foreign else item])
-        except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, NotImplementedError) as error:
             raise InputError(
                 f"Message {number} is unreadable: {headline(str(error), 200)}"
             ) from None

@@ -29,8 +29,9 @@ class Edit(NamedTuple):
 
     @property
     def advice(self) -> str:
-        if self.case:
-            return f"Write text values in {self.case} case: {self.new}, not {self.old}."
+        if self.case:  # with no sample it can follow the task, where a small model heeds it
+            other = "capital" if self.case == "lower" else "small"
+            return f"Never use a {other} letter between quotes. Write names in {self.case} case."
         if not self.old:
             return f"Add `{self.new}`" + (f" after `{self.place}`." if self.place else ".")
         return f"Write `{self.new}`, not `{self.old}`." if self.new else f"Leave out `{self.old}`."

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
-from langgraph_reflexion.core.ids import digest, now
+from langgraph_reflexion.core.ids import now
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.chroma.transaction import Transaction
@@ -15,6 +15,7 @@ from langgraph_reflexion.memory.records import (
     mistake_key,
     rejection_keys,
     rule_id,
+    seen_id,
     seen_key,
 )
 
@@ -26,7 +27,7 @@ FAILURE_CHARACTERS = 2000
 class Source(Protocol):
     """Turns a trace into lessons. It may be run again, so it must touch only its `Learning`."""
 
-    def __call__(self, learning: "Learning", /) -> None: ...
+    def __call__(self, learning: "Learning", /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Learning:
 
     def is_new(self, *what: str) -> bool:
         """Whether this part of the run is being learned for the first time."""
-        key, id = seen_key(self.trace["run_id"]), digest(self.trace["run_id"], *what)
+        key, id = seen_key(self.trace["run_id"]), seen_id(self.trace["run_id"], *what)
         if new := id not in self.records[key].links:
             self.records.link(key, id, keep=SEEN_IN_EACH)
         return new

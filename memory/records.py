@@ -232,6 +232,10 @@ def seen_key(run_id: str) -> Key[Links]:
     return Key(f"seen/{digest(int(digest(run_id), 16) % SEEN_BUCKETS)}", Links)
 
 
+def seen_id(run_id: str, *what: str) -> str:
+    return digest(run_id, *what)
+
+
 def ungraded_key(run_id: str) -> Key[Ungraded]:
     return Key(f"ungraded/{digest(int(digest(run_id), 16) % UNGRADED_BUCKETS)}", Ungraded)
 

@@ -13,7 +13,7 @@ from langgraph_reflexion.core.text import clip
 
 TASK_NAMES = ("task", "question", "prompt", "input")
 # These hold the task only where no field has one of the usual names.
-OTHER_NAMES = ("instruction", "problem", "query", "messages", "stem", "inputs", "text")
+OTHER_NAMES = ("instruction", "problem", "query", "messages", "stem", "inputs", "text", "turns")
 ID_NAMES = ("id", "task_id", "_id")
 STRUCTURED = ("tests", "hidden_tests", "context", "glossary", "criteria")
 _KNOWN = {*ID_NAMES, *STRUCTURED, *TASK_NAMES, "answer", "expected", "setup", "game"}
@@ -50,9 +50,11 @@ def entry_from(record: Any, names: Names, where: str) -> Entry:
     for role, path in (("reference", names.reference), ("tests", names.tests)):
         if path and (name := entry.locate(path)):
             entry.data[role] = entry.take(name, role)
-    task = _humaneval(entry, names) or _task(entry, names)
+    task = _humaneval(entry, names) or _last_turn(entry, names) or _task(entry, names)
     task = task.strip() if isinstance(task, str) else task
     entry.source, entry.default_id = digest(task, entry.fields | entry.data), digest(task)
+    if "turns" in entry.data:  # many end with the same "Yes, please"
+        entry.default_id = digest(entry.data["turns"])
     if chats.is_chat(chat := decoded(task)):
         chats.read_chat(entry, chat)
     elif isinstance(task, str) and task:
@@ -89,6 +91,18 @@ def _task(entry: Entry, names: Names) -> Any:
     if name is None:
         raise _no_task(entry, "Fill it in, or name its field with --task-field")
     return entry.take(name, "task")
+
+
+def _last_turn(entry: Entry, names: Names) -> str | None:
+    """A user's messages, as MT-Bench lists them. The agent answers each."""
+    turns = decoded(entry.fields.get("turns"))
+    if names.task or entry.find(TASK_NAMES) or not isinstance(turns, list):
+        return None
+    if not turns or not all(isinstance(turn, str) and turn.strip() for turn in turns):
+        raise InputError(f"{entry.where} needs a list of the user's messages as its 'turns'.")
+    entry.take("turns", "task")
+    entry.data["turns"] = [turn.strip() for turn in turns]
+    return str(turns[-1])
 
 
 def _usual_field(entry: Entry, aliases: Sequence[str]) -> str | None:

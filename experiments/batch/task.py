@@ -5,11 +5,12 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import HumanMessage, convert_to_messages, convert_to_openai_messages
 from langgraph.graph import START, StateGraph
 
+from langgraph_reflexion.core.conversation import as_messages, last_request, task_id_of, task_of
 from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Result
@@ -49,6 +50,12 @@ class Task:
         }
 
     @property
+    def earlier_turns(self) -> list[str]:
+        """What the user says before `text`. The agent answers each."""
+        turns = self.data.get("turns")
+        return turns[:-1] if _is_turns(turns) and turns[-1] == self.text else []
+
+    @property
     def reference(self) -> str | None:
         """The right answer, as a person would give it."""
         given = next((self.data[key] for key in _REFERENCE_KEYS if key in self.data), None)
@@ -79,7 +86,10 @@ class Task:
 
 
 def as_tasks(items: Iterable[str | Mapping[str, Any] | Task]) -> list[Task]:
-    """From texts, or from mappings with `task`, an optional `id`, and the rest as `task_data`."""
+    """From texts, or from mappings with an optional `id`, and the rest as `task_data`.
+
+    A mapping has a `task`, the `messages` of a chat so far, or the user's `turns`.
+    """
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
         raise InputError(f"tasks is {clip(repr(items), 80)}. Use a list of tasks.")
     tasks, texts, seen = [], dict[str, str](), Counter[str]()
@@ -88,17 +98,27 @@ def as_tasks(items: Iterable[str | Mapping[str, Any] | Task]) -> list[Task]:
             tasks.append(item)
             continue
         data = dict(item) if isinstance(item, Mapping) else {"task": item}
-        text, given = data.pop("task", None), data.pop("id", None)
+        text, given, chat = data.pop("task", None), data.pop("id", None), []
+        if isinstance(text, list) or (text is None and "messages" in data):
+            messages = as_messages(text or data.pop("messages", []))
+            text, chat = task_of(messages), convert_to_openai_messages(messages)
+            chat, given = chat[: last_request(messages) + 1], given or task_id_of(messages)
+        elif text is None and _is_turns(turns := data.get("turns")):
+            text, given = turns[-1], given or digest(turns)
         if not isinstance(text, str) or not text.strip():
             raise InputError(f'Task {number} has {clip(repr(text), 80)} as "task". Use some text.')
         id = digest(text) if given in (None, "") else str(given)
         if texts.setdefault(id, text) != text:
             raise InputError(f"Task {number} has the id {id!r} of another task. Give each its own.")
-        tasks.append(Task(id, text, data, seen[id]))
+        tasks.append(Task(id, text, data, seen[id], chat))
         seen[id] += 1
     if not tasks:
         raise InputError("There are no tasks.")
     return tasks
+
+
+def _is_turns(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and bool(value) and all(isinstance(x, str) for x in value)
 
 
 def check_tasks(graph: Graph, tasks: Sequence[Task]) -> list[Task]:

@@ -74,6 +74,8 @@ class Brief:
         if self.previous:
             answer = excerpt(self.previous) or "(no answer)"
             turns += [AIMessage(answer), HumanMessage(prompts.retry(self.previous, self.attempts))]
+        else:  # a fresh attempt too must not refund again
+            closing = prompting.paragraphs(prompts.already_done(self.attempts), closing)
         turns[-1] = framed("", turns[-1], closing)
         said = [m for m in self.messages if isinstance(m, SystemMessage)]
         orders = joined(self.instructions or "", *(m.content for m in said))

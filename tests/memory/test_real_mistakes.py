@@ -433,3 +433,17 @@ def test_any_text_gives_keys_that_an_unfixed_repeat_can_find():
         for fact in facts_of_fix(complaints_in(said), task, before, after, made):
             assert fact.key in possible_keys(fact.complaint, task, before), json.dumps(said)
         assert relation(said, said, lambda: 0) == "same"
+
+
+def test_a_mended_call_that_copies_the_errors_sample_is_not_kept_as_the_fix(store):
+    error = "!Bad day. Write it as DD/MM/YYYY, e.g. 09/11/2025."
+    task = "What is due on 3 June 2027?"
+    Learner(store).learn(calls(task, ({"day": "2027-06-03"}, error), ({"day": "09/11/2025"}, "6")))
+    (rule,) = store.lessons()
+    assert ("DD/MM/YYYY" in rule.text, "2025" in rule.text, rule.fix) == (True, False, None)
+
+
+def test_a_tools_note_has_the_errors_advice_without_the_value_that_failed(store):
+    error = "!No parcel '17'. Ids start with PK-."
+    Learner(store).learn(calls("Find 17", ({"id": "17"}, error), ({"id": "PK-17"}, "Here")))
+    assert list(Learner(store).recall("Find 9").tool_notes.values()) == ["Ids start with PK-."]

@@ -70,11 +70,12 @@ class ChromaServer(Server):
 class LangGraphServer(Server):
     """Serves one of the repository's configurations from a folder of its own."""
 
-    def __init__(self, folder, configuration, environment, more_graphs=None):
+    def __init__(self, folder, configuration, environment, more_graphs=None, alone=False):
         if not find_spec("langgraph_api"):
             pytest.skip("needs the server extra")
         command = [PROGRAMS / "langgraph", "dev", "--no-browser", "--no-reload"]
+        command += ["--n-jobs-per-worker", "4"]
         super().__init__(folder, command, "/ok", environment)
         settings = json.loads((ROOT / configuration).read_text())
-        settings["graphs"] |= more_graphs or {}
+        settings["graphs"] = ({} if alone else settings["graphs"]) | (more_graphs or {})
         (folder / "langgraph.json").write_text(json.dumps(settings))

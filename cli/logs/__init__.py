@@ -1,0 +1,1 @@
+"""Read an agent's logs, for `reflexion learn`."""

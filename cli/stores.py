@@ -1,0 +1,38 @@
+"""Open a store as the command's options say."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from langgraph_reflexion.cli.objects import load_object
+from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory.chroma.database import is_server
+from langgraph_reflexion.memory.holdout import HOLDOUT
+from langgraph_reflexion.models.names import load_embeddings
+
+EXAMPLES = 3
+
+
+def exists(location: str) -> bool:
+    return is_server(location) or Path(location).expanduser().exists()
+
+
+def require(location: str) -> None:
+    if not exists(location):
+        raise InputError(f"There is no lesson store at {location}. Name one with --memory.")
+
+
+def open_store(
+    location: str | None, options: Namespace, examples: int = 0, holdout: float = HOLDOUT
+) -> LessonStore:
+    """`examples` and `holdout` apply where the options name none."""
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    return LessonStore(
+        location,
+        embeddings=load_embeddings(options.embeddings),
+        namespace=options.namespace,
+        examples=given.get("examples", examples),
+        holdout=given.get("holdout", holdout),
+        approval=given.get("approval", False),
+        redact=load_object("--redact", given["redact"]) if "redact" in given else None,
+    )

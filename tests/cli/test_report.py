@@ -1,0 +1,74 @@
+"""`reflexion lessons report`, in the terminal and in a browser."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from langgraph_reflexion.memory import LessonStore
+from tests.support.streams import stream
+
+MARKUP = "<script>document.title='ran'</script><img src=x> [bold]\x1b[2J"
+
+
+@pytest.fixture(scope="module")
+def memory(tmp_path_factory):
+    with LessonStore(folder := tmp_path_factory.mktemp("memory"), holdout=0.5) as store:
+        store.add("Quote the order number.", trial=True), store.add("A person's rule")
+        stream(store, 50, lambda shown: "Quote the order number." in shown)
+        store.add("Apologise twice.", trial=True)
+        stream(
+            store, 50, lambda shown: len(shown) == 2 and "Apologise twice." not in shown, start=50
+        )
+        store.add(MARKUP, trial=True)
+        stream(store, 30, lambda shown: "Quote" in str(shown), start=100)
+    return folder
+
+
+def test_the_terminal_has_each_verdict_with_its_counts_effect_cost_and_origin(reflexion, memory):
+    out = reflexion("lessons", "report", "--memory", memory).out
+    for part in (
+        "Proven: more",
+        "Harmful: fewer",
+        "On trial",
+        "not measured",
+        "written by a person",
+    ):
+        assert part in out
+    assert ("=o" in out, "tokens" in out, "to 130" in out, "\x1b" in out) == (
+        True,
+        True,
+        True,
+        False,
+    )
+    (found,) = reflexion("lessons", "report", "--memory", memory, "--json").rows
+    proven = found["lessons"][0]
+    assert (proven["status"], proven["withheld_passed"]) == ("proven", 0)
+    assert proven["effect"]["low"] > 0
+
+
+def test_an_empty_namespace_has_a_report_too(reflexion, memory):
+    shown = reflexion(
+        "lessons", "report", "--memory", memory, "--namespace", "x", "--html", "x.html"
+    )
+    assert (shown.status, "<h1>" in Path("x.html").read_text(encoding="utf-8")) == (0, True)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.parametrize("width", [380, 1100])
+def test_the_page_loads_nothing_fits_and_keeps_text_as_text(reflexion, memory, width):
+    reflexion("lessons", "report", "--memory", memory, "--html", "report.html")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address := Path("report.html").resolve().as_uri())
+        assert (page.locator("script, img").count(), page.locator("svg").count()) == (0, 4)
+        assert MARKUP[:48] in page.inner_text("body")
+        assert (page.evaluate("document.documentElement.scrollWidth"), requests) == (
+            width,
+            [address],
+        )
+        browser.close()
