@@ -111,7 +111,7 @@ def create_reflexion(
 
     if output_mode not in get_args(OutputMode):
         raise InputError(f"output_mode is {output_mode!r}. Use 'last_message' or 'full_history'.")
-    check_tool_names(actor, limits.irreversible_tools if limits else ())
+    check_tool_names(actor, irreversible := limits.irreversible_tools if limits else ())
 
     actor = as_model(actor, "actor") if isinstance(actor, str) else actor
     model = model or (actor.model if isinstance(actor, EnvironmentActor) else None)
@@ -119,7 +119,7 @@ def create_reflexion(
     reflects = model if reflector is None else as_reflector(reflector)
     rule_writer = model or (reflects if isinstance(reflects, Runnable) else None)
     loop = Loop(
-        act=adapt(actor),
+        act=adapt(actor, irreversible=bool(irreversible)),
         graders=graders(evaluators, model),
         hidden=Grader.of(hidden, model) if hidden else None,
         instructions=instructions,

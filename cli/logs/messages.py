@@ -81,7 +81,7 @@ def _plain(given: Message) -> Message:
         case {"type": "function_call_output"}:
             result = {"tool_call_id": given.get("call_id"), "content": given.get("output")}
             given = {"role": "tool", **result}
-    role, content = given.get("role") or given["type"], given.get("content") or ""
+    role, content = str(given.get("role") or given.get("type")), given.get("content") or ""
     if isinstance(content, list):  # only text is learned from
         parts = (x.get("text") if isinstance(x, dict) else x for x in content)
         content = "\n".join(part for part in parts if isinstance(part, str))

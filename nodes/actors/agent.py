@@ -8,6 +8,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable
+from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.pregel import Pregel
 
 from langgraph_reflexion.core.conversation import as_json, trajectory
@@ -20,7 +22,14 @@ from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 
 
 class AgentActor(BuiltInActor):
-    def __init__(self, agent: Runnable[Any, Any]) -> None:
+    """Each checkpoint of an agent holds the whole chat again. Unless `each_step` asks for them,
+    one is written only when it pauses or fails.
+    """
+
+    def __init__(self, agent: Runnable[Any, Any], *, each_step: bool = False) -> None:
+        self._sparing = (
+            isinstance(agent, Pregel) and not each_step and agent.checkpointer is not False
+        )
         # With checkpointer=True an agent would carry one attempt's messages into the next.
         stateful = isinstance(agent, Pregel) and agent.checkpointer is True
         self.agent = agent.copy({"checkpointer": None}) if stateful else agent  # type: ignore[attr-defined]
@@ -58,7 +67,9 @@ class AgentActor(BuiltInActor):
         return replace(draft, messages=added[:-1] if answered else added, state=state)
 
     def run(self, input: dict[str, Any], attempt_id: str) -> Steps[Any]:
-        return (yield from invoke(self.agent, input))
+        sparing = self._sparing and get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+        agent = self.agent.bind(durability="exit") if sparing else self.agent
+        return (yield from invoke(agent, input))
 
 
 def _message(item: Any) -> BaseMessage:

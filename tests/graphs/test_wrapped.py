@@ -5,6 +5,7 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import AgentState, create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import ToolMessage
 from langchain_openai import ChatOpenAI
@@ -12,6 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from benchmarks.checkpoints import rivals, stored
 from langgraph_reflexion.graphs import InputError, Limits, compare, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.agents import calling, clerk, support_agent, tool_errors
@@ -104,3 +106,30 @@ def test_irreversible_tools_are_checked_and_compare_needs_leave():
         compare(agent, lambda attempt: False, ["Refund order 7."], **options)
     compare(agent, lambda attempt: False, ["Refund order 7."], allow_irreversible=True, **options)
     assert refunds == ["ORD-7"]
+
+
+def test_a_long_chat_adds_less_to_the_checkpoints_than_the_bare_agent_does(store):
+    sizes = {name: stored(build, 30) for name, build in rivals(store).items()}
+    assert max(sizes.values()) < 2 * sizes["bare"]
+    assert sizes["middleware"] == pytest.approx(sizes["bare"], rel=0.01)
+
+
+@pytest.mark.parametrize(("tools", "saved"), [([], False), (["refund"], True)])
+def test_each_step_is_saved_where_a_tool_must_not_run_twice(tools, saved):
+    options = {"limits": Limits(irreversible_tools=tools), "checkpointer": InMemorySaver()}
+    loop(support_agent(), **options).invoke(REFUND, THREAD)
+    namespaces = {
+        x.config["configurable"]["checkpoint_ns"] for x in options["checkpointer"].list(THREAD)
+    }
+    assert (len(namespaces) > 1) == saved
+
+
+def test_an_agent_that_pauses_goes_on_where_it_was():
+    refunds, asking = [], HumanInTheLoopMiddleware({"refund": True})
+    agent = support_agent(asking, refunds=refunds, model=(model := ScriptedChatModel(clerk)))
+    graph = loop(agent, lambda attempt: True, checkpointer=InMemorySaver())
+    out = graph.invoke(REFUND, THREAD)
+    for _ in range(2):
+        assert "__interrupt__" in out
+        out = graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert (out["reflexion"]["passed"], refunds, len(model.calls)) == (True, ["ORD-7"], 3)

@@ -1,0 +1,30 @@
+"""The support agent of docs/production.md. Its refunds are only pretended."""
+
+import os
+import re
+
+from langchain.agents import create_agent
+from langchain_core.tools import StructuredTool, ToolException
+
+from langgraph_reflexion.models import load_model
+
+
+def refund(order: str) -> str:
+    """Refund an order."""
+    if not re.fullmatch(r"ORD-\d+", order):
+        raise ToolException(f"Error: no order {order!r}. Order ids have the form ORD-<number>.")
+    return "Refunded."
+
+
+def agent():
+    model = load_model(os.environ.get("REFLEXION_MODEL") or "local")
+    return create_agent(model, [StructuredTool.from_function(refund, handle_tool_error=True)])
+
+
+def at_once(attempt):
+    """The first call refunds the order."""
+    return [move["observation"] for move in attempt.trajectory] == ["Refunded."]
+
+
+def redact(text):
+    return re.sub(r"\d{13,19}", "[card]", text)
