@@ -6,7 +6,7 @@ The questions capitalise names that the database has in lower case. Finished tas
 import argparse
 import json
 import random
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 from langgraph_reflexion.cli.main import main
@@ -15,7 +15,7 @@ from langgraph_reflexion.memory import LessonStore
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("out", type=Path, help="a folder")
 parser.add_argument("--model", default="local")
-parser.add_argument("--tasks", type=int, default=120)
+parser.add_argument("--tasks", type=int, default=240, help="up to 300")
 options = parser.parse_args()
 
 colours = ["Red", "Blue", "Green", "Black", "White", "Grey", "Pink", "Brown", "Yellow", "Purple"]
@@ -23,12 +23,13 @@ things = "Scarf Glove Jacket Belt Sock Boot Hat Shirt Skirt Coat Apron Tie Sanda
 names = [" ".join(pair) for pair in product(colours, things.split())]
 random.Random(0).shuffle(names)
 questions = {"price": "What is the price of the {}?", "stock": "What is the stock of the {}?"}
+first, second = (zip(names, cycle(x)) for x in (questions, reversed(questions)))
 tasks = [
     {
         "task": questions[column].format(name),
         "answer": f"SELECT {column} FROM product WHERE name = '{name.lower()}'",
     }
-    for name, column in zip(names[: options.tasks], [*questions] * len(names), strict=False)
+    for name, column in [*first, *second][: options.tasks]
 ]
 rows = ", ".join(f"('{name.lower()}', {n + 500}, {n})" for n, name in enumerate(names))
 

@@ -89,8 +89,8 @@ def test_under_load_and_with_one_killed_nothing_is_lost_doubled_or_crosses_tenan
     before = counted()
     assert errors(refund(one, 0)) == 1
     eventually(lambda: rules(acme))
-    if rules(acme)[0].status == "pending":
-        acme.approve(rules(acme)[0].id)
+    assert rules(acme)[0].status == "pending"
+    acme.approve(rules(acme)[0].id)
     with ThreadPoolExecutor(8) as pool:
         outputs = list(pool.map(refund, [one, two] * 12, range(1, 25)))
         assert sum(map(errors, outputs)) == 0
