@@ -12,13 +12,17 @@ from langgraph_reflexion.models import load_model
 def refund(order: str) -> str:
     """Refund an order."""
     if not re.fullmatch(r"ORD-\d+", order):
-        raise ToolException(f"Error: no order {order!r}. Order ids have the form ORD-<number>.")
+        raise ToolException(
+            f"Error: no order {order!r}. Order ids have the form ORD-<number>."
+        )
     return "Refunded."
 
 
 def agent():
     model = load_model(os.environ.get("REFLEXION_MODEL") or "local")
-    return create_agent(model, [StructuredTool.from_function(refund, handle_tool_error=True)])
+    return create_agent(
+        model, [StructuredTool.from_function(refund, handle_tool_error=True)]
+    )
 
 
 def at_once(attempt):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from langgraph_reflexion.cli.tasks.entry import decoded, filled
+from langgraph_reflexion.cli.tasks.entry import decoded, filled, folded
 from langgraph_reflexion.core.conversation import as_json
 
 Message = dict[str, Any]
@@ -85,5 +85,6 @@ def _plain(given: Message) -> Message:
     if isinstance(content, list):  # only text is learned from
         parts = (x.get("text") if isinstance(x, dict) else x for x in content)
         content = "\n".join(part for part in parts if isinstance(part, str))
+    role = folded(role)
     text = content if isinstance(content, str) else as_json(content)
     return {**given, "role": _ROLES.get(role, role), "content": text}

@@ -1,5 +1,7 @@
 """What people said of a logged answer: a rating, a comment, a correction."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ _CORRECTIONS = (
     "preferred_output",
 )
 _GROUPS = ("feedback", "feedbacks", "user_feedback", "feedback_stats", "metadata")
+_UNRATED = ("nan", "n/a", "na", "null", "none", "neutral")
 _WORDS = {
     **dict.fromkeys(("up", "thumbs_up", "thumbsup", "👍", "good", "positive", "like"), True),
     **dict.fromkeys(("down", "thumbs_down", "thumbsdown", "👎", "bad", "negative"), False),
@@ -113,14 +116,16 @@ def _bounds(name: str, said: Sequence[Said], good_from: float | None) -> tuple[f
 
 
 def _values(name: str, said: Said) -> list[bool | float]:
-    return [_value(x, name, said.where) for x in said.ratings.get(name, ())]
+    given = (x for x in said.ratings.get(name, ()) if folded(str(x)) not in _UNRATED)
+    return [_value(x, name, said.where) for x in given]
 
 
 def _value(given: Any, name: str, where: str) -> bool | float:
     if (word := folded(str(given))) in _WORDS:
         return _WORDS[word]
     with suppress(ValueError, OverflowError):
-        if abs(number := float(str(given).replace("−", "-"))) < float("inf"):
+        text = unicodedata.normalize("NFKC", str(given)).replace("−", "-")
+        if abs(number := float(re.sub(r",(?=\d\d?$)", ".", text))) < float("inf"):
             return number
     raise InputError(
         f"{where} has {clip(repr(given), 60)} as its {name!r}. Use a number, true or false, or "

@@ -119,7 +119,7 @@ def test_bare_messages_teach_their_tool_errors_and_no_example(reflexion, records
 def test_every_turn_teaches_and_the_rating_is_for_the_last(reflexion):
     later = [
         {"role": "user", "content": "What are your hours?"},
-        {"role": "ai", "content": "9 to 5."},
+        {"role": " Assistant", "content": "9 to 5."},
     ]
     (report,) = reflexion(
         "learn", written([{"messages": OPENAI + later, "rating": 1}]), "--json"
@@ -167,6 +167,7 @@ def test_a_dry_run_shows_what_is_new_and_stores_nothing(reflexion):
     ("ratings", "options", "verdicts"),
     [
         ([1, 0, None, 0.6], {}, [True, False, None, None]),
+        (["0,2", "０．９", "n/a", float("nan")], {}, [False, True, None, None]),
         ([1, -1, 0], {}, [True, False, None]),
         ([1, 2, 3, "4", 5.0], {}, [False, False, None, True, True]),
         (["👍", "Thumbs down", "TRUE", False], {}, [True, False, True, False]),

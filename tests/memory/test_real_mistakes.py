@@ -447,3 +447,10 @@ def test_a_tools_note_has_the_errors_advice_without_the_value_that_failed(store)
     error = "!No parcel '17'. Ids start with PK-."
     Learner(store).learn(calls("Find 17", ({"id": "17"}, error), ({"id": "PK-17"}, "Here")))
     assert list(Learner(store).recall("Find 9").tool_notes.values()) == ["Ids start with PK-."]
+
+
+def test_a_rule_on_case_has_no_sample_to_copy_and_keeps_its_edit(store):
+    chat = [("user", "Who is in Oslo?"), ("assistant", "SELECT * FROM t WHERE town = 'Oslo'")]
+    rule, *_ = Learner(store).learn(chat, correction="SELECT * FROM t WHERE town = 'oslo'")
+    assert ("lower case" in rule.text, "slo" in rule.text) == (True, False)
+    assert rule.fix == "'Oslo' -> 'oslo'"
