@@ -4,9 +4,11 @@ import os
 import re
 
 from langchain.agents import create_agent
+from langchain_core.runnables import Runnable
 from langchain_core.tools import StructuredTool, ToolException
 
 from langgraph_reflexion.models import load_model
+from langgraph_reflexion.nodes import Attempt
 
 
 def refund(order: str) -> str:
@@ -18,17 +20,19 @@ def refund(order: str) -> str:
     return "Refunded."
 
 
-def agent():
+def agent() -> Runnable:
+    """Build it, on the embedded model by default."""
     model = load_model(os.environ.get("REFLEXION_MODEL") or "local")
     return create_agent(
         model, [StructuredTool.from_function(refund, handle_tool_error=True)]
     )
 
 
-def at_once(attempt):
+def at_once(attempt: Attempt) -> bool:
     """The first call refunds the order."""
     return [move["observation"] for move in attempt.trajectory] == ["Refunded."]
 
 
-def redact(text):
+def redact(text: str) -> str:
+    """Take out card numbers."""
     return re.sub(r"\d{13,19}", "[card]", text)

@@ -36,7 +36,7 @@ def messages_in(value: Any, role: str) -> Iterator[Message]:
     elif isinstance(value, str) and value.strip():
         yield {"role": role, "content": value}
     elif _is_pair(value):
-        yield {"role": _ROLES.get(value[0], value[0]), "content": value[1]}
+        yield _plain({"role": value[0], "content": value[1]})
     elif isinstance(value, list):
         for item in value:
             yield from messages_in(item, role)
