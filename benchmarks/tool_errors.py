@@ -47,26 +47,26 @@ def forecast(city: str) -> str:
     return "Sunny"
 
 
-def parcel_status(parcel: str) -> str:
-    """Where a parcel is."""
-    require(r"PK-\d+", parcel, f"bad parcel {parcel!r}. Parcel ids have the form PK-<number>.")
-    return "At the depot"
-
-
-def free_rooms(date: str) -> str:
-    """How many meeting rooms are free on a date."""
+def invoice_total(invoice: str) -> str:
+    """The total of an invoice."""
     require(
-        r"\d\d\.\d\d\.\d{4}",
-        date,
-        f"cannot read the date {date!r}. Use DD.MM.YYYY, as in 24.12.2026.",
+        r"INV/\d+", invoice, f"cannot find {invoice!r}. Invoice ids have the form INV/<number>."
     )
-    return "4 rooms"
+    return "240 euros"
 
 
-def stock(item: str) -> str:
-    """How many of an item are in stock."""
-    require(r"[A-Z]+", item, f"unknown item {item!r}. Use capital letters, as in SCREWS.")
-    return "17 in stock"
+def on_duty(date: str) -> str:
+    """Which team is on duty on a date."""
+    require(r"\d{8}", date, f"invalid date {date!r}. Use YYYYMMDD, as in 20251130.")
+    return "The night team"
+
+
+def shelf(item: str) -> str:
+    """Where in the warehouse an item is kept."""
+    require(
+        r"sku_[a-z]+", item, f"unknown item {item!r}. Item codes start with sku_, as in sku_nails."
+    )
+    return "Aisle 4"
 
 
 def ticket_owner(ticket: str) -> str:
@@ -93,7 +93,7 @@ ITEMS = "bolts hinges ladders brushes gloves cables valves buckets drills pipes"
 FRUIT = "mango plum lemon pear melon cherry fig peach lime apple".split()  # noqa: SIM905
 CITIES = "Oslo Lima Cairo Perth Quebec Seoul Turin Porto Delhi Accra".split()  # noqa: SIM905
 SETS = {
-    "reported": {
+    "tuning": {
         contract_owner: (
             lambda dice, _: dice.randrange(100, 9999),
             "Who owns contract {}?",
@@ -113,24 +113,24 @@ SETS = {
             "Check the weather in {}.",
         ),
     },
-    "tuning": {
-        parcel_status: (
+    "reported": {
+        invoice_total: (
             lambda dice, _: dice.randrange(100, 9999),
-            "Where is parcel {}?",
-            "Has my parcel, number {}, arrived?",
-            "Track parcel {} for me.",
+            "What is the total of invoice {}?",
+            "How much do we owe on invoice number {}?",
+            "Look up the amount of invoice {}.",
         ),
-        free_rooms: (
+        on_duty: (
             lambda dice, _: f"{dice.randrange(1, 29)} {dice.choice(MONTHS)} 2027",
-            "Is a meeting room free on {}?",
-            "How many rooms can we book on {}?",
-            "Check the rooms for {}.",
+            "Who is on duty on {}?",
+            "Which team works on {}?",
+            "Check the duty roster for {}.",
         ),
-        stock: (
+        shelf: (
             lambda _, turn: ITEMS[turn],
-            "How many {} do we have?",
-            "Are there any {} left?",
-            "Check our stock of {}.",
+            "Where do we keep the {}?",
+            "Which aisle has {}?",
+            "Find the {} in the warehouse.",
         ),
     },
     "terse": {

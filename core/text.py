@@ -90,3 +90,8 @@ def plain(value: Mapping[str, Any] | None) -> Any:
     if not value:
         return {}
     return json.loads(json.dumps(dict(value), default=convert), parse_constant=lambda _: None)
+
+
+def after_first_sentence(text: str) -> str:
+    """All of it, if it is one sentence."""
+    return re.split(r"(?<=[.!])\s+(?=[A-Z])", text, maxsplit=1)[-1]

@@ -16,12 +16,11 @@ from langchain_core.messages import (
 from langgraph_reflexion.core.conversation import last_request
 from langgraph_reflexion.core.prompting import bullets, framed, inert, paragraphs, section
 from langgraph_reflexion.core.result import Holdout, Recalled, RecalledExample, RecalledLesson
-from langgraph_reflexion.core.text import one_line
+from langgraph_reflexion.core.text import after_first_sentence, one_line
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import tool_of
 
 _QUOTE = re.compile(r"""[`"]|(?<!\w)'[^']*'(?!\w)""")
-_SENTENCE_END = re.compile(r"(?<=[.!])\s+(?=[A-Z])")
 _NOTES = "Advice from earlier tasks. Its values are only examples. Use it where it applies:"
 HEADINGS_TOKENS = 40
 
@@ -65,7 +64,7 @@ class Advice:
         for rule in self.lessons:
             if tool := tool_of(rule.check):
                 # An error's first sentence, where it has more, mostly quotes the value that failed.
-                said = _SENTENCE_END.split(rule.failure or "", maxsplit=1)[-1]
+                said = after_first_sentence(rule.failure or "")
                 note = inert(one_line(rule.text if rule.author == "person" else said))
                 notes.setdefault(tool, {})[note] = None
         return {tool: " ".join(own) for tool, own in notes.items()}

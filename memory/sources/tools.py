@@ -1,13 +1,15 @@
-"""Rules about a tool, from an error and a later call that worked. No check is needed."""
+"""Rules about a tool, from its errors and any later call that worked. No check is needed."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from langgraph_reflexion.core.conversation import Call, as_json, calls_in
 from langgraph_reflexion.core.result import AttemptRecord
-from langgraph_reflexion.core.text import clip, one_line
+from langgraph_reflexion.core.text import after_first_sentence, clip, one_line
 from langgraph_reflexion.memory.complaints import facts_of_fix, possible_keys
 from langgraph_reflexion.memory.edits import LONGEST_EDIT, Edit, change
 from langgraph_reflexion.memory.learning import Learning
@@ -20,6 +22,7 @@ MOST_CALLS = 100
 _UNKNOWN = stems("0 no such not found unknown invalid bad exist named")
 _DECLINED = "User rejected the tool call"  # LangChain's words for a person's no to one call
 _EXAMPLE = re.compile(r",? \(?(?:as in|e\.g\.|for example|such as|like)[,:]? \S*[^\s.]", re.I)
+_FORMAT = re.compile(r"\b(?:form(?:at)?|like|use|write|must|starts?|expected|as in|e\.g)\b", re.I)
 # What LangGraph puts around an exception.
 _WRAPPING = re.compile(
     r"\AError (?:invoking|executing) tool .*? with error:|\AError:|Please fix (?:your|the) .*\Z"
@@ -30,9 +33,10 @@ def rules_from_tool_errors(learning: Learning) -> None:
     attempts = learning.trace["attempts"]
     calls = [call for attempt in attempts for call in calls_in(attempt["trajectory"])][:MOST_CALLS]
     mended = dict(reversed(list(_mended(calls, learning.trace["task"]))))
-    if mended and learning.is_new("tools"):
-        for mistake, wording in mended.items():
-            note_mistake(learning, mistake, lambda _, said=wording: said, house=True)  # type: ignore[misc]
+    unheeded = dict(_unheeded(learning, calls))
+    if (mended or unheeded) and learning.is_new("tools"):
+        for mistake, wording in (unheeded | mended).items():
+            note_mistake(learning, mistake, partial(_due, wording, mistake in mended), house=True)
 
 
 def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[str]]:
@@ -69,6 +73,28 @@ def _mended(calls: Sequence[Call], task: str) -> Iterator[tuple[Mistake, Wording
         if _copies_the_example(error, after, f"{before} {task}"):
             wording = Wording(f"When you call {call.tool}: {_EXAMPLE.sub('', error)}", error)
         yield Mistake(_check(call), fact.key), wording
+
+
+def _unheeded(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
+    """Errors that explain a format, where the agent tried other values and none worked.
+
+    A small model that overlooks the format in an error may heed it in the tool's description.
+    """
+    worked = {call.tool for call in calls if not call.failed}
+    tries = defaultdict[tuple[str, str], list[Call]](list)
+    for call in (call for call in calls if call.tool not in worked):
+        tries[call.tool, _without_values(call)].append(call)
+    for (tool, fact), (first, *others) in tries.items():
+        advice = after_first_sentence(error := _error(first))
+        if any(x.arguments != first.arguments for x in others) and _FORMAT.search(advice):
+            keys = possible_keys(fact, "", as_json(first.arguments))
+            key = [*learning.known_keys(_check(first), keys), keys[-1]][0]
+            yield Mistake(_check(first), key), Wording(f"When you call {tool}: {advice}", error)
+
+
+def _due(wording: Wording, mended: bool, recurred: bool) -> Wording | None:
+    """With no fix to show for it, an error must have come back on another task."""
+    return wording if mended or recurred else None
 
 
 def _copies_the_example(error: str, arguments: str, own: str) -> bool:

@@ -454,3 +454,27 @@ def test_a_rule_on_case_has_no_sample_to_copy_and_keeps_its_edit(store):
     rule, *_ = Learner(store).learn(chat, correction="SELECT * FROM t WHERE town = 'oslo'")
     assert ("lower case" in rule.text, "slo" in rule.text) == (True, False)
     assert rule.fix == "'Oslo' -> 'oslo'"
+
+
+@pytest.mark.parametrize(
+    ("error", "second", "rules"),
+    [
+        ("No parcel '{}'. Ids have the form PK-<number>.", "P{}", 1),
+        ("No parcel '{}'. Ids have the form PK-<number>.", "{}", 0),
+        ("Parcel '{}' is held at customs. Call the depot.", "P{}", 0),
+        ("The service is down.", "P{}", 0),
+    ],
+)
+def test_a_format_that_the_agent_keeps_missing_becomes_a_rule_with_no_fix(
+    store, error, second, rules
+):
+    found = []
+    for number in (17, 28, 39):
+        tries = (({"id": x}, "!" + error.format(x)) for x in (str(number), second.format(number)))
+        Learner(store).learn(calls(f"Find {number}", *tries))
+        found.append(len(store.lessons()))
+    mended = ({"id": "40"}, "!" + error.format(40)), ({"id": "PK-40"}, "Here")
+    assert found == [0, rules, rules]
+    if rules:
+        assert Learner(store).learn(calls("Find 40", *mended)) == []
+        assert store.lessons()[0].text.endswith(": Ids have the form PK-<number>.")
