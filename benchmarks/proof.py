@@ -26,7 +26,6 @@ LIVES = {
         ["good"],
     ),
     "95% to 5%": (lambda age, shown: 0.05 if "watched" in shown else 0.95, 0.9, []),
-    "80% to 40%": (lambda age, shown: 0.4 if "watched" in shown else 0.8, 0.4, []),
     "20% to 70%": (lambda age, shown: 0.7 if "watched" in shown else 0.2, -0.5, []),
 }
 
