@@ -172,6 +172,7 @@ def wanted(value, arguments):
     asked, given = str(value).lower(), str(list(arguments.values())).lower()
     for number, month in enumerate(calendar.month_name[1:], 1):
         asked = asked.replace(month.lower(), str(number))
+    given = re.sub(r"\b(2027)(\d\d)(\d\d)\b", r"\1-\2-\3", given)
     parts = re.findall(r"\d+", asked) or [asked]
     return all(re.search(rf"(?<!\d)0*{part}(?!\d)", given) for part in parts)
 

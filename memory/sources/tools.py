@@ -32,7 +32,7 @@ _WRAPPING = re.compile(
 def rules_from_tool_errors(learning: Learning) -> None:
     attempts = learning.trace["attempts"]
     calls = [call for attempt in attempts for call in calls_in(attempt["trajectory"])][:MOST_CALLS]
-    mended = dict(reversed(list(_mended(calls, learning.trace["task"]))))
+    mended = dict(reversed(list(_mended(learning, calls))))
     unheeded = dict(_unheeded(learning, calls))
     if (mended or unheeded) and learning.is_new("tools"):
         for mistake, wording in (unheeded | mended).items():
@@ -43,10 +43,8 @@ def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[s
     """For each tool that was called, by its name as a check, the keys of its known errors."""
     found: dict[str, set[str]] = {}
     for call in calls_in(attempt["trajectory"])[:MOST_CALLS]:
-        keys = found.setdefault(check := _check(call), set())
-        if call.failed:
-            possible = possible_keys(_without_values(call), "", as_json(call.arguments))
-            keys.update(learning.known_keys(check, possible))
+        keys = found.setdefault(_check(call), set())
+        keys.update(_known_keys(learning, call) if call.failed else ())
     return found
 
 
@@ -54,7 +52,7 @@ def tools_that_failed(attempt: AttemptRecord) -> set[str]:
     return {_check(call) for call in calls_in(attempt["trajectory"]) if call.failed}
 
 
-def _mended(calls: Sequence[Call], task: str) -> Iterator[tuple[Mistake, Wording]]:
+def _mended(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
     for place, call in enumerate(calls):
         worked = [x for x in calls[place:] if call.failed and x.tool == call.tool and not x.failed]
         fix = max(worked, key=lambda other: _likeness(call, other), default=None)
@@ -70,9 +68,26 @@ def _mended(calls: Sequence[Call], task: str) -> Iterator[tuple[Mistake, Wording
             edit = fact.edit or Edit(clip(before, 100), clip(after, 100))
         text = f"When you call {call.tool}: {error} So {edit.new} worked, and {edit.old} did not."
         wording = Wording(text, error, edit)
-        if _copies_the_example(error, after, f"{before} {task}"):
+        if _copies_the_example(error, after, f"{before} {learning.trace['task']}"):
             wording = Wording(f"When you call {call.tool}: {_EXAMPLE.sub('', error)}", error)
-        yield Mistake(_check(call), fact.key), wording
+        yield _already_ruled(learning, call) or Mistake(_check(call), fact.key), wording
+
+
+def _already_ruled(learning: Learning, call: Call) -> Mistake | None:
+    """A fix may key an error otherwise than it was keyed before anyone had mended it."""
+    for key in _known_keys(learning, call):
+        rule = learning.rule_for(mistake := Mistake(_check(call), key))
+        if rule and rule.text.endswith(f": {after_first_sentence(_error(call))}"):
+            return mistake
+    return None
+
+
+def _known_keys(learning: Learning, call: Call) -> list[str]:
+    return learning.known_keys(_check(call), _possible_keys(call))
+
+
+def _possible_keys(call: Call) -> list[str]:
+    return possible_keys(_without_values(call), "", as_json(call.arguments))
 
 
 def _unheeded(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
@@ -84,11 +99,10 @@ def _unheeded(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mista
     tries = defaultdict[tuple[str, str], list[Call]](list)
     for call in (call for call in calls if call.tool not in worked):
         tries[call.tool, _without_values(call)].append(call)
-    for (tool, fact), (first, *others) in tries.items():
+    for (tool, _), (first, *others) in tries.items():
         advice = after_first_sentence(error := _error(first))
         if any(x.arguments != first.arguments for x in others) and _FORMAT.search(advice):
-            keys = possible_keys(fact, "", as_json(first.arguments))
-            key = [*learning.known_keys(_check(first), keys), keys[-1]][0]
+            key = [*_known_keys(learning, first), _possible_keys(first)[-1]][0]
             yield Mistake(_check(first), key), Wording(f"When you call {tool}: {advice}", error)
 
 

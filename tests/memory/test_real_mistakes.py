@@ -462,6 +462,7 @@ def test_a_rule_on_case_has_no_sample_to_copy_and_keeps_its_edit(store):
         ("No parcel '{}'. Ids have the form PK-<number>.", "P{}", 1),
         ("No parcel '{}'. Ids have the form PK-<number>.", "{}", 0),
         ("Parcel '{}' is held at customs. Call the depot.", "P{}", 0),
+        ("No parcel '{}'. Ids start with pk_, as in pk_one.", "P{}", 1),
         ("The service is down.", "P{}", 0),
     ],
 )
@@ -473,8 +474,8 @@ def test_a_format_that_the_agent_keeps_missing_becomes_a_rule_with_no_fix(
         tries = (({"id": x}, "!" + error.format(x)) for x in (str(number), second.format(number)))
         Learner(store).learn(calls(f"Find {number}", *tries))
         found.append(len(store.lessons()))
-    mended = ({"id": "40"}, "!" + error.format(40)), ({"id": "PK-40"}, "Here")
+    mended = ({"id": "40"}, "!" + error.format(40)), ({"id": "pk_40"}, "Here")
     assert found == [0, rules, rules]
     if rules:
         assert Learner(store).learn(calls("Find 40", *mended)) == []
-        assert store.lessons()[0].text.endswith(": Ids have the form PK-<number>.")
+        assert store.lessons()[0].text == f"When you call book: {error.partition('. ')[2]}"
