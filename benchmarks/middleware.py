@@ -1,7 +1,7 @@
-"""What `LessonMiddleware` adds to a request, around an agent that takes no time."""
+"""What `LessonMiddleware` adds to a request, with a store in a folder and the real embedding."""
 
 import itertools
-import tempfile
+import random
 import time
 
 import numpy as np
@@ -12,37 +12,56 @@ from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 
-TARGET_MS, REQUESTS = 25, 300
+TARGET_MS = 25
+MORE = (
+    " I have written to you twice about this under the number {}, and was promised a call that"
+    " never came, so I would like to know today whether I get my money back."
+)
 THINGS = "kettle lamp sofa phone printer bicycle jacket ticket mattress camera".split()  # noqa: SIM905
 TROUBLES = ["arrived broken", "never came", "was charged twice", "is the wrong size", "is late"]
+dice = random.Random(0)
 tasks = (
     f"Hello, my {thing} {trouble}. What can you do about order {number}?"
     for number, (thing, trouble) in enumerate(itertools.cycle(itertools.product(THINGS, TROUBLES)))
 )
-model = ScriptedChatModel(lambda prompt: "We will look into it.")
 
 
-def timed(agent):
-    began = time.perf_counter()
-    agent.invoke({"messages": next(tasks)})
-    return (time.perf_counter() - began) * 1000
+def milliseconds(agent, requests, more):
+    """Of each request. The bare agent gets a series of its own, or its turns would be pauses."""
+    moments = [time.perf_counter()]
+    for task in itertools.islice(tasks, requests):
+        agent.invoke({"messages": task + more.format(dice.randrange(10**6))})
+        moments.append(time.perf_counter())
+    return np.diff(moments) * 1000
 
 
-with tempfile.TemporaryDirectory() as folder, LessonStore(folder, examples=3) as store:
+def measure(title, store, *, seconds=0.1, requests=100, more=""):
+    """The requests follow one another with no pause, and the model takes `seconds` for each."""
+    model = ScriptedChatModel(lambda prompt: time.sleep(seconds) or "We will look into it.")
+    lessons = LessonMiddleware(store, model, evaluators=lambda attempt: True)
+    base = np.median(milliseconds(create_agent(model, []), requests, more))
+    times = milliseconds(create_agent(model, [], middleware=[lessons]), requests, more)
+    lessons.flush()
+    added, slow = np.percentile(times, [50, 95]) - base
+    print(
+        f"{title}: {np.median(times) / base:.2f}x the bare agent. {added:.1f} ms added "
+        f"({slow:.1f} at the 95th percentile), target {TARGET_MS}: "
+        f"{verdict(added < TARGET_MS)}. Model calls added: {len(model.calls) - 2 * requests}."
+    )
+
+
+with LessonStore() as store:
+    for number in range(10):
+        store.add(f"Rule {number}.")
+    measure("Ten house rules", store)
+    for number in range(500):
+        store.add(f"Lesson {number}.", task=next(tasks))
+    measure("And 500 lessons for similar tasks", store)
+    measure("A longer request", store, more=MORE)
+    measure("A flood", store, seconds=0, requests=600)
+
+with LessonStore(examples=3) as store:
     for number in range(500):
         store.add(f"Lesson {number}.", task=next(tasks))
         Learner(store).learn([next(tasks), ("assistant", f"Answer {number}.")], passed=True)
-    lessons = LessonMiddleware(store, model, evaluators=lambda attempt: True)
-    bare, ours = (create_agent(model, [], middleware=x) for x in ([], [lessons]))
-    for title, settle in (("Apart", lessons.flush), ("Back to back", lambda: None)):
-        model.calls.clear()
-        base, times = np.transpose(
-            [(timed(bare), timed(ours), settle())[:2] for _ in range(REQUESTS)]
-        )
-        lessons.flush()
-        added, slow = np.percentile(times, [50, 95]) - np.median(base)
-        print(
-            f"{title}: {np.median(times) / np.median(base):.1f}x the bare agent. {added:.1f} ms "
-            f"added ({slow:.1f} at the 95th percentile), target {TARGET_MS}: "
-            f"{verdict(added < TARGET_MS)}. Model calls added: {len(model.calls) - 2 * REQUESTS}."
-        )
+    measure("500 lessons and 500 examples", store)

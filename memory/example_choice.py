@@ -30,7 +30,10 @@ def choose_examples(records: Transaction, task: str, count: int, floor: float) -
     """The best first."""
     near = records.nearest(EXAMPLES, task, max(CANDIDATES, 2 * count)) if count else {}
     live = [x for x in records.lessons(near, baselines=False) if x.reach != "nothing"]
-    alike = {x: records.embed(task).similarity(x.task or "", near[x.id]) for x in live}
+    if not live:
+        return {}
+    embedded = records.embed(task)
+    alike = {x: embedded.similarity(x.task or "", near[x.id]) for x in live}
     nearest = [x for x in sorted(live, key=alike.__getitem__, reverse=True) if alike[x] >= floor]
     if 4 * sum(bool(_values(example)) for example in live) > len(live):
         ranked = _by_question(task, alike, floor)

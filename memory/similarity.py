@@ -9,6 +9,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 
 import numpy as np
@@ -41,7 +42,7 @@ class Embedded:
 
     parts: dict[str, Vector]
 
-    @property
+    @cached_property
     def vector(self) -> Vector:
         total: Vector = np.sum(list(self.parts.values()), axis=0)
         return total

@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context
 
 from langgraph_reflexion.core.deadline import within
@@ -13,14 +14,16 @@ from langgraph_reflexion.core.errors import StoreError, describe
 logger = logging.getLogger(__name__)
 
 JOB_SECONDS, EXIT_SECONDS = 120.0, 30.0
+QUIET_SECONDS, PATIENCE_SECONDS = 0.02, 5.0
 
 
 class Backlog:
     """Its thread is no daemon, and ends when idle. So Python waits for the work as it exits."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._jobs = size, deque[Callable[[], object]]()
+        self._size, self._jobs = size, deque[tuple[Callable[[], object], float]]()
         self._changed = threading.Condition()
+        self._recalls, self._recalled_at = 0, 0.0
 
     def add(self, job: Callable[[], object]) -> None:
         with self._changed:
@@ -30,7 +33,18 @@ class Backlog:
             if not self._jobs:
                 # In a new context, so that its model calls are no part of any run's stream.
                 threading.Thread(target=Context().run, args=(self._work,), daemon=False).start()
-            self._jobs.append(job)
+            self._jobs.append((job, time.monotonic()))
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Around a recall. Chroma holds the GIL as it writes, so jobs wait for a quiet moment."""
+        with self._changed:
+            self._recalls += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._recalls, self._recalled_at = self._recalls - 1, time.monotonic()
 
     def wait(self, seconds: float | None) -> bool:
         with self._changed:
@@ -38,9 +52,11 @@ class Backlog:
 
     def _work(self) -> None:
         deadline = float("inf")
-        with self._changed:
-            job = self._jobs[0]
         while True:
+            with self._changed:
+                job, added_at = self._jobs[0]
+            while self._should_wait(added_at):
+                time.sleep(QUIET_SECONDS / 4)
             if not threading.main_thread().is_alive():
                 deadline = min(deadline, time.monotonic() + EXIT_SECONDS)
             try:
@@ -55,7 +71,12 @@ class Backlog:
                 if not self._jobs:
                     self._changed.notify_all()
                     return
-                job = self._jobs[0]
+
+    def _should_wait(self, added_at: float) -> bool:
+        """Not for long, and never so that the queue overflows."""
+        now = time.monotonic()
+        busy = self._recalls > 0 or now < max(added_at, self._recalled_at) + QUIET_SECONDS
+        return busy and now < added_at + PATIENCE_SECONDS and 2 * len(self._jobs) < self._size
 
 
 def log_failure(what: str, error: BaseException) -> None:

@@ -147,7 +147,8 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
             return known
         recalling = self.learner.scoped(caller.namespace).recalling(asked, id, task_id_of(asked))
         try:
-            advice = yield from bounded(self._timeout, lambda: run(recalling))
+            with self._backlog.giving_way():
+                advice = yield from bounded(self._timeout, lambda: run(recalling))
         except Exception as error:
             log_failure("A run goes without its lessons", error)
             advice = None

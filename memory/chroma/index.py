@@ -78,6 +78,14 @@ class Index:
         for page in self._connection.pages(ids):
             self._connection.call(self._name(shelf), "delete", ids=_row_ids(shelf, page))
 
+    def follow(self, old: Shelf, new: Shelf, came: Mapping[str, Vector], went: set[str]) -> None:
+        """Apply this process's own change to its copy, which spares the next search a read."""
+        with self._lock:
+            if (copy := self._copies.get(old.id)) and copy.version == old.version:
+                self._copied -= len(copy.ids)
+                copy.update(new.version, came, gone=went)
+                self._copied += len(copy.ids)
+
     def read(self, shelf: Shelf, ids: Sequence[str] | None = None) -> dict[str, Vector]:
         """The vectors of these lessons, or of all on the shelf."""
         name, vectors = self._name(shelf), dict[str, Vector]()

@@ -176,10 +176,12 @@ class Transaction:
         if new.size > LARGE and not old.large:
             new, outgrown = replace(new, large=True), index.read(old)
             index.add(new, outgrown)
-        index.add(new, {id: self.embed(task).vector for id, task in coming.items()})
+        index.add(new, vectors := {id: self.embed(task).vector for id, task in coming.items()})
         self.put(key, new)
 
         def clean_up() -> None:
+            if not new.large:
+                index.follow(old, new, vectors, set(going))
             index.remove(new, going)
             index.remove(old, list(outgrown))
 

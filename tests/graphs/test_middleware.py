@@ -17,6 +17,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from langgraph_reflexion.graphs import InputError, LessonMiddleware
+from langgraph_reflexion.graphs.middleware import backlog
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.records import CURVE
 from langgraph_reflexion.models import ScriptedChatModel
@@ -137,6 +138,28 @@ def test_the_request_does_not_wait_for_learning_and_the_queue_is_bounded(store, 
     gate.set()
     assert lessons.flush()
     assert (store.records()[CURVE].attempts, caplog.text.count("one is dropped")) == (3, 2)
+
+
+def test_learning_gives_way_to_a_recall(monkeypatch):
+    monkeypatch.setattr(backlog, "PATIENCE_SECONDS", 600)
+    queue, done = backlog.Backlog(10), []
+    with queue.giving_way():
+        queue.add(lambda: done.append("learned"))
+        assert not queue.wait(0.2)
+        done.append("recalled")
+    assert queue.wait(60)
+    assert done == ["recalled", "learned"]
+
+
+@pytest.mark.parametrize(("patience", "size"), [(0.05, 10), (600, 2)])
+def test_learning_gives_way_neither_for_ever_nor_until_the_queue_is_full(
+    monkeypatch, patience, size
+):
+    monkeypatch.setattr(backlog, "PATIENCE_SECONDS", patience)
+    queue = backlog.Backlog(size)
+    with queue.giving_way():
+        queue.add(lambda: None)
+        assert queue.wait(60)
 
 
 def test_what_is_broken_is_logged_and_never_fails_the_agent(store, chroma, caplog):
