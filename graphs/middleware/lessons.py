@@ -115,6 +115,8 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         """The end is seen here, since an `after_agent` hook would add a node to every stream."""
         messages = request.state["messages"]
         own = yield from self._run_of(messages, request.runtime)
+        if own and not self.learner.memory.is_frozen and own.gets_stuck(messages):
+            self._backlog.add(partial(run, own.learning_so_far(self.learner, list(messages))))
         advised = _advised(request, own.advice) if own and own.advice else request
         response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
         typed, last = response.structured_response, response.result[-1:]

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.core.conversation import as_json
+from langgraph_reflexion.core.conversation import as_json, calls_in, last_request, trajectory
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory import Advice, Learner
 from langgraph_reflexion.memory.intake import as_trace
@@ -14,14 +14,31 @@ from langgraph_reflexion.nodes.caller import Caller
 from langgraph_reflexion.nodes.evaluators.grading import Grader
 from langgraph_reflexion.nodes.evaluators.traces import grade_trace
 
+STUCK_AFTER = 3  # tool errors
 
-@dataclass(frozen=True)
+
+@dataclass
 class Run:
     """`advice` is `None` if memory could not be asked."""
 
     id: str
     caller: Caller
     advice: Advice | None
+    stuck: bool = False
+
+    def gets_stuck(self, messages: Sequence[BaseMessage]) -> bool:
+        """True once. Such a run may go on to a recursion limit, whose error no hook sees."""
+        if self.stuck:
+            return False
+        calls = calls_in(trajectory(messages[last_request(messages) + 1 :]))
+        self.stuck = sum(call.failed for call in calls) >= STUCK_AFTER
+        return self.stuck
+
+    def learning_so_far(self, learner: Learner, messages: Sequence[BaseMessage]) -> Steps[None]:
+        """From its tool errors alone. Without its advice, this counts in no lesson's trial."""
+        trace, _ = as_trace(messages, None, "", None, self.caller.user, None)
+        trace["run_id"], trace["request_id"] = f"{self.id}/stuck", None
+        yield from learner.scoped(self.caller.namespace).learning(trace)
 
     def learning(
         self,

@@ -13,6 +13,7 @@ from langgraph_reflexion.core.text import after_first_sentence, clip, one_line
 from langgraph_reflexion.memory.complaints import facts_of_fix, possible_keys
 from langgraph_reflexion.memory.edits import LONGEST_EDIT, Edit, change
 from langgraph_reflexion.memory.learning import Learning
+from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes import TOOL, Mistake
 from langgraph_reflexion.memory.sources.rules import Wording, note_mistake
 from langgraph_reflexion.memory.words import stems, words
@@ -32,11 +33,20 @@ _WRAPPING = re.compile(
 def rules_from_tool_errors(learning: Learning) -> None:
     attempts = learning.trace["attempts"]
     calls = [call for attempt in attempts for call in calls_in(attempt["trajectory"])][:MOST_CALLS]
-    mended = dict(reversed(list(_mended(learning, calls))))
-    unheeded = dict(_unheeded(learning, calls))
-    if (mended or unheeded) and learning.is_new("tools"):
-        for mistake, wording in (unheeded | mended).items():
-            note_mistake(learning, mistake, partial(_due, wording, mistake in mended), house=True)
+    fixes, unheeded = list(_mended(learning, calls)), dict(_unheeded(learning, calls))
+    if not (fixes or unheeded) or not learning.is_new("tools"):
+        return
+    mended: dict[Mistake, Wording] = {}
+    for call, mistake, wording in fixes:
+        older = _rule_with_no_fix(learning, call)
+        if older and wording.edit and older.status == "trial" and not learning.holds_back:
+            learning.change(older, "a call has shown the fix", status="retired")
+            older = None
+        mended.setdefault(
+            Mistake(mistake.check, older.mistake or "") if older else mistake, wording
+        )
+    for mistake, wording in (unheeded | mended).items():
+        note_mistake(learning, mistake, partial(_due, wording, mistake in mended), house=True)
 
 
 def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[str]]:
@@ -52,7 +62,7 @@ def tools_that_failed(attempt: AttemptRecord) -> set[str]:
     return {_check(call) for call in calls_in(attempt["trajectory"]) if call.failed}
 
 
-def _mended(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mistake, Wording]]:
+def _mended(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call, Mistake, Wording]]:
     for place, call in enumerate(calls):
         worked = [x for x in calls[place:] if call.failed and x.tool == call.tool and not x.failed]
         fix = max(worked, key=lambda other: _likeness(call, other), default=None)
@@ -70,15 +80,15 @@ def _mended(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mistake
         wording = Wording(text, error, edit)
         if _copies_the_example(error, after, f"{before} {learning.trace['task']}"):
             wording = Wording(f"When you call {call.tool}: {_EXAMPLE.sub('', error)}", error)
-        yield _already_ruled(learning, call) or Mistake(_check(call), fact.key), wording
+        yield call, Mistake(_check(call), fact.key), wording
 
 
-def _already_ruled(learning: Learning, call: Call) -> Mistake | None:
+def _rule_with_no_fix(learning: Learning, call: Call) -> Lesson | None:
     """A fix may key an error otherwise than it was keyed before anyone had mended it."""
     for key in _known_keys(learning, call):
-        rule = learning.rule_for(mistake := Mistake(_check(call), key))
+        rule = learning.rule_for(Mistake(_check(call), key))
         if rule and rule.text.endswith(f": {after_first_sentence(_error(call))}"):
-            return mistake
+            return rule
     return None
 
 

@@ -13,6 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import messages_from_dict, messages_to_dict
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 from pydantic import BaseModel
 
@@ -49,6 +50,21 @@ def test_a_tools_error_is_made_once(store, build, mode):
         errors.append(tool_errors(ask(agent, number, mode)))
         assert lessons.flush()
     assert (errors, len(store.lessons())) == ([1, 0, 0, 0], 1)
+
+
+def test_runs_that_repeat_a_tools_error_up_to_the_recursion_limit_still_teach(store):
+    def guesser(prompt):
+        told = any("ORD-" in message.text for message in prompt if message.type == "human")
+        return clerk(prompt) if told else calling("refund", order=f"X{len(prompt)}")
+
+    lessons = LessonMiddleware(store)
+    agent = support_agent(lessons, model=ScriptedChatModel(guesser))
+    for number in (1, 2):
+        with pytest.raises(GraphRecursionError):
+            ask(agent, number, config={"recursion_limit": 12})
+        lessons.flush()
+    assert tool_errors(ask(agent, 3, config={"recursion_limit": 12})) == 0
+    assert [x.text for x in store.lessons()] == ["When you call refund: Order ids start with ORD-."]
 
 
 def test_a_failed_check_teaches_and_never_retries(store):

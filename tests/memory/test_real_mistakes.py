@@ -477,5 +477,22 @@ def test_a_format_that_the_agent_keeps_missing_becomes_a_rule_with_no_fix(
     mended = ({"id": "40"}, "!" + error.format(40)), ({"id": "pk_40"}, "Here")
     assert found == [0, rules, rules]
     if rules:
-        assert Learner(store).learn(calls("Find 40", *mended)) == []
+        (rule,) = Learner(store).learn(calls("Find 40", *mended))
+        Learner(store).learn(calls("Find 41", *mended))
+        Learner(store).learn(calls("Find 42", *(({"id": x}, "!" + error.format(x)) for x in "ab")))
+        assert [x.id for x in live(store)] == [rule.id]
+        assert "pk_40" in rule.text
+
+
+def test_a_fix_that_would_wait_for_approval_leaves_the_approved_rule_in_use():
+    error = "!No parcel '{}'. Ids start with pk_, as in pk_one."
+    with LessonStore(approval=True) as store:
+        for number in (17, 28):
+            tries = (({"id": x}, error.format(x)) for x in (f"{number}", f"P{number}"))
+            Learner(store).learn(calls(f"Find {number}", *tries))
+        store.approve(store.lessons()[0].id)
+        Learner(store).learn(
+            calls("Find 4", ({"id": "4"}, error.format(4)), ({"id": "pk_4"}, "Ok"))
+        )
+        assert [(x.status, x.fix) for x in store.lessons()] == [("trial", None)]
         assert store.lessons()[0].text == f"When you call book: {error.partition('. ')[2]}"
