@@ -49,7 +49,7 @@ file, chosen, arms, flags = {
     ),
     "mbpp": (
         "mbpp",
-        "30:60",
+        "0:30",
         "refine,refine+memory",
         ["--recipe", "code", "--check", RUFF, "--patience", "1"],
     ),

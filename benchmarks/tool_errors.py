@@ -29,22 +29,24 @@ def require(pattern, value, complaint):
         raise ToolException(f"Error: {complaint}")
 
 
-def contract_owner(contract: str) -> str:
-    """Which team owns a contract."""
-    require(r"C:\d+", contract, f"no contract {contract!r}. Contract ids look like C:<number>.")
-    return "The legal team"
+def claim_status(claim: str) -> str:
+    """The status of an insurance claim."""
+    require(r"CLM_\d+", claim, f"claim {claim!r} not found. Claims are written CLM_<number>.")
+    return "Approved"
 
 
-def deliveries(day: str) -> str:
-    """How many deliveries are due on a day."""
-    require(r"\d\d/\d\d/\d{4}", day, f"bad day {day!r}. Write it as DD/MM/YYYY, e.g. 09/11/2025.")
-    return "6 deliveries"
+def free_rooms(night: str) -> str:
+    """How many rooms are free on a night."""
+    require(
+        r"\d\d\.\d\d\.\d{4}", night, f"cannot read {night!r}. Use DD.MM.YYYY, as in 24.12.2025."
+    )
+    return "5 rooms"
 
 
-def forecast(city: str) -> str:
-    """The weather forecast for a city."""
-    require(r"[A-Z]+", city, f"{city!r} is not a station. Stations are in capitals, like MADRID.")
-    return "Sunny"
+def opening_hours(town: str) -> str:
+    """When our shop in a town is open."""
+    require(r"shop:[a-z]+", town, f"no shop {town!r}. Use shop: and lower case, as in shop:madrid.")
+    return "From 9 to 18"
 
 
 def invoice_total(invoice: str) -> str:
@@ -93,27 +95,27 @@ ITEMS = "bolts hinges ladders brushes gloves cables valves buckets drills pipes"
 FRUIT = "mango plum lemon pear melon cherry fig peach lime apple".split()  # noqa: SIM905
 CITIES = "Oslo Lima Cairo Perth Quebec Seoul Turin Porto Delhi Accra".split()  # noqa: SIM905
 SETS = {
-    "tuning": {
-        contract_owner: (
+    "reported": {
+        claim_status: (
             lambda dice, _: dice.randrange(100, 9999),
-            "Who owns contract {}?",
-            "Which team looks after contract number {}?",
-            "Find the owner of contract {}.",
+            "What is the status of claim {}?",
+            "Has claim number {} been approved?",
+            "Check on claim {}.",
         ),
-        deliveries: (
+        free_rooms: (
             lambda dice, _: f"{dice.randrange(1, 29)} {dice.choice(MONTHS)} 2027",
-            "How many deliveries are due on {}?",
-            "Are any deliveries coming on {}?",
-            "Count the deliveries for {}.",
+            "How many rooms are free on {}?",
+            "Do we have a room for the night of {}?",
+            "Count the free rooms on {}.",
         ),
-        forecast: (
+        opening_hours: (
             lambda _, turn: CITIES[turn],
-            "What is the forecast for {}?",
-            "Will it rain in {}?",
-            "Check the weather in {}.",
+            "When is the shop in {} open?",
+            "What are our hours in {}?",
+            "Find the opening hours for {}.",
         ),
     },
-    "reported": {
+    "tuning": {
         invoice_total: (
             lambda dice, _: dice.randrange(100, 9999),
             "What is the total of invoice {}?",

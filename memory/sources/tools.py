@@ -24,6 +24,7 @@ _UNKNOWN = stems("0 no such not found unknown invalid bad exist named")
 _DECLINED = "User rejected the tool call"  # LangChain's words for a person's no to one call
 _EXAMPLE = re.compile(r",? \(?(?:as in|e\.g\.|for example|such as|like)[,:]? \S*[^\s.]", re.I)
 _FORMAT = re.compile(r"\b(?:form(?:at)?|like|use|write|must|starts?|expected|as in|e\.g)\b", re.I)
+_DATE_FORMAT = re.compile(r"\b(?:(?:YYYY|YY|MM|DD|HH)[-/.:]?){2,}", re.I)
 # What LangGraph puts around an exception.
 _WRAPPING = re.compile(
     r"\AError (?:invoking|executing) tool .*? with error:|\AError:|Please fix (?:your|the) .*\Z"
@@ -39,7 +40,8 @@ def rules_from_tool_errors(learning: Learning) -> None:
     mended: dict[Mistake, Wording] = {}
     for call, mistake, wording in fixes:
         older = _rule_with_no_fix(learning, call)
-        if older and wording.edit and older.status == "trial" and not learning.holds_back:
+        says_more = older and wording.edit and wording.text != older.text
+        if older and says_more and older.status == "trial" and not learning.holds_back:
             learning.change(older, "a call has shown the fix", status="retired")
             older = None
         mended.setdefault(
@@ -78,7 +80,10 @@ def _mended(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call, M
             edit = fact.edit or Edit(clip(before, 100), clip(after, 100))
         text = f"When you call {call.tool}: {error} So {edit.new} worked, and {edit.old} did not."
         wording = Wording(text, error, edit)
-        if _copies_the_example(error, after, f"{before} {learning.trace['task']}"):
+        copied = _copies_the_example(error, after, f"{before} {learning.trace['task']}")
+        if _DATE_FORMAT.search(after_first_sentence(error)) and re.search(r"\d\d\W?\d", after):
+            wording = _explanation(call)._replace(edit=None if copied else edit)
+        elif copied:
             wording = Wording(f"When you call {call.tool}: {_EXAMPLE.sub('', error)}", error)
         yield call, Mistake(_check(call), fact.key), wording
 
@@ -87,9 +92,16 @@ def _rule_with_no_fix(learning: Learning, call: Call) -> Lesson | None:
     """A fix may key an error otherwise than it was keyed before anyone had mended it."""
     for key in _known_keys(learning, call):
         rule = learning.rule_for(Mistake(_check(call), key))
-        if rule and rule.text.endswith(f": {after_first_sentence(_error(call))}"):
+        if rule and rule.text == _explanation(call).text:
             return rule
     return None
+
+
+def _explanation(call: Call) -> Wording:
+    """Of a date, only its format. A small model would send any sample in place of the task's."""
+    error = _error(call)
+    error = _EXAMPLE.sub("", error) if _DATE_FORMAT.search(after_first_sentence(error)) else error
+    return Wording(f"When you call {call.tool}: {after_first_sentence(error)}", error)
 
 
 def _known_keys(learning: Learning, call: Call) -> list[str]:
@@ -109,11 +121,11 @@ def _unheeded(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Mista
     tries = defaultdict[tuple[str, str], list[Call]](list)
     for call in (call for call in calls if call.tool not in worked):
         tries[call.tool, _without_values(call)].append(call)
-    for (tool, _), (first, *others) in tries.items():
-        advice = after_first_sentence(error := _error(first))
+    for first, *others in tries.values():
+        advice = after_first_sentence(_error(first))
         if any(x.arguments != first.arguments for x in others) and _FORMAT.search(advice):
             key = [*_known_keys(learning, first), _possible_keys(first)[-1]][0]
-            yield Mistake(_check(first), key), Wording(f"When you call {tool}: {advice}", error)
+            yield Mistake(_check(first), key), _explanation(first)
 
 
 def _due(wording: Wording, mended: bool, recurred: bool) -> Wording | None:

@@ -443,6 +443,19 @@ def test_a_mended_call_that_copies_the_errors_sample_is_not_kept_as_the_fix(stor
     assert ("DD/MM/YYYY" in rule.text, "2025" in rule.text, rule.fix) == (True, False, None)
 
 
+@pytest.mark.parametrize(
+    ("form", "sample", "fixed"),
+    [("DD/MM/YYYY", "09/11/2025", "03/06/2027"), ("yyyymmdd", "20251109", "20270603")],
+)
+def test_a_rule_on_a_dates_format_shows_no_date_to_copy(store, form, sample, fixed):
+    error = f"!Bad day '2027-06-03'. Use {form}, as in {sample}."
+    for task in ("What is due on 3 June 2027?", "Is 3 June 2027 free?"):
+        Learner(store).learn(calls(task, ({"day": "2027-06-03"}, error), ({"day": fixed}, "6")))
+    (rule,) = store.lessons()
+    assert (rule.text, fixed in rule.fix) == (f"When you call book: Use {form}.", True)
+    assert Learner(store).recall("And 9 May?").tool_notes == {"book": f"Use {form}."}
+
+
 def test_a_tools_note_has_the_errors_advice_without_the_value_that_failed(store):
     error = "!No parcel '17'. Ids start with PK-."
     Learner(store).learn(calls("Find 17", ({"id": "17"}, error), ({"id": "PK-17"}, "Here")))
