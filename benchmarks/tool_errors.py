@@ -207,7 +207,7 @@ for arm in options.arms.split(","):
         for task in tasks[len(rows) : options.limit]:
             rows.append(run(*task, [LessonMiddleware(store)] if arm == "memory" else []))
             print(json.dumps(rows[-1]), file=out, flush=True)
-        print(arm, *(lesson.text for lesson in store.lessons()), sep="\n  ")
+        print(arm, *(f"{x.status}: {x.text}" for x in store.lessons()), sep="\n  ")
     for title, part in (("The first 10", rows[:10]), ("The rest", rows[10:])):
         sums = {name: sum(row[name] for row in part) for name in ("errors", "served", "tokens")}
         print(f"  {title}, {len(part)} tasks: {sums}")

@@ -168,7 +168,7 @@ def _without_values(call: Call) -> str:
 
     "No such table: orders" explains nothing, so there each name is a fact of its own.
     """
-    error = _error(call)
+    error = _EXAMPLE.sub(" as in a sample", _error(call))  # a call may have tried that very value
     for value in filter(None, map(_text, call.arguments.values())):
         error = re.sub(rf"(?<!\w){re.escape(value[:ERROR_CHARACTERS])}(?!\w)", "0", error)
     return error if len(stems(error) - _UNKNOWN) > 1 else _error(call)

@@ -456,6 +456,13 @@ def test_a_rule_on_a_dates_format_shows_no_date_to_copy(store, form, sample, fix
     assert Learner(store).recall("And 9 May?").tool_notes == {"book": f"Use {form}."}
 
 
+def test_a_try_with_the_samples_own_value_is_the_same_fact(store):
+    error = "!No shop '{}'. Use shop: and lower case, as in shop:rome."
+    tries = [({"town": town}, error.format(town)) for town in ("oslo", "rome")]
+    Learner(store).learn(calls("Oslo's hours?", *tries, ({"town": "shop:oslo"}, "9 to 5")))
+    assert [x.fix for x in store.lessons()] == ['{"town": "oslo"} -> {"town": "shop:oslo"}']
+
+
 def test_a_tools_note_has_the_errors_advice_without_the_value_that_failed(store):
     error = "!No parcel '17'. Ids start with PK-."
     Learner(store).learn(calls("Find 17", ({"id": "17"}, error), ({"id": "PK-17"}, "Here")))
