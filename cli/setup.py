@@ -85,6 +85,8 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
         if name in chosen and options.recipe not in allowed:
             recipes_named = " or ".join(filter(None, allowed))
             raise InputError(f"--{name.replace('_', '-')} goes with --recipe {recipes_named}.")
+    if options.recipe == "qa" and options.max_steps and not options.react:
+        Terminal(stderr=True).line("--max-steps has no effect on qa without --react.", "yellow")
     if options.agent and (options.recipe or options.one_prompt):
         raise InputError("--agent is the actor. Leave out --recipe and --one-prompt.")
     if options.glossary:

@@ -81,6 +81,12 @@ def test_bad_input_is_one_line_and_status_2(arguments, named, reflexion, openai)
     assert (openai.requests, Path("mine.txt").read_text()) == ([], "Precious.")
 
 
+def test_a_flag_that_does_nothing_is_named(reflexion):
+    tasks = write_tasks({"task": "Who?", "answer": "Ada"})
+    shown = reflexion("run", *tasks, "--recipe", "qa", "--max-steps", 2, "--dry-run")
+    assert (shown.status, "--max-steps has no effect" in shown.err) == (0, True)
+
+
 def test_one_error_does_not_end_the_batch_and_only_it_is_run_again(reflexion, openai):
     openai.reply = lambda request: 401 if request["messages"][0]["content"] == "b" else "fine"
     options = ("--check", "true", "--no-memory", "--json")
