@@ -95,9 +95,12 @@ def _measured(trial: Trial) -> str:
 
 
 def _caveat(tried: int) -> str:
+    each = f"A useless lesson has at most a 1 in {PROOF} chance of ever being proven."
+    if tried < 2:
+        return each
     return (
-        f"A useless lesson has at most a 1 in {PROOF} chance of ever being proven. If all {tried} "
-        f"measured here were useless, {tried / PROOF:.2g} at most would be, on average."
+        f"{each} If all {tried} measured here were useless, {tried / PROOF:.2g} at most would be, "
+        "on average."
     )
 
 

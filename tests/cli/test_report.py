@@ -48,6 +48,15 @@ def test_the_terminal_has_each_verdict_with_its_counts_effect_cost_and_origin(re
     assert proven["effect"]["low"] > 0
 
 
+def test_the_error_rate_of_many_lessons_is_given_only_for_many(reflexion, memory):
+    (found,) = reflexion("lessons", "report", "--memory", memory, "--json").rows
+    assert "If all 3 measured here were useless, 0.075 at most" in str(found)
+    with LessonStore("one") as store:
+        store.add("Quote the order number.", trial=True)
+    (found,) = reflexion("lessons", "report", "--memory", "one", "--json").rows
+    assert ("1 in 40" in str(found), "If all" in str(found)) == (True, False)
+
+
 def test_an_empty_namespace_has_a_report_too(reflexion, memory):
     shown = reflexion(
         "lessons", "report", "--memory", memory, "--namespace", "x", "--html", "x.html"
