@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_reflexion.core.conversation import as_json, calls_in, last_request, trajectory
 from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory import Advice, Learner
 from langgraph_reflexion.memory.intake import as_trace
 from langgraph_reflexion.nodes.caller import Caller
@@ -36,9 +37,9 @@ class Run:
 
     def learning_so_far(self, learner: Learner, messages: Sequence[BaseMessage]) -> Steps[None]:
         """From its tool errors alone. Without its advice, this counts in no lesson's trial."""
-        trace, _ = as_trace(messages, None, "", None, self.caller.user, None)
+        trace, _ = as_trace(messages, None, "", None, None, None)
         trace["run_id"], trace["request_id"] = f"{self.id}/stuck", None
-        yield from learner.scoped(self.caller.namespace).learning(trace)
+        yield from self._teaching(learner, trace)
 
     def learning(
         self,
@@ -47,9 +48,12 @@ class Run:
         messages: Sequence[BaseMessage],
         state: Mapping[str, Any],
     ) -> Steps[None]:
-        trace, _ = as_trace(messages, None, "", None, self.caller.user, self.advice)
+        trace, _ = as_trace(messages, None, "", None, None, self.advice)
         trace["run_id"], trace["request_id"], trace["no_retry"] = self.id, self.id, True
         if (typed := state.get("structured_response")) is not None:
             trace["answer"] = trace["attempts"][0]["answer"] = as_json(typed)
         yield from grade_trace(trace, graders, messages, state)
-        yield from learner.scoped(self.caller.namespace).learning(trace)
+        yield from self._teaching(learner, trace)
+
+    def _teaching(self, learner: Learner, trace: Trace) -> Steps[None]:
+        yield from learner.scoped(self.caller.namespace).learning(self.caller.signing(trace))

@@ -17,12 +17,15 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.graphs import InputError, LessonMiddleware
 from langgraph_reflexion.graphs.middleware import backlog
+from langgraph_reflexion.graphs.middleware.runs import Run
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.records import CURVE
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
+from langgraph_reflexion.nodes.caller import Caller
 from tests.support.agents import calling, clerk, refund_tool, support_agent, tool_errors
 from tests.support.loops import TOPICS, text_of
 from tests.support.servers import ROOT
@@ -65,6 +68,17 @@ def test_runs_that_repeat_a_tools_error_up_to_the_recursion_limit_still_teach(st
         lessons.flush()
     assert tool_errors(ask(agent, 3, config={"recursion_limit": 12})) == 0
     assert [x.text for x in store.lessons()] == ["When you call refund: Order ids start with ORD-."]
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+@pytest.mark.parametrize(("trust", "status"), [("shared", "pending"), (None, "trial")])
+def test_what_one_user_of_a_tenant_teaches_waits_however_the_run_ends(store, stuck, trust, status):
+    messages, learner = ask(support_agent())["messages"], Learner(store)
+    own = Run("run", Caller("acme", "ann", trust), None)
+    run(
+        own.learning_so_far(learner, messages) if stuck else own.learning(learner, [], messages, {})
+    )
+    assert [(x.status, x.user) for x in store.scoped("acme").lessons()] == [(status, "ann")]
 
 
 def test_a_failed_check_teaches_and_never_retries(store):
