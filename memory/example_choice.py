@@ -4,7 +4,6 @@ Where answers copy values from their tasks, as queries do, an embedding finds ta
 things. An example helps more when it asks the same question about other things.
 
 Where answers recur, as labels do, a model copies the example's. That helps only when it is right.
-So where the nearest tasks disagree, it sees several of them or none.
 """
 
 import re
@@ -21,7 +20,7 @@ CANDIDATES = 32
 THRIFT = 0.1  # the similarity that an example loses by being e times as long
 SHARPNESS = 20  # a task that is more similar by 1/20 has e times the vote
 SHORT_CHARACTERS = 250
-LABEL_CHARACTERS, AGREEING, DISAGREEING = 60, 2, 3
+LABEL_CHARACTERS, AGREEING = 60, 2
 _VALUE = re.compile(r"(?<!\w)'[^'\n]*'|\"[^\"\n]*\"|\b\d+\b")
 
 Similarities = dict[Lesson, float]
@@ -41,8 +40,6 @@ def choose_examples(records: Transaction, task: str, count: int, floor: float) -
     elif _are_labels(live):
         label = _agreed_label(alike, floor)
         ranked = [x for x in nearest if x.text == label or x.task == task][:AGREEING]
-        if not label and min(count, len(nearest)) >= DISAGREEING:
-            ranked = nearest
     else:
         ranked = [x for x in nearest if alike[x] >= _floor_for(x, floor)]
     if records[EXAMPLES_TRIAL].withdrawn_at:  # they were found to hurt, but a task's own cannot

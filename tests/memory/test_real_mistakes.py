@@ -233,7 +233,7 @@ def test_examples_that_ask_the_same_question_come_before_those_on_the_same_thing
     assert ["river" in example.text for example in shown] == [False] * (len(shown) - 1) + [True]
 
 
-def test_labels_that_disagree_are_shown_three_together_or_not_at_all():
+def test_labels_are_shown_only_where_the_nearest_tasks_agree():
     solved = {
         "My card has not arrived yet": "arrival",
         "My card still has not arrived": "arrival",
@@ -248,13 +248,6 @@ def test_labels_that_disagree_are_shown_three_together_or_not_at_all():
         assert [x.text for x in learner.recall("My card has not come").examples] == ["arrival"] * 2
         learner.learn(["I have lost my card", AIMessage("stolen")], passed=True)
         learner.learn(["I've lost my card", AIMessage("missing")], passed=True)
-        shown = learner.recall("I lost my card!").examples
-        assert sorted(x.text for x in shown) == ["lost", "missing", "stolen"]
-        assert learner.recall("What is the weather like?").examples == []
-        store.examples_shown = 2
-        assert learner.recall("I lost my card!").examples == []
-        store.examples_shown, store.min_similarity = 3, 0.9
-        store.delete(shown[0].id)
         assert learner.recall("I lost my card!").examples == []
 
 
