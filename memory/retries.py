@@ -9,10 +9,14 @@ from langgraph_reflexion.models.meter import tokens
 FADING = 0.99  # at each run of the same way, so that a new model is noticed
 EXPLORING = 0.05  # the share of runs that try the way that seems worse
 LEAST_GAIN = 0.05
+FIRST_TRIES = 3  # of each way, or an early lead could keep the other untried for long
 
 
 def reflecting_pays(record: Retries, run_id: str) -> bool:
     """Thompson sampling: it pays if it raises the passes by a larger share than the cost."""
+    plain_runs, runs = (record.ways.get(way, (0, 0, 0))[0] for way in ("refine", "reflexion"))
+    if round(min(plain_runs, runs)) < FIRST_TRIES:
+        return runs < plain_runs
     dice = random.Random(f"retries {run_id}")
     (plain, plain_cost), (reflecting, cost) = (
         _guess(dice, *record.ways.get(way, (0, 0, 0))) for way in ("refine", "reflexion")

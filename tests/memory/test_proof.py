@@ -3,6 +3,7 @@
 import json
 import random
 from itertools import product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -236,7 +237,10 @@ def test_reflecting_is_chosen_where_it_pays(plain, reflecting, share):
 
 
 @pytest.mark.parametrize("needed", [True, False])
-def test_auto_learns_in_each_namespace_whether_to_reflect(store, needed):
+def test_auto_learns_in_each_namespace_whether_to_reflect(store, needed, monkeypatch):
+    ids = random.Random(0)  # a run's id seeds its choice
+    monkeypatch.setattr("langgraph_reflexion.nodes.start.uuid", Mock(uuid4=ids.random))
+
     def actor(prompt):
         return "good" if len(prompt) > 1 and (not needed or "notes" in prompt[-1].text) else "bad"
 
@@ -247,6 +251,12 @@ def test_auto_learns_in_each_namespace_whether_to_reflect(store, needed):
         assert result["attempts"][0]["reflection"] == {"reflexion": "Hm."}.get(result["strategy"])
     assert sum((x["strategy"] == "reflexion") == needed for x in results[20:]) >= 16
     assert store.scoped("other").records()[RETRIES].ways == {}
+
+
+@pytest.mark.parametrize(("tried", "reflects"), [("refine", True), ("reflexion", False)])
+def test_an_early_lead_does_not_keep_the_other_way_untried(tried, reflects):
+    record = Retries(ways={tried: (5, 5, 10)})
+    assert {reflecting_pays(record, str(n)) for n in range(50)} == {reflects}
 
 
 def test_auto_needs_a_memory():
