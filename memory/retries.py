@@ -14,13 +14,12 @@ FIRST_TRIES = 3  # of each way, or an early lead could keep the other untried fo
 
 def reflecting_pays(record: Retries, run_id: str) -> bool:
     """Thompson sampling: it pays if it raises the passes by a larger share than the cost."""
-    plain_runs, runs = (record.ways.get(way, (0, 0, 0))[0] for way in ("refine", "reflexion"))
+    ways = [record.ways.get(way, (0, 0, 0)) for way in ("refine", "reflexion")]
+    plain_runs, runs = (way[0] for way in ways)
     if round(min(plain_runs, runs)) < FIRST_TRIES:
         return runs < plain_runs
     dice = random.Random(f"retries {run_id}")
-    (plain, plain_cost), (reflecting, cost) = (
-        _guess(dice, *record.ways.get(way, (0, 0, 0))) for way in ("refine", "reflexion")
-    )
+    (plain, plain_cost), (reflecting, cost) = (_guess(dice, *way) for way in ways)
     dearer = cost / plain_cost if cost and plain_cost else 1
     pays = reflecting > max(plain * dearer, plain + LEAST_GAIN)
     return pays != (dice.random() < EXPLORING)
