@@ -1,24 +1,25 @@
 """Reach Chroma in a folder, which one process at a time may open."""
 
 import shutil
-import sqlite3
 import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
 import chromadb
+import numpy as np
 from chromadb.api import ClientAPI
 from chromadb.config import Settings
 from chromadb.errors import NotFoundError
 from filelock import FileLock, Timeout
 
 from langgraph_reflexion.core.errors import StoreError, describe
+from langgraph_reflexion.memory.chroma import residue
 from langgraph_reflexion.memory.chroma.cache import RowCache
 
 T = TypeVar("T")
@@ -118,7 +119,8 @@ class Connection(ABC):
         if not (collection := self._collections.get(name)):
             client, options = self._client(), dict[str, Any](embedding_function=None)
             if create:
-                options["configuration"] = {"hnsw": dict(create)}
+                # With another distance, Chroma writes four bytes of raw memory for each row.
+                options["configuration"] = {"hnsw": {**create, "space": "cosine"}}
             find = client.get_or_create_collection if create else client.get_collection
             collection = self._collections[name] = find(PREFIX + name, **options)
         return collection
@@ -167,14 +169,26 @@ class Folder(Connection):
         """Chroma keeps their files open until its client closes."""
         self._while_closed(lambda: None)
 
-    def vacuum(self) -> None:
-        """SQLite leaves deleted text in its file's free pages."""
+    def call(
+        self, name: str, method: str, *, create: dict[str, int] | None = None, **arguments: Any
+    ) -> Any:
+        with self._in_use:
+            if create and name not in self._collections and not super().call(name, "count"):
+                self.flush(name, len(arguments["embeddings"][0]), create)
+            return super().call(name, method, create=create, **arguments)
 
-        def rewrite() -> None:
-            with closing(sqlite3.connect(self.path / "chroma.sqlite3")) as database:
-                database.execute("VACUUM")
+    def flush(self, name: str, width: int, create: dict[str, int] | None = None) -> None:
+        """Make Chroma trim its log and write its index, which it does only after so many rows.
 
-        self._while_closed(rewrite)
+        Until then, each opening fills the index's files with raw memory, which may hold any text.
+        """
+        ids = [f"filler-{number}" for number in range(FLUSH_EVERY + 1)]
+        vectors = np.random.default_rng(0).standard_normal((len(ids), width), np.float32)
+        super().call(name, "upsert", create=create, ids=ids, embeddings=vectors)
+        super().call(name, "delete", ids=ids[1:])  # an empty index is made anew when opened
+
+    def wipe(self) -> None:
+        self._while_closed(lambda: residue.wipe(self.path, PREFIX))
 
     def _while_closed(self, work: Callable[[], None]) -> None:
         with self._in_use:

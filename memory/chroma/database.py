@@ -13,10 +13,10 @@ from weakref import WeakSet
 from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.memory.chroma.cache import Row
-from langgraph_reflexion.memory.chroma.connection import FLUSH_EVERY, Connection, Folder, Temporary
+from langgraph_reflexion.memory.chroma.connection import Connection, Folder, Temporary
 from langgraph_reflexion.memory.chroma.header import FORMAT, HEADER, Header
 from langgraph_reflexion.memory.chroma.index import Index
-from langgraph_reflexion.memory.chroma.ledger import Ledger
+from langgraph_reflexion.memory.chroma.ledger import LEDGER, WIDTH, Ledger
 from langgraph_reflexion.memory.chroma.server import Server
 from langgraph_reflexion.memory.chroma.upgrade import upgrade
 from langgraph_reflexion.memory.similarity import Embedder
@@ -70,13 +70,11 @@ class Database:
         return sorted(json.loads(row["json"])["namespace"] for row in rows)
 
     def erase_deleted(self) -> None:
-        """Chroma logs each write, and trims its log only after so many more."""
+        """Take deleted text out of a folder's files."""
         if isinstance(folder := self.connection, Folder):
             with folder.turn(HEADER):
-                filler = [f"filler-{number}" for number in range(FLUSH_EVERY + 1)]
-                self.ledger.write([{id: {"type": "filler"} for id in filler}])
-                self.ledger.remove(filler)
-                folder.vacuum()
+                folder.flush(LEDGER, WIDTH)
+                folder.wipe()
 
     def close(self) -> None:
         for finish in list(self.before_closing):
@@ -95,6 +93,7 @@ class Database:
                 )
             elif header.format < FORMAT or header.upgrading:
                 upgrade(self.connection, header)
+                self.erase_deleted()
 
 
 def connect(

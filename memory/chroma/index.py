@@ -69,7 +69,7 @@ class Index:
                 "upsert",
                 create=SEARCHED | {"sync_threshold": FLUSH_EVERY} if shelf.large else UNSEARCHED,
                 ids=_row_ids(shelf, ids),
-                # At unit length, Chroma's L2 ranks as cosine does.
+                # At unit length, an L2 index from format 1 ranks as cosine does.
                 embeddings=np.array([_unit(vectors[id]) for id in ids]),
                 metadatas=[{"length": length, "shelf": shelf.id} for length in lengths],
             )
@@ -168,5 +168,5 @@ def _vectors(found: Mapping[str, Sequence[Any]] | None) -> dict[str, Vector]:
     return {
         id.rpartition("/")[2]: np.asarray(vector * extra["length"], dtype=np.float32)
         for id, vector, extra in rows
-        if extra  # None for a row that is being deleted
+        if extra  # None for a filler, or a row that is being deleted
     }

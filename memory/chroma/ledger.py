@@ -18,6 +18,7 @@ from langgraph_reflexion.memory.chroma.connection import UNSEARCHED, Connection
 
 LEDGER = "ledger"
 PART_BYTES = 4000
+WIDTH = 2  # of the vectors from `_filler`
 
 
 class Ledger:

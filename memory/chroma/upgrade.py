@@ -45,6 +45,7 @@ def upgrade(connection: Connection, header: Header) -> None:
                 connection.drop(name)
 
     connection.call(LEDGER, "modify", configuration={"hnsw": {"sync_threshold": FLUSH_EVERY}})
+    connection.free_dropped()  # which reopens a folder, as the new setting needs
     replace(header, format=FORMAT, upgrading=False).save(ledger)
 
 

@@ -95,6 +95,14 @@ def test_text_that_the_first_release_stored_is_erased_too(tmp_path):
         assert [text for text in texts if holding(tmp_path, text[:20])] == []
 
 
+def test_one_deletion_right_after_an_upgrade_is_enough(tmp_path):
+    with LessonStore(unpacked(SAMPLES[0] / "store.tar.xz", tmp_path)) as store:
+        lesson = store.add(f"Never repeat {CARD}.")
+        assert holding(tmp_path)
+        store.delete(lesson.id)
+        assert holding(tmp_path) == []
+
+
 def test_on_a_server_it_leaves_recall_and_exports(chroma, tmp_path):
     with LessonStore(chroma.url, examples=2) as store:
         teach_everywhere(store), teach_everywhere(own := store.scoped("user:ann/default"))

@@ -1,0 +1,91 @@
+"""Chroma writes uninitialised memory into its index files, and that may hold any text."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import chromadb
+import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from langgraph_reflexion.memory import LessonStore
+from tests.support.formats import SAMPLES, assert_as_released, unpacked
+
+needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It marks the memory.")
+
+OPENING = """
+import sys
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langgraph_reflexion.memory import LessonStore
+folder, fake = sys.argv[1], DeterministicFakeEmbedding(size=8)
+"""
+
+
+def files_with_raw_memory(folder, script):
+    """Run it where all memory that nobody has written reads as Z."""
+    marked = {
+        "MALLOC_PERTURB_": str(0xFF ^ ord("Z")),
+        "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+    }
+    command = [sys.executable, "-c", OPENING + script, folder]
+    subprocess.run(command, env=os.environ | marked, check=True, timeout=120)
+    return {file.name for file in folder.rglob("*.*") if b"Z" * 16 in file.read_bytes()}
+
+
+@needs_glibc
+def test_chroma_still_needs_the_remedy(tmp_path):
+    script = """
+import chromadb
+client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
+client.create_collection("bare", embedding_function=None).add(["one"], [[1.0, 2.0]])
+"""
+    assert files_with_raw_memory(tmp_path, script) == {"data_level0.bin", "length.bin"}
+
+
+@needs_glibc
+@pytest.mark.parametrize("lessons", [1, 120])
+def test_none_reaches_a_folder_that_is_written_and_reopened(tmp_path, lessons):
+    script = f"""
+for _ in range(2):
+    store = LessonStore(folder, embeddings=fake)
+    for number in range({lessons}):
+        store.scoped(f"team-{{number}}").add("Be brief.", task="Write.")
+    assert store.scoped("team-0").recall("Write.")
+    store.close()
+"""
+    assert files_with_raw_memory(tmp_path, script) == set()
+
+
+@needs_glibc
+def test_none_is_left_by_an_upgrade(tmp_path):
+    folder = unpacked(SAMPLES[0] / "namespaces.tar.xz", tmp_path)
+    script = "store = LessonStore(folder); store.lessons(); store.close()"
+    assert files_with_raw_memory(folder, script) == set()
+    with LessonStore(folder) as store:
+        assert_as_released(store, SAMPLES[0])
+
+
+def test_erasing_removes_dropped_indexes_and_spares_the_applications_own(tmp_path):
+    def connect():
+        return chromadb.PersistentClient(tmp_path, chromadb.Settings(anonymized_telemetry=False))
+
+    with connect() as client:
+        own = {"hnsw": {"space": "cosine", "sync_threshold": 2}}
+        theirs = client.create_collection("theirs", configuration=own, embedding_function=None)
+        theirs.add(["a", "b", "c"], [[3.0, 4.0], [1.0, 2.0], [5.0, 1.0]])
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "header.bin").write_text("Mine.")
+    with LessonStore(tmp_path, embeddings=DeterministicFakeEmbedding(size=8)) as store:
+        kept, gone = store.add("Be brief.", task="Write."), store.add("Be kind.", task="Reply.")
+    before = len(list(tmp_path.glob("*/header.bin")))
+    LessonStore.reembed(tmp_path, wider := DeterministicFakeEmbedding(size=16))
+    with LessonStore(tmp_path, embeddings=wider) as store:
+        store.delete(gone.id)
+        assert [lesson.id for lesson in store.recall("Write.")] == [kept.id]
+    assert (len(list(tmp_path.glob("*/header.bin"))), notes.exists()) == (before, True)
+    with connect() as client:
+        theirs = client.get_collection("theirs", embedding_function=None)
+        assert list(theirs.get(["a"], include=["embeddings"])["embeddings"][0]) == pytest.approx(
+            [3, 4]
+        )
