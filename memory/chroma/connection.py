@@ -92,8 +92,8 @@ class Connection(ABC):
         self._collections.pop(name, None)
         self._guard(lambda: self._client().delete_collection(PREFIX + name), bulk=True)
 
-    def free_dropped(self) -> None:
-        """Give back what dropped collections still hold. Only the ledger may be in use."""
+    def reopen(self) -> None:
+        """Apply new settings, and free dropped collections. Only the ledger may be in use."""
         self._collections.clear()
 
     def turn(self, scope: str) -> AbstractContextManager[object]:
@@ -165,8 +165,8 @@ class Folder(Connection):
             if not self.users:
                 self.shut()
 
-    def free_dropped(self) -> None:
-        """Chroma keeps their files open until its client closes."""
+    def reopen(self) -> None:
+        """Chroma keeps old settings and dropped files until its client closes."""
         self._while_closed(lambda: None)
 
     def call(
@@ -192,7 +192,7 @@ class Folder(Connection):
 
     def _while_closed(self, work: Callable[[], None]) -> None:
         with self._in_use:
-            super().free_dropped()
+            super().reopen()
             self._opened.close()
             try:
                 self._guard(work, bulk=True)

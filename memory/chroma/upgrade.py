@@ -34,7 +34,7 @@ def upgrade(connection: Connection, header: Header) -> None:
     index.drop_other_generations()
     for number, name in enumerate(connection.names(), 1):
         if number % OPEN_AT_ONCE == 0:
-            connection.free_dropped()
+            connection.reopen()
         if name.startswith("index-") and (id := name.rpartition("-")[2]) != "shared":
             size = connection.call(name, "count")
             shelf = Shelf(id=id, size=size, version=size, large=size > LARGE)
@@ -45,7 +45,7 @@ def upgrade(connection: Connection, header: Header) -> None:
                 connection.drop(name)
 
     connection.call(LEDGER, "modify", configuration={"hnsw": {"sync_threshold": FLUSH_EVERY}})
-    connection.free_dropped()  # which reopens a folder, as the new setting needs
+    connection.reopen()
     replace(header, format=FORMAT, upgrading=False).save(ledger)
 
 
