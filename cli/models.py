@@ -18,9 +18,10 @@ def main(options: Namespace) -> int:
     places["embeddings"] = [folder_of(embeddings.REPOSITORY)]
     terminal = Terminal()
     if options.action != "remove":
-        rows = [
-            [name, decimal(_size(x)), str(x)] for name in places for x in _present(places[name])
-        ]
+        owners: dict[Path, str] = {}  # two models may share a download
+        for name, paths in places.items():
+            owners |= {path: name for path in _present(paths) if path not in owners}
+        rows = [[name, decimal(_size(x)), str(x)] for x, name in owners.items()]
         if rows:
             terminal.table([["Model", "Size", "Path"], *rows], wrap_from=2)
         else:

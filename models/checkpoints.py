@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,6 +11,8 @@ from platformdirs import user_cache_path
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.models.hub import fetch
 
+CONTEXT_TOKENS = 8192
+INT8 = "int8"
 SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 TWO_SHARDS = ("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")
 
@@ -29,15 +31,14 @@ class Checkpoint:
     @property
     def file(self) -> Path:
         folder = Path(os.environ.get("REFLEXION_CACHE") or user_cache_path("langgraph-reflexion"))
-        return folder / f"{self.repository.split('/')[1]}-{self.quantization}.gguf"
+        kind = "openvino" if self.quantization == INT8 else "gguf"
+        return folder / f"{self.repository.split('/')[1]}-{self.quantization}.{kind}"
 
     def converted(self) -> Path:
-        """The GGUF file, downloaded and converted on first use."""
+        """The GGUF file or OpenVINO's folder, downloaded and converted on first use."""
         target = self.file
         if target.exists():
             return target
-        from langgraph_reflexion.models.conversion import convert
-
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():
@@ -45,8 +46,18 @@ class Checkpoint:
                 folder = fetch(self.repository, files, size=self.size, revision=self.revision)
                 print(f"Converting {self.repository} into {target} (once).", file=sys.stderr)
                 with replacing(target) as partial:
-                    convert(folder, partial, self.quantization)
+                    self._convert(folder, partial)
         return target
+
+    def _convert(self, folder: Path, target: Path) -> None:
+        if self.quantization == INT8:
+            from langgraph_reflexion.models.int8.network import write_model
+
+            write_model(folder, target)
+        else:
+            from langgraph_reflexion.models.conversion import convert
+
+            convert(folder, target, self.quantization)
 
 
 CHECKPOINTS = {
@@ -70,4 +81,5 @@ CHECKPOINTS = {
         "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", "3.4 GB"
     ),
 }
+CHECKPOINTS["granite-int8"] = replace(CHECKPOINTS["granite"], quantization=INT8)
 DEFAULT = "granite"

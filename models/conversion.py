@@ -1,6 +1,9 @@
 """Write a checkpoint from Hugging Face as a quantized GGUF file, without torch."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +23,25 @@ SPLITTERS = {"llama": "smollm", "granite": "refact", "smollm3": "smaug-bpe"}
 def convert(checkpoint: Path, target: Path, quantization: str = "Q4_0") -> None:
     """Convert the folder that holds a model's config, tokenizer and weights into `target`."""
     config = _read(checkpoint / "config.json")
-    writer = gguf.GGUFWriter(target, config["model_type"])
-    try:
+    with _writing(target, config["model_type"]) as writer:
         _add_shape(writer, config)
-        _add_tokenizer(writer, checkpoint, config)
+        _add_tokenizer(writer, checkpoint, config, SPLITTERS[config["model_type"]])
         _add_weights(writer, checkpoint, config, quantization)
+
+
+def write_vocabulary(checkpoint: Path, target: Path) -> None:
+    """Granite's tokenizer alone, for OpenVINO, which knows its way of splitting as SmolLM's."""
+    with _writing(target, "llama") as writer:
+        _add_tokenizer(writer, checkpoint, _read(checkpoint / "config.json"), "smollm")
+
+
+@contextmanager
+def _writing(target: Path, architecture: str) -> Iterator[gguf.GGUFWriter]:
+    with closing(gguf.GGUFWriter(target, architecture)) as writer:
+        yield writer
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
-    finally:
-        writer.close()
 
 
 def _read(path: Path) -> Any:
@@ -54,14 +66,16 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
         writer.add_logit_scale(config["logits_scaling"])
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any], splitter: str
+) -> None:
     tokenizer = _read(checkpoint / "tokenizer.json")
     added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
     vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
     kinds = {x["content"]: "CONTROL" if x["special"] else "USER_DEFINED" for x in added}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(SPLITTERS[config["model_type"]])
+    writer.add_tokenizer_pre(splitter)
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType[kinds.get(token, "NORMAL")] for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
@@ -76,11 +90,9 @@ def _add_weights(
     writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any], quantization: str
 ) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    files = {name: file for file in checkpoint.glob("*.safetensors") for name in _tensors(file)}
-    for source in tqdm(sorted(files), desc="Converting", unit="tensor", mininterval=2):
-        # Opened anew each time, since all that is read from an open file stays in memory.
-        with safe_open(files[source], framework="numpy") as weights:
-            tensor = weights.get_tensor(source)
+    readers = weights_in(checkpoint)
+    for source in tqdm(sorted(readers), desc="Converting", unit="tensor", mininterval=2):
+        tensor = readers[source]()
         if "q_proj" in source:
             tensor = _interleave(tensor, config["num_attention_heads"])
         elif "k_proj" in source:
@@ -99,9 +111,21 @@ def _add_weights(
         writer.add_tensor(name, quantize(tensor, kind), raw_dtype=kind)
 
 
-def _tensors(file: Path) -> list[str]:
+def weights_in(checkpoint: Path) -> dict[str, Callable[[], NDArray[Any]]]:
+    """For each tensor's name, what reads it."""
+    files = checkpoint.glob("*.safetensors")
+    return {name: partial(_tensor, file, name) for file in files for name in _names(file)}
+
+
+def _names(file: Path) -> list[str]:
     with safe_open(file, framework="numpy") as weights:
         return list(weights.keys())
+
+
+def _tensor(file: Path, name: str) -> Any:
+    # Opened anew each time, since all that is read from an open file stays in memory.
+    with safe_open(file, framework="numpy") as weights:
+        return weights.get_tensor(name)
 
 
 def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:

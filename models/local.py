@@ -1,4 +1,4 @@
-"""The embedded model: a GGUF file that llama.cpp serves inside this process."""
+"""The embedded model: a GGUF file that llama.cpp serves in this process, or one for OpenVINO."""
 
 import atexit
 import os
@@ -13,11 +13,17 @@ from langchain_openai import ChatOpenAI
 from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
 from langgraph_reflexion.core.errors import InputError, ModelError, describe
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, Checkpoint
+from langgraph_reflexion.models.checkpoints import (
+    CHECKPOINTS,
+    CONTEXT_TOKENS,
+    DEFAULT,
+    INT8,
+    Checkpoint,
+)
 from langgraph_reflexion.models.gguf_files import locate
+from langgraph_reflexion.models.int8.process import Process
 from langgraph_reflexion.models.tuning import EMBEDDED
 
-CONTEXT_TOKENS = 8192
 # A long prompt on two cores takes minutes, and requests wait for each other.
 DEFAULTS = {"temperature": 0.3, "max_tokens": 768, "timeout": 600, "max_retries": 0}
 # No proxy can reach our loopback port, and a kept connection would outlive its event loop.
@@ -32,14 +38,16 @@ atexit.register(_servers.clear)
 
 def local_model(source: str = "", **options: Any) -> ChatOpenAI:
     """Serve `source` (a model's name, a GGUF file, or a file on the hub) and connect to it."""
-    if not find_spec("xllamacpp"):
-        raise InputError('The embedded model needs the "local" extra: pip install ".[local]"')
-    threads, slots = _count("REFLEXION_THREADS"), _count("REFLEXION_PARALLEL") or 1
     named = CHECKPOINTS.get(source or DEFAULT)
+    int8 = named is not None and named.quantization == INT8
+    package, extra = ("openvino_genai", "int8") if int8 else ("xllamacpp", "local")
+    if not find_spec(package):
+        raise InputError(f'The embedded model needs the "{extra}" extra: pip install ".[{extra}]"')
+    threads, slots = _count("REFLEXION_THREADS"), _count("REFLEXION_PARALLEL") or 1
     path = named.converted() if named else locate(source)
     with _starting:
         if path not in _servers:
-            _servers[path] = _serve(path, threads, slots)
+            _servers[path] = (Process if int8 else _serve)(path, threads, slots, _KEY)
     connection: dict[str, Any] = {
         "model": path.stem,
         "base_url": f"{_servers[path].listening_address}/v1",
@@ -49,6 +57,7 @@ def local_model(source: str = "", **options: Any) -> ChatOpenAI:
         "http_async_client": DefaultAsyncHttpxClient(**_DIRECT),
         "use_responses_api": False,
         "stream_usage": True,
+        **({"disable_streaming": True} if int8 else {}),
         "metadata": {EMBEDDED: True},
     }
     return ChatOpenAI(**{**connection, **DEFAULTS, **options})
@@ -66,7 +75,7 @@ def _count(variable: str) -> int | None:
     return int(text) if text else None
 
 
-def _serve(path: Path, threads: int | None, slots: int) -> Any:
+def _serve(path: Path, threads: int | None, slots: int, key: str) -> Any:
     # By default llama.cpp's threads spin while they wait, and crawl beside any busy process.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     import xllamacpp
@@ -75,7 +84,7 @@ def _serve(path: Path, threads: int | None, slots: int) -> Any:
     params.model.path = str(path)
     params.n_parallel = slots
     params.n_ctx = CONTEXT_TOKENS * slots
-    params.api_keys = [_KEY]
+    params.api_keys = [key]
     params.offline = True
     params.ui = False
     params.verbosity = 0
