@@ -10,6 +10,7 @@ import openvino as ov
 import openvino.opset13 as op
 from numpy.typing import NDArray
 
+from langgraph_reflexion.models.checkpoints import CONTEXT_TOKENS
 from langgraph_reflexion.models.conversion import weights_in, write_vocabulary
 from langgraph_reflexion.models.int8 import VOCABULARY
 
@@ -38,9 +39,12 @@ class _Network:
         self.beams = _named(op.parameter([-1], np.int32), "beam_idx")
         self.stores: list[Node] = []
         rates = config["rope_theta"] ** -(np.arange(0, self.width, 2) / self.width)
-        places = op.unsqueeze(op.convert(self.positions, "f32"), _ints(-1))
-        angles = places * _floats(np.tile(rates, 2))
-        self.cos, self.sin = (op.unsqueeze(wave(angles), _ints(1)) for wave in (op.cos, op.sin))
+        # From tables, since OpenVINO may compute in 16 bits, which blurs places past 256.
+        angles = np.outer(np.arange(CONTEXT_TOKENS), np.tile(rates, 2))
+        self.cos, self.sin = (
+            op.unsqueeze(op.gather(_floats(wave(angles)), self.positions, 0), _ints(1))
+            for wave in (np.cos, np.sin)
+        )
 
     def model(self) -> Any:
         table = self.weight("embed_tokens")

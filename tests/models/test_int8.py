@@ -82,6 +82,14 @@ def test_it_reads_and_predicts_as_llama_cpp_does(model, cache, monkeypatch):
     assert max(theirs, key=theirs.get) in list(ours)[:2]
 
 
+def test_it_copies_from_far_back_in_a_long_prompt(model):
+    """In 16 bits, places that far on would run together."""
+    code = "58203916475"
+    prompt = f"{COUNTING * 100}\nThe code is {code}. Once more, the code is {code}. The code?"
+    held = {"grammar": 'root ::= "The code is " [0-9]{11}'}
+    assert model.invoke(prompt, temperature=0, max_tokens=30, extra_body=held).text.endswith(code)
+
+
 def test_requests_at_once_get_their_own_replies(model):
     words = ["red", "green", "blue", "black"]
     replies = ThreadPoolExecutor(4).map(
