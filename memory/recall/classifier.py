@@ -1,4 +1,4 @@
-"""Let many examples vote on a label: ridge regression on embeddings and character n-grams."""
+"""Let many examples vote on a label, by kernel ridge regression on meaning and wording."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.storage.similarity import Vector
 
-RIDGE = 0.2
+RIDGE = 0.05
+SHARPNESS = 2.5  # near examples count for far more than distant ones
+WORDING = 0.15  # the share of character n-grams in a likeness, beside the embedding
 BUCKETS, CHARACTERS = 4096, 1000
 
 
@@ -24,8 +26,8 @@ class Text(NamedTuple):
 def scores(task: Text, known: Sequence[Text], labels: Sequence[str]) -> dict[str, float]:
     """For each of the known texts' labels, the highest first. A sure one scores about 1."""
     features = np.array([_features(text) for text in (task, *known)])
-    own, others = features[0], features[1:]
-    weights = np.linalg.solve(others @ others.T + RIDGE * np.eye(len(known)), others @ own)
+    alike = np.exp(SHARPNESS * (features @ features.T - 1))
+    weights = np.linalg.solve(alike[1:, 1:] + RIDGE * np.eye(len(known)), alike[0, 1:])
     votes = Counter[str]()
     for label, weight in zip(labels, weights.tolist(), strict=True):
         votes[label] += weight
@@ -33,8 +35,9 @@ def scores(task: Text, known: Sequence[Text], labels: Sequence[str]) -> dict[str
 
 
 def _features(text: Text) -> NDArray[np.float32]:
-    """The product of two is the mean of two cosines."""
-    return np.concatenate([_unit(text.vector), _grams(text.text[:CHARACTERS])]) / np.float32(2**0.5)
+    """The product of two is a weighted mean of two cosines."""
+    meaning, wording = _unit(text.vector), _grams(text.text[:CHARACTERS])
+    return np.concatenate([meaning * (1 - WORDING) ** 0.5, wording * WORDING**0.5])
 
 
 @lru_cache(1024)

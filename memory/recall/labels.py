@@ -1,6 +1,8 @@
 """Memory's view of a task's label, and how often such a view has been right."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from langgraph_reflexion.core.result import Vote
 from langgraph_reflexion.memory.recall.classifier import Text, scores
@@ -29,7 +31,20 @@ def vote_on(records: Transaction, task: str, labels: Sequence[str]) -> Vote | No
     ranking = scores(own, known, [*labels, *(example.text for example in examples)])
     first, second, *_ = ranking.values()
     margin = round(max(0, first - second), 3)
-    as_sure = [right for earlier, right in records[VOTES].outcomes.values() if earlier >= margin]
-    # One more miss is assumed, so that a short record claims little.
-    right = round(sum(as_sure) / (len(as_sure) + 1), 3)
+    right = round(share_right(records[VOTES].outcomes.values(), margin), 3)
     return {"labels": list(ranking)[:LABELS_NAMED], "margin": margin, "right": right}
+
+
+def share_right(outcomes: Iterable[tuple[float, bool]], margin: float) -> float:
+    """The best record of the votes above any bar that this margin clears.
+
+    So a surer vote never claims less, though it has fewer like it.
+    """
+    best, right, cast = 0.0, 0, 0
+    for bar, tied in groupby(sorted(outcomes, reverse=True), key=itemgetter(0)):
+        results = [was_right for _, was_right in tied]
+        right, cast = right + sum(results), cast + len(results)
+        if bar <= margin:
+            # One more miss is assumed, so that a short record claims little.
+            best = max(best, right / (cast + 1))
+    return best

@@ -13,6 +13,7 @@ from langgraph_reflexion.graphs import InputError, LessonMiddleware, compare, cr
 from langgraph_reflexion.graphs.recipes import create_classify
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.recall import tokens
+from langgraph_reflexion.memory.recall.labels import share_right
 from langgraph_reflexion.memory.recall.selectors import SELECTORS
 from langgraph_reflexion.memory.storage.records import SELECTION
 from langgraph_reflexion.models import ScriptedChatModel
@@ -214,10 +215,10 @@ def test_memory_stops_answering_when_the_labels_drift(routing, graded, monkeypat
     before = [routing(from_memory=0.9) for _ in range(50)]
     routing.truth.update(zip(INTENTS, [*list(INTENTS)[1:], "lost_card"], strict=True))
     after = [routing(graded=graded, from_memory=0.9) for _ in range(40)]
-    assert [any("from_memory" in x for x in part) for part in (before, after[-12:])] == [
-        True,
-        False,
-    ]
+    assert any("from_memory" in x for x in before)
+    assert not any("from_memory" in x for x in (after[5:12] if graded else after[-12:]))
+    # With grades it learns the new labels, and then may answer again.
+    assert all(x["passed"] for x in after[5:])
 
 
 def test_a_bad_from_memory_is_refused():
@@ -226,3 +227,15 @@ def test_a_bad_from_memory_is_refused():
         create_classify(model, labels=labels, from_memory=95)
     with LessonStore() as bare, pytest.raises(InputError, match="examples=3"):
         create_classify(model, labels=labels, from_memory=0.95, memory=bare)
+
+
+@pytest.mark.parametrize(
+    ("margin", "share"), [(0.05, 0), (0.1, 3 / 6), (0.3, 3 / 5), (0.5, 3 / 4), (0.9, 3 / 4)]
+)
+def test_a_vote_claims_the_best_record_above_a_bar_that_it_clears(margin, share):
+    outcomes = [(0.5, True), (0.1, False), (0.7, True), (0.3, False), (0.6, True)]
+    assert share_right(outcomes, margin) == share
+
+
+def test_votes_with_one_margin_count_together():
+    assert share_right([(0.5, True)] * 9 + [(0.5, False)] * 10, 0.5) == 9 / 20
