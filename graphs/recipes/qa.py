@@ -59,7 +59,9 @@ _CLOSED_QUESTION = re.compile(
 )
 _ANSWER = {"type": "string", "maxLength": 200}
 _REPLY = {"reasoning": {"type": "string", "maxLength": 800}, "answer": _ANSWER}
+_SPARE = {"type": "string", "maxLength": 80}
 _SPARES = ("second_answer", "third_answer")
+_WORDS_OF_A_NAME = 5  # a longer answer is a sentence, and yields to a spare that is not
 
 
 def create_qa(
@@ -148,7 +150,7 @@ class Reasoner(ModelActor):
         first = replace(brief, previous=None, reflections=())
         tried = _tried(brief)
         # Told that an answer is wrong, a small model gives it again. So it names spares.
-        fields = _REPLY | dict.fromkeys(_SPARES if tried else (), _ANSWER)
+        fields = _REPLY | dict.fromkeys(_SPARES if tried else (), _SPARE)
         orders = [
             THINK,
             # Beside an open question, the mere mention draws a "yes".
@@ -176,5 +178,6 @@ def _tried(brief: Brief) -> list[str]:
 def _read(tried: Sequence[str], reply: dict[str, Any]) -> Draft:
     thought, spent = str(reply.get("reasoning") or ""), [[], *map(words, tried)]
     answers = [text_field(reply, "answer"), *(str(reply.get(x) or "").strip() for x in _SPARES)]
-    answer = next((x for x in answers if words(x) not in spent), answers[0])
+    untried = [x for x in answers if words(x) not in spent] or answers[:1]
+    answer = min(untried, key=lambda x: len(words(x)) > _WORDS_OF_A_NAME)
     return Draft(answer, [{"thought": thought, "action": f"finish[{answer}]", "observation": ""}])

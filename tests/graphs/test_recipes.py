@@ -167,7 +167,13 @@ def test_qa_grades_as_hotpotqa_does_and_a_retry_rereads_no_paragraph():
 
 
 @pytest.mark.parametrize(
-    ("spares", "given"), [(("the Sel", "Amber"), "Amber"), (("", None), "Sel."), ((7, "x"), "7")]
+    ("spares", "given"),
+    [
+        (("the Sel", "Amber"), "Amber"),
+        (("", None), "Sel."),
+        ((7, "x"), "7"),
+        (("It is the port of Amber, I think", "Amber"), "Amber"),
+    ],
 )
 def test_a_qa_retry_takes_a_spare_in_place_of_a_rejected_answer(spares, given):
     again = dict(zip(("answer", "second_answer", "third_answer"), ("Sel.", *spares), strict=True))
