@@ -11,7 +11,6 @@ from platformdirs import user_cache_path
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.models.hub import fetch
 
-CONTEXT_TOKENS = 8192
 INT8 = "int8"
 SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 TWO_SHARDS = ("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")

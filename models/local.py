@@ -13,16 +13,10 @@ from langchain_openai import ChatOpenAI
 from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
 from langgraph_reflexion.core.errors import InputError, ModelError, describe
-from langgraph_reflexion.models.checkpoints import (
-    CHECKPOINTS,
-    CONTEXT_TOKENS,
-    DEFAULT,
-    INT8,
-    Checkpoint,
-)
+from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, INT8, Checkpoint
 from langgraph_reflexion.models.gguf_files import locate
 from langgraph_reflexion.models.int8.process import Process
-from langgraph_reflexion.models.tuning import EMBEDDED
+from langgraph_reflexion.models.tuning import CONTEXT_TOKENS, EMBEDDED
 
 # A long prompt on two cores takes minutes, and requests wait for each other.
 DEFAULTS = {"temperature": 0.3, "max_tokens": 768, "timeout": 600, "max_retries": 0}

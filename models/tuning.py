@@ -15,6 +15,7 @@ from langgraph_reflexion.models.deferred import DeferredModel
 Model = Runnable[Any, Any]
 
 EMBEDDED = "reflexion_embedded_model"
+CONTEXT_TOKENS = 8192  # of an embedded model
 _STRUCTURED = "ls_structured_output_format"
 SAMPLING_TEMPERATURE = 0.8
 # Arguments that were bound for an actor's sake, and would compete with a schema.

@@ -7,8 +7,8 @@ from typing import Any
 
 import openvino_genai as genai
 
-from langgraph_reflexion.models.checkpoints import CONTEXT_TOKENS
 from langgraph_reflexion.models.int8.engine import Engine
+from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
 
 Json = dict[str, Any]
 Form = genai.StructuredOutputConfig

@@ -10,9 +10,9 @@ import openvino as ov
 import openvino.opset13 as op
 from numpy.typing import NDArray
 
-from langgraph_reflexion.models.checkpoints import CONTEXT_TOKENS
 from langgraph_reflexion.models.conversion import weights_in, write_vocabulary
 from langgraph_reflexion.models.int8 import VOCABULARY
+from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
 
 Node = Any
 

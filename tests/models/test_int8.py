@@ -124,7 +124,9 @@ def test_a_recipes_grammar_holds(model):
 
 
 def test_a_beginning_that_was_read_before_counts_as_cached(model):
-    first, second = (model.invoke(COUNTING * 9 + end).usage_metadata for end in "?!")
+    first, second = (
+        model.invoke("Red, green and blue. " * 16 + end).usage_metadata for end in "?!"
+    )
     assert first["input_token_details"]["cache_read"] == 0
     assert 64 <= second["input_token_details"]["cache_read"] < second["input_tokens"]
 
