@@ -60,7 +60,7 @@ def lookups(query, office, writes):
 
     changed = [row for row in office.rows if row[office.key] in [x.get("id") for _, x in writes]]
     if not changed:
-        return [*found, ("search", emptiest_search(office, is_named))]
+        return found if writes else [*found, ("search", emptiest_search(office, is_named))]
     shared = {x: changed[0][x] for x in office.shown if len({row[x] for row in changed}) == 1}
     return [*found, ("search", {x: value for x, value in shared.items() if is_named(value)})]
 

@@ -12,6 +12,7 @@ Status = Literal["candidate", "trial", "proven", "retired", "pending", "rejected
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 
 CALLED = "You called"  # opens each step of a procedure
+GOT = "and got"  # follows a call, before the values that later calls took from its result
 REPORT = "report"  # in place of a check, for what an agent says that it has learned
 ON_CALLING = "When you call {}: "  # opens a rule about a tool
 

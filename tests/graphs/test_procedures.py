@@ -77,3 +77,52 @@ def test_an_agent_without_the_tool_is_told_in_words(taught):
 )
 def test_steps_that_are_not_all_whole_calls_give_no_turns(steps):
     assert calls_of(steps) == []
+
+
+def learned(store, request, *calls):
+    chat = [HumanMessage(request)]
+    for number, (tool, arguments, result) in enumerate(calls):
+        call = {"name": tool, "args": arguments, "id": str(number)}
+        chat += [AIMessage("", tool_calls=[call]), ToolMessage(result, tool_call_id=call["id"])]
+    with LessonStore(embeddings=store.embeddings, examples=3, holdout=0) as own:
+        Learner(own).learn([*chat, AIMessage("Done.")], passed=True)
+        (example,) = own.examples()
+    return example.task, [tuple(call.values()) for call in calls_of(example.steps)]
+
+
+def test_placeholders_show_where_each_argument_came_from(store):
+    rows = "\n".join(f'{{"id": "7000{n}", "note": "owes 512"}}' for n in range(5))
+    moves = [("move", {"id": f"7000{n}", "to": "ola@x.org"}, "Moved.") for n in range(5)]
+    task, calls = learned(
+        store,
+        "Give Ola all of Ines's tickets that are on hold.",
+        ("find", {"name": "Ines"}, "ines@x.org"),
+        ("find", {"name": "Ola"}, "ola@x.org"),
+        ("search", {"owner": "ines@x.org", "state": "on hold"}, rows),
+        *moves,
+    )
+    assert task == "Give <name_a> all of <name_b>'s tickets that are on hold."
+    ids = [f"<number_{letter}>" for letter in "abc"]
+    assert calls == [
+        ("find", {"name": "<name_b>"}, "<email_a>"),
+        ("find", {"name": "<name_a>"}, "<email_b>"),
+        (
+            "search",
+            {"owner": "<email_a>", "state": "on hold"},
+            ", ".join(f'{{"id": "{id}"}}' for id in ids),
+        ),
+        *(("move", {"id": id, "to": "<email_b>"}, "<result>") for id in ids),
+    ]
+
+
+def test_a_phrase_that_the_request_lacks_stays_hidden(store):
+    _, calls = learned(
+        store,
+        "Close the ticket of Ines Duarte.",
+        ("read", {"customer": "Ines Duarte"}, "She has moved to a care home."),
+        ("close", {"reason": "moved to a care home"}, "Closed."),
+    )
+    assert calls == [
+        ("read", {"customer": "<name>"}, "<text>"),
+        ("close", {"reason": "<text>"}, "<result>"),
+    ]

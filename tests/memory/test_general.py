@@ -64,10 +64,10 @@ def test_a_passed_episode_is_its_request_and_its_calls_with_no_value(store, turn
         Learner(store).learn(CHAT[:end])
     Learner(store).learn(CHAT, passed=True)
     (rule,), (procedure,) = store.lessons(), store.examples()
-    assert procedure.task.startswith("Hi, I'm <name>. Please move my booking <id> to Friday")
+    assert procedure.task.startswith("Hi, I'm <name>. Please move my booking <id_a> to Friday")
     assert procedure.steps.splitlines() == [
-        'You called get_user({"user_id": "<id>"})',
-        'You called move({"booking": "<id>", "pay": "debit_card_<number>", "seat": "aisle"})',
+        'You called get_user({"user_id": "<id_b>"}) and got debit_card_<number>',
+        'You called move({"booking": "<id_a>", "pay": "debit_card_<number>", "seat": "aisle"})',
     ]
     assert "is moved" in procedure.text
     assert rule.text.startswith("When you call move: A voucher cannot pay for a change.")
@@ -118,7 +118,7 @@ def test_a_procedure_keeps_a_choice_that_its_task_names_and_no_name(store):
     (example,) = store.examples()
     assert "Lena" not in example.task
     assert example.steps == (
-        'You called move({"owner": "<name>", "stage": "Lead", "to": "Lost", "by": "<name>"})'
+        'You called move({"owner": "<name_a>", "stage": "Lead", "to": "Lost", "by": "<name_b>"})'
     )
 
 

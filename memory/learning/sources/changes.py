@@ -18,7 +18,7 @@ from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.learning.episode import answered
 from langgraph_reflexion.memory.learning.sources.tools import fixes_in
 from langgraph_reflexion.memory.learning.values import leaves
-from langgraph_reflexion.memory.lesson import CALLED, Lesson
+from langgraph_reflexion.memory.lesson import CALLED, GOT, Lesson
 from langgraph_reflexion.memory.storage.records import SUSPECTS, lesson_key
 
 NAME_FAILURES, FORM_FAILURES = 3, 5  # a form also fails where it is only copied to the wrong task
@@ -112,7 +112,8 @@ def _advised(lesson: Lesson) -> set[str]:
     """A person's sentence may as well warn of a name, so that is theirs to retire."""
     if lesson.kind == "example":
         calls = [x.partition("(")[2] for x in (lesson.steps or "").split("\n") if CALLED in x]
-        return {_form(lesson.text), *_names(" ".join([lesson.text, *calls]))}
+        arguments = re.sub(rf"<\w+>|\) {GOT} .*", " ", "\n".join(calls))
+        return {_form(lesson.text), *_names(f"{lesson.text} {arguments}")}
     if lesson.is_a_persons_word:
         return set()
     if lesson.fix:

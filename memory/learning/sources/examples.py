@@ -6,16 +6,15 @@ Where tools served it, it is a procedure: the request and its calls, with no cus
 from itertools import groupby
 from typing import Any
 
-from langgraph_reflexion.core.conversation import as_json
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.trace import right_answer
 from langgraph_reflexion.core.words import without_numbers
 from langgraph_reflexion.memory.learning.context import Learning, Solved
-from langgraph_reflexion.memory.lesson import CALLED
+from langgraph_reflexion.memory.learning.sources.calls import STEP_CHARACTERS, STEPS, Procedure
 
 EXAMPLE_CHARACTERS = 4000  # of task and answer: an example cut short would be a wrong one
-STEPS, STEP_CHARACTERS, REPORT_CHARACTERS = 12, 240, 300
+REPORT_CHARACTERS = 300
 _SPEAKERS = {"ai": "You said", "human": "The user said"}
 
 
@@ -57,9 +56,13 @@ def solved_by(learning: Learning) -> Solved | None:
         text = _told(learning) if right_answer(trace) or by_tool else ""
     if not text or not episode.turns:
         return None
-    task = learning.general(trace["task"])
+    worked = [call for call in episode.calls if not call.failed and trace["passed"]]
+    procedure = Procedure(trace["task"], worked, learning.values) if worked else None
+    task = learning.general(procedure.request() if procedure else trace["task"])
     task = without_numbers(task) if episode.calls and not episode.is_one_turn else task
-    return Solved(task, text, "\n".join(_steps(learning, task)) or None)
+    return Solved(
+        task, text, "\n".join(procedure.steps() if procedure else _turns(learning)) or None
+    )
 
 
 def _told(learning: Learning) -> str:
@@ -71,15 +74,11 @@ def _told(learning: Learning) -> str:
     return headline(without_numbers(text), REPORT_CHARACTERS) if is_report else text
 
 
-def _steps(learning: Learning, task: str) -> list[str]:
-    """The calls that worked if the answer was right, or else the turns since the request."""
-    episode = learning.episode
-    calls = [call for call in episode.calls if not call.failed and learning.trace["passed"]]
-    shapes = ((x.tool, learning.values.shape(x.arguments, beside=task)) for x in calls)
-    lines = [f"{CALLED} {tool}({as_json(shape)})" for tool, shape in shapes]
-    turns = [x for x in episode.turns[1:] if x["role"] in _SPEAKERS and x["text"]]
+def _turns(learning: Learning) -> list[str]:
+    """What was said since the request."""
+    turns = [x for x in learning.episode.turns[1:] if x["role"] in _SPEAKERS and x["text"]]
     turns = turns[:-1] if learning.trace.get("closing") else turns
-    lines = lines or [f"{_SPEAKERS[x['role']]}: {learning.general(x['text'])}" for x in turns]
+    lines = [f"{_SPEAKERS[x['role']]}: {learning.general(x['text'])}" for x in turns]
     return [headline(line, STEP_CHARACTERS) for line, _ in groupby(lines)][-STEPS:]
 
 
