@@ -1,6 +1,5 @@
 """`reflexion models`: what the embedded models take on disk, and removing them."""
 
-import shutil
 from argparse import Namespace
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from rich.filesize import decimal
 
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.files import remove
 from langgraph_reflexion.models import embeddings
 from langgraph_reflexion.models.checkpoints import CHECKPOINTS
 from langgraph_reflexion.models.hub import folder_of
@@ -32,7 +32,7 @@ def main(options: Namespace) -> int:
     found = _present(places[options.name][: 1 if options.keep_converted else None])
     for path in found:
         size = _size(path)
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        remove(path)
         terminal.line(f"Removed {path} ({decimal(size)}).")
     if not found:
         terminal.line(f"Nothing of {options.name} is left to remove.")

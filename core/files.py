@@ -17,9 +17,13 @@ def replacing(target: Path) -> Iterator[Path]:
         yield partial
         partial.replace(target)
     finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        partial.unlink(missing_ok=True)
+        remove(partial)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def check_writable(path: Path, name: str) -> None:

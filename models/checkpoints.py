@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import dataclass, replace
+from importlib import resources
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,7 +12,6 @@ from platformdirs import user_cache_path
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.models.hub import fetch
 
-INT8 = "int8"
 SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 TWO_SHARDS = ("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")
 
@@ -28,9 +28,18 @@ class Checkpoint:
     template: str | None = None
 
     @property
+    def on_openvino(self) -> bool:
+        return self.quantization == "int8"
+
+    @property
+    def chat_template(self) -> str:
+        folder = resources.files("langgraph_reflexion.models") / "templates"
+        return (folder / self.template).read_text(encoding="utf-8") if self.template else ""
+
+    @property
     def file(self) -> Path:
         folder = Path(os.environ.get("REFLEXION_CACHE") or user_cache_path("langgraph-reflexion"))
-        kind = "openvino" if self.quantization == INT8 else "gguf"
+        kind = "openvino" if self.on_openvino else "gguf"
         return folder / f"{self.repository.split('/')[1]}-{self.quantization}.{kind}"
 
     def converted(self) -> Path:
@@ -49,7 +58,7 @@ class Checkpoint:
         return target
 
     def _convert(self, folder: Path, target: Path) -> None:
-        if self.quantization == INT8:
+        if self.on_openvino:
             from langgraph_reflexion.models.int8.network import write_model
 
             write_model(folder, target)
@@ -80,5 +89,5 @@ CHECKPOINTS = {
         "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", "3.4 GB"
     ),
 }
-CHECKPOINTS["granite-int8"] = replace(CHECKPOINTS["granite"], quantization=INT8)
+CHECKPOINTS["granite-int8"] = replace(CHECKPOINTS["granite"], quantization="int8")
 DEFAULT = "granite"

@@ -4,7 +4,6 @@ import atexit
 import os
 import secrets
 import threading
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from langchain_openai import ChatOpenAI
 from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
 from langgraph_reflexion.core.errors import InputError, ModelError, describe
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, INT8, Checkpoint
+from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, Checkpoint
 from langgraph_reflexion.models.gguf_files import locate
 from langgraph_reflexion.models.int8.process import Process
 from langgraph_reflexion.models.tuning import CONTEXT_TOKENS, EMBEDDED
@@ -33,7 +32,7 @@ atexit.register(_servers.clear)
 def local_model(source: str = "", **options: Any) -> ChatOpenAI:
     """Serve `source` (a model's name, a GGUF file, or a file on the hub) and connect to it."""
     named = CHECKPOINTS.get(source or DEFAULT)
-    int8 = named is not None and named.quantization == INT8
+    int8 = named is not None and named.on_openvino
     package, extra = ("openvino_genai", "int8") if int8 else ("xllamacpp", "local")
     if not find_spec(package):
         raise InputError(f'The embedded model needs the "{extra}" extra: pip install ".[{extra}]"')
@@ -86,9 +85,8 @@ def _serve(path: Path, threads: int | None, slots: int, key: str) -> Any:
     # On a CPU, flash attention generates about a third slower.
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     for known in CHECKPOINTS.values():
-        if known.template and known.file.name == path.name:
-            template = files("langgraph_reflexion.models") / "templates" / known.template
-            params.chat_template = template.read_text(encoding="utf-8")
+        if known.file.name == path.name:
+            params.chat_template = known.chat_template
     if threads:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     try:

@@ -2,11 +2,11 @@
 
 import json
 import secrets
-from importlib.resources import files
 from typing import Any
 
 import openvino_genai as genai
 
+from langgraph_reflexion.models.checkpoints import CHECKPOINTS
 from langgraph_reflexion.models.int8.engine import Engine
 from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
 
@@ -16,7 +16,7 @@ Form = genai.StructuredOutputConfig
 CALLS = "<|tool_call|>"
 # llama.cpp's defaults, so that both engines sample alike.
 _SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
-_TEMPLATE = (files("langgraph_reflexion.models") / "templates/granite.jinja").read_text("utf-8")
+_TEMPLATE = CHECKPOINTS["granite-int8"].chat_template
 
 
 async def complete(engine: Engine, request: Json) -> Json:
