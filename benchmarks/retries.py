@@ -15,14 +15,14 @@ from langgraph_reflexion.models.names import load_model
 
 def programs(data, tuning):
     """HumanEval and MBPP by turns, so that any first part has both."""
-    sets = (
-        read_tasks(data / name)[1 + tuning :: 3] for name in ("HumanEval.jsonl.gz", "mbpp.jsonl")
-    )
+    sets = (read_tasks(data / name)[tuning::3] for name in ("HumanEval.jsonl.gz", "mbpp.jsonl"))
     return list(chain(*zip(*sets, strict=False)))[:100]
 
 
 def questions(data, tuning):
-    return read_tasks(data / "hotpotqa.json")[slice(40) if tuning else slice(60, 100)]
+    tuned_on = {*range(12), 17, 18, 23, 27, 32, 34, 35, 36, *range(60, 100)}
+    tasks = enumerate(read_tasks(data / "hotpotqa.json"))
+    return [task for place, task in tasks if (place in tuned_on) == tuning]
 
 
 def questions_without_references(data, tuning):

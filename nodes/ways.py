@@ -48,9 +48,9 @@ def reflexion(attempts: Sequence[AttemptRecord]) -> Retry:
 def search(attempts: Sequence[AttemptRecord]) -> Retry:
     """Repair while there is something to go on. A failed answer in view anchors a small model."""
     last, best = latest(attempts), max(reversed(attempts), key=merit)
-    if complaints(best) and not _is_stuck(best, attempts):
-        return Retry(best)
     explained = any(_is_alike(last, x) for x in attempts if x["reflection"])
+    if complaints(best) and not _is_stuck(best, attempts):
+        return Retry(best, reflects=best is last and not explained)
     return Retry(reflects=not explained, informed=True)
 
 

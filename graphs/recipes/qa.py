@@ -44,7 +44,10 @@ THINK = (
     "possible, and in the text's own words if it has them."
 )
 YES_OR_NO = "Say yes or no only if that is asked."
-OTHERS = "Add two other answers that the text could support, the likelier first."
+THINK_AGAIN = (
+    "Reason in two or three short sentences: what else in the text could be the answer? Then list "
+    "three different answers, the likeliest first. Copy each from the text, in one to four words."
+)
 REACT = (
     "Answer the question. First search for each thing that it names, one at a time. As soon as "
     "the pages tell you, finish with the answer alone: a name, a date or a few words, never a "
@@ -57,11 +60,9 @@ CRITERIA = (
 _CLOSED_QUESTION = re.compile(
     r"\W*(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should)\b", re.IGNORECASE
 )
-_ANSWER = {"type": "string", "maxLength": 200}
-_REPLY = {"reasoning": {"type": "string", "maxLength": 800}, "answer": _ANSWER}
-_SPARE = {"type": "string", "maxLength": 80}
-_SPARES = ("second_answer", "third_answer")
-_WORDS_OF_A_NAME = 5  # a longer answer is a sentence, and yields to a spare that is not
+_REASONING, _ANSWER = ({"type": "string", "maxLength": length} for length in (800, 200))
+_ANSWERS = {"type": "array", "items": _ANSWER, "minItems": 1, "maxItems": 3}
+_WORDS_OF_A_NAME = 5  # a longer answer is a sentence
 
 
 def create_qa(
@@ -135,7 +136,7 @@ class Libraries:
 
 class Searcher(EnvironmentActor):
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        orders = prompting.paragraphs(brief.instructions, rejected(brief))
+        orders = prompting.paragraphs(brief.instructions, rejected(_tried(brief)))
         return super().steps(replace(brief, instructions=orders))
 
 
@@ -148,25 +149,28 @@ class Reasoner(ModelActor):
     def steps(self, brief: Brief, /) -> Steps[Draft]:
         # One turn even for a retry: with its old answer as a turn, a small model defends it.
         first = replace(brief, previous=None, reflections=())
-        tried = _tried(brief)
-        # Told that an answer is wrong, a small model gives it again. So it names spares.
-        fields = _REPLY | dict.fromkeys(_SPARES if tried else (), _SPARE)
+        tried, text = _tried(brief), context_text(brief.data)
+        # Told that an answer is wrong, a small model gives it again. So it lists several.
+        name, field, sample = (
+            ("short_answers", _ANSWERS, ["..."] * 3) if tried else ("answer", _ANSWER, "...")
+        )
         orders = [
-            THINK,
+            THINK_AGAIN if tried else THINK,
             # Beside an open question, the mere mention draws a "yes".
             YES_OR_NO if _CLOSED_QUESTION.match(brief.task) else "",
-            OTHERS if tried else "",
-            f"Reply as JSON: {json.dumps(dict.fromkeys(fields, '...'))}",
+            f"Reply as JSON: {json.dumps({'reasoning': '...', name: sample})}",
         ]
         notes = replace(brief, lessons=()).notes()
-        closing = prompting.paragraphs(notes, rejected(brief), " ".join(filter(None, orders)))
-        prompt = first.prompt(opening=context_text(brief.data), closing=closing)
-        model, read = model_for(brief, self.model), partial(_read, tried)
-        return (yield from ask_json(model, prompt, object_schema(fields), read))
+        closing = prompting.paragraphs(notes, rejected(tried), " ".join(filter(None, orders)))
+        # The list makes a retry differ. Sampling would only add made-up answers.
+        model = self.model if tried and not brief.candidate else model_for(brief, self.model)
+        schema = object_schema({"reasoning": _REASONING, name: field})
+        prompt = first.prompt(opening=text, closing=closing)
+        return (yield from ask_json(model, prompt, schema, partial(_read, tried, text)))
 
 
-def rejected(brief: Brief) -> str:
-    quoted = ", ".join(f'"{answer}"' for answer in _tried(brief))
+def rejected(tried: Sequence[str]) -> str:
+    quoted = ", ".join(f'"{answer}"' for answer in tried)
     return quoted and f"Not accepted: {quoted}. Give another answer, or a shorter or fuller form."
 
 
@@ -175,9 +179,16 @@ def _tried(brief: Brief) -> list[str]:
     return list(dict.fromkeys(x["answer"] for x in attempts if x["answer"]))
 
 
-def _read(tried: Sequence[str], reply: dict[str, Any]) -> Draft:
-    thought, spent = str(reply.get("reasoning") or ""), [[], *map(words, tried)]
-    answers = [text_field(reply, "answer"), *(str(reply.get(x) or "").strip() for x in _SPARES)]
-    untried = [x for x in answers if words(x) not in spent] or answers[:1]
-    answer = min(untried, key=lambda x: len(words(x)) > _WORDS_OF_A_NAME)
+def _read(tried: Sequence[str], text: str, reply: dict[str, Any]) -> Draft:
+    """Of several answers, the first that is new, short and in the text, as far as any is."""
+    several = reply.get("short_answers")
+    given = [str(x).strip() for x in several if x] if isinstance(several, list) else []
+    spent, source = [[], *map(words, tried)], " ".join(["", *words(text), ""])
+
+    def flaws(answer: str) -> tuple[bool, ...]:
+        own = words(answer)
+        return own in spent, len(own) > _WORDS_OF_A_NAME, f" {' '.join(own)} " not in source
+
+    answer = min(list(filter(None, given)) or [text_field(reply, "answer")], key=flaws)
+    thought = str(reply.get("reasoning") or "")
     return Draft(answer, [{"thought": thought, "action": f"finish[{answer}]", "observation": ""}])

@@ -16,6 +16,7 @@ from langgraph_reflexion.core.result import ScoreRecord
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import clip, plain
 from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.nodes.evaluators.exact_match import ExactMatch
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import EMPTY, Attempt, Evaluator, Score, meets
 from langgraph_reflexion.nodes.evaluators.rubric import Rubric
@@ -59,6 +60,10 @@ class Grader:
         """What the reflector is told that it looks for."""
         if isinstance(self.evaluator, Rubric):
             return self.evaluator.scales
+        if isinstance(
+            self.evaluator, ExactMatch
+        ):  # or else a bare "wrong" is taken for "too brief"
+            return "- Only the right few words pass. More detail or the same answer fails again."
         docstring = getdoc(self.evaluator) if isfunction(self.evaluator) else None
         return f"- {docstring.splitlines()[0]}" if docstring else ""
 

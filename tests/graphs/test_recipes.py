@@ -167,21 +167,21 @@ def test_qa_grades_as_hotpotqa_does_and_a_retry_rereads_no_paragraph():
 
 
 @pytest.mark.parametrize(
-    ("spares", "given"),
+    ("listed", "given"),
     [
-        (("the Sel", "Amber"), "Amber"),
-        (("", None), "Sel."),
-        ((7, "x"), "7"),
-        (("It is the port of Amber, I think", "Amber"), "Amber"),
+        (["Sel.", "the Sel", "Amber"], "Amber"),
+        (["Sel.", "", None], "Sel."),
+        ([7, "x"], "7"),
+        (["It is the port of Amber, I think", "Ember"], "Ember"),
+        (["Not given", "Amb", "Amber"], "Amber"),
     ],
 )
-def test_a_qa_retry_takes_a_spare_in_place_of_a_rejected_answer(spares, given):
-    again = dict(zip(("answer", "second_answer", "third_answer"), ("Sel.", *spares), strict=True))
-    model = ScriptedChatModel([json.dumps({"answer": "Sel"}), json.dumps(again)])
+def test_a_qa_retry_takes_the_first_answer_that_is_new_short_and_in_the_text(listed, given):
+    model = ScriptedChatModel(['{"answer": "Sel"}', json.dumps({"short_answers": listed})])
     graph = recipes.create_qa(model, strategy="refine", max_attempts=2)
     result = run(graph, "Which port?", {"context": CONTEXT, "answer": "Amber"})
     assert [attempt["answer"] for attempt in result["attempts"]] == ["Sel", given]
-    assert ["second_answer" in text_of(call) for call in model.calls] == [False, True]
+    assert ["short_answers" in text_of(call) for call in model.calls] == [False, True]
 
 
 @pytest.mark.parametrize(("question", "told"), [("Is it deep?", True), ("Which is deep?", False)])

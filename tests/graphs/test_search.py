@@ -6,7 +6,7 @@ from langgraph.types import Command
 
 from langgraph_reflexion.graphs import compare, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel, load_model
-from langgraph_reflexion.nodes import Attempt, PythonTests, Score
+from langgraph_reflexion.nodes import Attempt, ExactMatch, PythonTests, Score
 from tests.support.agents import support_agent
 from tests.support.loops import is_good, run, text_of
 
@@ -23,10 +23,10 @@ def parents(result):
     return [attempt["parent"] for attempt in result["attempts"]]
 
 
-def test_a_specific_complaint_is_repaired_with_no_reflection():
+def test_a_specific_complaint_is_explained_and_repaired():
     result, prompts = searched(["first", "good"], is_good)
-    assert (parents(result), result["attempts"][0]["reflection"]) == ([None, 1], None)
-    assert ("first" in prompts[1], "Say good." in prompts[1]) == (True, True)
+    assert parents(result) == [None, 1]
+    assert [x in prompts[1] for x in ("first", "Say good.", "Note 1.")] == [True] * 3
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_bare_wrong_starts_afresh_with_the_reflections_and_without_the_answer(
 @pytest.mark.parametrize("repair", ["first", "second"])
 def test_a_repair_that_changed_nothing_is_followed_by_a_fresh_start(repair):
     result, prompts = searched(["first", repair, "good"], is_good)
-    assert (parents(result), "Note 2." in prompts[2]) == ([None, 1, None], True)
+    assert (parents(result), "Note 1." in prompts[2]) == ([None, 1, None], True)
 
 
 def test_the_best_attempt_is_repaired_and_not_the_last():
@@ -68,7 +68,7 @@ def test_one_crash_after_another_is_repaired_but_one_wrong_value_after_another_i
 
 def test_a_failure_is_explained_once_and_without_a_reflector_its_complaint_stands_in():
     result, _ = searched(["a", "b", "a", "b"], is_good)
-    assert [x["reflection"] for x in result["attempts"]] == [None, "Note 2.", None, None]
+    assert [x["reflection"] for x in result["attempts"]] == ["Note 1.", None, None, None]
     prompts = []
     graph = create_reflexion(
         lambda x: prompts.append(text_of(x)) or "a", is_good, strategy="search"
@@ -116,6 +116,13 @@ def test_the_reflector_gets_what_the_tests_found(body, fact):
     asked, retry = map(text_of, model.calls[1:])
     assert [x in asked for x in (fact, "Use no imports.", "cannot run")] == [True] * 3
     assert fact in retry
+
+
+def test_the_reflector_is_told_that_detail_cannot_mend_an_exact_match():
+    model = ScriptedChatModel(["Lyon", "Hm.", "Paris"])
+    run(create_reflexion(model, ExactMatch("Paris")))
+    asked = text_of(model.calls[1])
+    assert ("More detail" in asked, "Paris" in asked) == (True, False)
 
 
 def test_an_agent_with_tools_is_not_said_to_have_none():

@@ -71,9 +71,9 @@ def test_chinese_that_was_left_in_english_is_named():
 
 
 def test_a_retry_mends_a_word_that_was_left():
-    model = ScriptedChatModel([reply("删除stale的条目。"), reply("删除过期的条目。")])
+    model = ScriptedChatModel([reply("删除stale的条目。"), "Hm.", reply("删除过期的条目。")])
     result = run(create_translate(model, strategy="search"), "Remove stale entries.")
-    assert (result["best"], '"stale"' in text_of(model.calls[1])) == (2, True)
+    assert (result["best"], '"stale"' in text_of(model.calls[2])) == (2, True)
 
 
 def test_one_prompt_is_one_call_in_three_steps():
