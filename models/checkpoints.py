@@ -3,7 +3,6 @@
 import os
 import sys
 from dataclasses import dataclass, replace
-from importlib import resources
 from pathlib import Path
 
 from filelock import FileLock
@@ -30,11 +29,6 @@ class Checkpoint:
     @property
     def on_openvino(self) -> bool:
         return self.quantization == "int8"
-
-    @property
-    def chat_template(self) -> str:
-        folder = resources.files("langgraph_reflexion.models") / "templates"
-        return (folder / self.template).read_text(encoding="utf-8") if self.template else ""
 
     @property
     def file(self) -> Path:

@@ -15,6 +15,7 @@ from langgraph_reflexion.core.errors import InputError, ModelError, describe
 from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, Checkpoint
 from langgraph_reflexion.models.gguf_files import locate
 from langgraph_reflexion.models.int8.process import Process
+from langgraph_reflexion.models.templates import chat_template
 from langgraph_reflexion.models.tuning import CONTEXT_TOKENS, EMBEDDED
 
 # A long prompt on two cores takes minutes, and requests wait for each other.
@@ -85,8 +86,8 @@ def _serve(path: Path, threads: int | None, slots: int, key: str) -> Any:
     # On a CPU, flash attention generates about a third slower.
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     for known in CHECKPOINTS.values():
-        if known.file.name == path.name:
-            params.chat_template = known.chat_template
+        if known.file.name == path.name and known.template:
+            params.chat_template = chat_template(known.template)
     if threads:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     try:

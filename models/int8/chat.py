@@ -6,8 +6,8 @@ from typing import Any
 
 import openvino_genai as genai
 
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS
 from langgraph_reflexion.models.int8.engine import Engine
+from langgraph_reflexion.models.templates import chat_template
 from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ Form = genai.StructuredOutputConfig
 CALLS = "<|tool_call|>"
 # llama.cpp's defaults, so that both engines sample alike.
 _SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
-_TEMPLATE = CHECKPOINTS["granite-int8"].chat_template
+_TEMPLATE = chat_template("granite.jinja")
 
 
 async def complete(engine: Engine, request: Json) -> Json:
