@@ -36,9 +36,9 @@ class Engine:
         schedule.cache_size = math.ceil(1 + slots * CONTEXT_GIGABYTES)
         schedule.enable_prefix_caching = True
         parts = (folder, self.tokenizer, schedule, "CPU")
-        self._load = partial(
-            genai.ContinuousBatchingPipeline, *parts, INFERENCE_NUM_THREADS=threads or 0
-        )
+        # Two sampling threads that look for stop strings can wait for the tokenizer for ever.
+        counts = {"INFERENCE_NUM_THREADS": threads or 0, "sampler_num_threads": 1}
+        self._load = partial(genai.ContinuousBatchingPipeline, *parts, **counts)
         self._pipeline, self._numbers = self._load(), itertools.count()
         self._recent: deque[list[int]] = deque(maxlen=_RECENT_PROMPTS)
         self._asked = asyncio.Event()
