@@ -5,6 +5,7 @@ import copy
 import csv
 import json
 import operator
+import re
 
 from langchain_core.tools import StructuredTool, ToolException
 
@@ -17,12 +18,14 @@ def read_csv(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
 
 
-def right_calls(task, key):
-    """The task's answer, as calls of our tools."""
+def right_calls(task, office):
+    """The task's answer, as calls of our tools. A grammar admits fields only in their order."""
+    order = [office.key, *office.columns, "field", "new_value"]
     for text in ast.literal_eval(task["answer"]):
         call = ast.parse(text, mode="eval").body
         verb = VERBS[call.func.value.attr.partition("_")[0]]
-        yield verb, {"id" if x.arg == key else x.arg: x.value.value for x in call.keywords}
+        given = sorted(call.keywords, key=lambda x: order.index(x.arg))
+        yield verb, {"id" if x.arg == office.key else x.arg: x.value.value for x in given}
 
 
 class Office:
@@ -109,6 +112,6 @@ class Office:
 
 
 def _matches(value, wanted):
-    if compare := BOUNDS.get(wanted[0]):
-        return bool(value) and compare(value, wanted[1:])
+    if re.fullmatch(r"[<>] ?\d{4}-\d\d-\d\d", wanted):
+        return bool(value) and BOUNDS[wanted[0]](value, wanted[1:].strip())
     return wanted.lower() in value.lower()

@@ -8,6 +8,8 @@ import argparse
 import json
 import random
 import re
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -41,6 +43,7 @@ parser.add_argument("out", type=Path, help="a folder")
 parser.add_argument("--model", default="local")
 parser.add_argument("--arms", default="none,nearest,memory")
 parser.add_argument("--limit", type=int)
+parser.add_argument("--together", type=int, default=1, help="tasks under way at a time")
 options = parser.parse_args()
 
 rows = read_csv(options.data / f"{options.table}.csv")
@@ -77,7 +80,7 @@ def emptiest_search(office, is_named):
 def revealed(task):
     """The right calls as a chat, and the table that they leave."""
     office, chat = Office(rows, staff), [HumanMessage(task["query"])]
-    writes = list(right_calls(task, office.key))
+    writes = list(right_calls(task, office))
     for number, (name, given) in enumerate([*lookups(task["query"], office, writes), *writes]):
         call = {"name": name, "args": given, "id": f"shown_{tasks.index(task)}_{number}"}
         result = ToolMessage(office.call(name, given), tool_call_id=call["id"], name=name)
@@ -85,8 +88,8 @@ def revealed(task):
     return [*chat, AIMessage("Done." if writes else "Nothing needs to change.")], office.rows
 
 
-def nearest(done):
-    closest = np.argsort(vectors[: len(done)] @ vectors[len(done)])[-SHOWN:]
+def nearest(task, done):
+    closest = np.argsort(vectors[: len(done)] @ vectors[tasks.index(task)])[-SHOWN:]
     return [message for place in closest for message in done[place]["solved"]]
 
 
@@ -97,7 +100,11 @@ def run(task, opening, middleware):
         limits = {"recursion_limit": STEPS, "max_concurrency": 1}
         for state in agent.stream({"messages": messages}, limits, stream_mode="values"):
             messages = state["messages"]
-    chat, (right, wanted) = messages[len(opening) :], revealed(task)
+    return task, messages[len(opening) :], office
+
+
+def graded(task, chat, office, middleware):
+    right, wanted = revealed(task)
     passed = office.rows == wanted
     for lessons in middleware:
         lessons.feedback(chat, passed=passed)
@@ -111,6 +118,18 @@ def run(task, opening, middleware):
         "messages": convert_to_openai_messages(chat),
         "solved": convert_to_openai_messages(chat if passed else right),
     }
+
+
+def runs(arm, done, middleware):
+    """In the tasks' order. A task starts once the one `together` before it is learned from."""
+    under_way = deque()
+    with ThreadPoolExecutor(options.together) as pool:
+        for task in tasks[len(done) :]:
+            opening = nearest(task, done) if arm == "nearest" else []
+            under_way.append(pool.submit(run, task, opening, middleware))
+            if len(under_way) == options.together:
+                yield under_way.popleft().result()
+        yield from (rest.result() for rest in under_way)
 
 
 def gain(own, other):
@@ -128,8 +147,8 @@ for arm in options.arms.split(","):
     store = LessonStore(options.out / f"{arm}.memory", examples=SHOWN, holdout=0)
     with store, path.open("a", encoding="utf-8") as out:
         middleware = [LessonMiddleware(store)] if arm == "memory" else []
-        for task in tasks[len(done) :]:
-            done.append(run(task, nearest(done) if arm == "nearest" else [], middleware))
+        for finished in runs(arm, done, middleware):
+            done.append(graded(*finished, middleware))
             print(json.dumps(done[-1]), file=out, flush=True)
     own = [x["passed"] for x in done]
     points = ", ".join(gain(own, other) for other in passes.values())
