@@ -9,6 +9,7 @@ from langgraph_reflexion.core.conversation import calls_in, request_of, trajecto
 from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.learning.values import without_values
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
 from langgraph_reflexion.memory.recall import (
@@ -49,7 +50,7 @@ def advise(
     tools = tools or {call.tool for call in calls_in(trajectory(messages))}
     records = memory.records(first_keys(task_id, made))
     lessons = choose_lessons(records, task, task_id, made, memory.k, floor, tools)
-    solved, casebook = choose_examples(records, task, room_in(memory), selector)
+    solved, casebook = choose_examples(records, task, room_in(memory), selector, without_values)
     casebook = casebook if casebook and thread.opens else []
     budget = memory.budget - cost_of_examples([as_recalled(case) for case in casebook])
     lessons, examples = within_budget(lessons, solved, budget)

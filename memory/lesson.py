@@ -1,5 +1,6 @@
 """A lesson, as users see it."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 
 CALLED = "You called"  # opens each step of a procedure
 GOT = "and got"  # follows a call, before the values that later calls took from its result
+PLACEHOLDER = re.compile(r"<(?:name|email|id|number|text)(?:_[a-z])?>")  # for a value of a run
 REPORT = "report"  # in place of a check, for what an agent says that it has learned
 ON_CALLING = "When you call {}: "  # opens a rule about a tool
 

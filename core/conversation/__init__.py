@@ -5,10 +5,12 @@ from langgraph_reflexion.core.conversation.calls import (
     Call,
     ToolFailed,
     calls_in,
+    found_nothing,
     judged,
     trajectory,
 )
 from langgraph_reflexion.core.conversation.episodes import closing_place, request_of
+from langgraph_reflexion.core.conversation.failures import reports_failure
 from langgraph_reflexion.core.conversation.reading import as_messages
 from langgraph_reflexion.core.conversation.requests import (
     exchange,
@@ -31,11 +33,13 @@ __all__ = [
     "calls_in",
     "closing_place",
     "exchange",
+    "found_nothing",
     "full_text",
     "is_notice",
     "judged",
     "last_request",
     "own_words",
+    "reports_failure",
     "request_of",
     "request_places",
     "run_id_of",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langgraph_reflexion.core.conversation.failures import reports_failure
-from langgraph_reflexion.core.conversation.wording import full_text
+from langgraph_reflexion.core.conversation.wording import NOT_CALLED, full_text
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import as_json, without_thinking
@@ -25,6 +25,10 @@ class Call(NamedTuple):
     failed: bool
 
 
+_NOTHING = re.compile(
+    r"\W*(?:(?:no|none|null|nothing|nobody)\b[a-z ]{0,40}|[a-z ]{1,30}: ?0)?\W*", re.IGNORECASE
+)
+
 ToolFailed = Callable[[Call], bool | None]
 
 
@@ -35,6 +39,8 @@ def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
     def settle(id: str, result: str, failed: bool) -> None:
         if waiting.get(id):
             move = waiting[id].popleft()
+            if result.startswith(NOT_CALLED):  # that says nothing about the tool
+                return
             move["observation"], move["status"] = result, "error"
             if not failed:
                 del move["status"]
@@ -73,6 +79,11 @@ def calls_in(moves: Sequence[Move]) -> list[Call]:
             with suppress(ValueError, RecursionError):
                 calls.append(Call(found[1], json.loads(found[2]), result, failed))
     return calls
+
+
+def found_nothing(result: str) -> bool:
+    """Such as `[]`, `Rows: 0` or `No match.`"""
+    return bool(result.strip() and _NOTHING.fullmatch(result[:200]))
 
 
 def judged(moves: Sequence[Move], tool_failed: ToolFailed | None) -> list[Move]:

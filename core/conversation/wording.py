@@ -10,6 +10,7 @@ EXAMPLES = "Solved tasks from other chats. Their values are only examples:"
 NOTES = "Advice from earlier tasks. Its values are only examples. Use it where it applies:"
 TASK = "The task:"
 LESSONS = "Advice from earlier tasks. Follow it:"
+NOT_CALLED = "Error: the tool was not called, as a value came from an example."
 _ADVICE = re.compile(
     rf"\A(?:{re.escape(EXAMPLES)}|{re.escape(NOTES)})\n(?s:.*?)\n\n{TASK}\n*"
     rf"|\n{{0,2}}{re.escape(LESSONS)}(?:\n- .*)+\Z"

@@ -23,16 +23,18 @@ from langgraph.types import Command
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
+from langgraph_reflexion.graphs.middleware.copies import refusal, shown_values
 from langgraph_reflexion.graphs.middleware.endings import watchers
 from langgraph_reflexion.graphs.middleware.runs import Run, Saved
 from langgraph_reflexion.graphs.middleware.starting import starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
+from langgraph_reflexion.memory.recall.guidance import guided
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
 from langgraph_reflexion.models.caching import with_cache_marks
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.tuning import Model, is_embedded
 from langgraph_reflexion.nodes.caller import Tenant, caller_of
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, graders, listed
 from langgraph_reflexion.nodes.evaluators.traces import grade_trace
@@ -141,9 +143,10 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         mark, additions = own.saved["mark"], own.saved["additions"]
         thread = Thread(request.messages, self.name, additions)
         prompt = thread.prompt(mark["run"], additions.get(mark.get("added", "")))
-        response: ModelResponse[Any] = yield Step(
-            *[partial(handler, _advised(request, prompt))] * 2
-        )
+        advised = _advised(request, prompt)
+        if stand_ins := shown_values(advised, request):
+            own.saved = {**own.saved, "stand_ins": stand_ins}
+        response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
         response = replace(response, result=own.replied(self.name, prompt.sent, request, response))
         if watchers() is None:  # so the reply is the last that will be heard of this run
             own.stopped({"messages": [*own.asked, *own.added]})
@@ -156,9 +159,12 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[Any], Any]
     ) -> Steps[Any]:
         """A resumed run may end with its tools, and call no model."""
-        state = request.state
-        if self._saved(state) and self.name not in (watchers() or {}):
+        state, saved = request.state, self._saved(request.state)
+        if saved and self.name not in (watchers() or {}):
             yield from self._run_of(state, request.runtime, state["messages"], [])
+        shown = saved.get("stand_ins") if saved else None
+        if shown and (refused := refusal(request.tool_call, shown, state["messages"])):
+            return refused
         return (yield Step(*[partial(handler, request)] * 2))
 
     def _saved(self, state: Mapping[str, Any]) -> Saved | None:
@@ -209,5 +215,7 @@ def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
         else tool
         for tool in request.tools
     ]
-    messages: list[Any] = with_cache_marks(request.model, prompt.messages)
+    turns = prompt.messages
+    turns = guided(turns, request.messages) if is_embedded(request.model) else turns
+    messages: list[Any] = with_cache_marks(request.model, turns)
     return request.override(messages=messages, tools=tools)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -26,12 +26,14 @@ class Saved(TypedDict):
         mark: What each of the run's replies is marked with.
         recalled: What the run was shown, for its lessons' trials.
         additions: All that the chat's prompts have been given, by digest.
+        stand_ins: The values in the procedures that it was shown.
     """
 
     mark: Mark
     request: str
     recalled: Recalled
     additions: dict[str, Addition]
+    stand_ins: NotRequired[list[str]]
 
 
 @dataclass

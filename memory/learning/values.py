@@ -14,7 +14,7 @@ from typing import Any
 import regex
 
 from langgraph_reflexion.core.conversation import Call, as_json
-from langgraph_reflexion.core.words import stem, stems, without_numbers, words
+from langgraph_reflexion.core.words import FILLER, stem, stems, without_numbers, words
 
 DATA_CHARACTERS = 200_000
 _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+"
@@ -27,6 +27,7 @@ _INTRODUCED = regex.compile(
     r"|我叫(\p{Han}{2,3})"
 )
 _CAPITALS = regex.compile(r"(^|[.!?:\"\n]\s*)?\b(\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+)*)\b")
+_OPENER = regex.compile(r"(?<=^|[.!?] )\p{Lu}\p{Ll}+(?=['’]s | (?:is|has|was|will) )")
 _OF_A_PERSON = re.compile(
     r"(?:first|last|full|sur|user)_?name|user|customer|client|passenger|contact|owner|holder"
     r"|address|street|phone|mail|birth|password|token|secret",
@@ -193,6 +194,17 @@ class OwnValues:
 
     def _is_rare(self, word: str) -> bool:
         return word.lower() not in self._plain_words
+
+
+def without_values(request: str, stored: Sequence[str]) -> str:
+    """A new request as it would be stored. A subject that no `stored` task has is a name."""
+    known = FILLER.union(*map(words, stored))
+    text = OwnValues([request], [], [], named=True, wary=True).general(request)
+    return _OPENER.sub(lambda x: x[0] if x[0].lower() in known else "<name>", text)
+
+
+def addresses_in(text: str) -> set[str]:
+    return set(re.findall(_EMAIL, text.lower()))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

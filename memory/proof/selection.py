@@ -3,9 +3,11 @@
 Each is asked what it would have shown, so all are scored at once and no model is called.
 """
 
+from statistics import fmean
+
 from langgraph_reflexion.core.ids import draw
 from langgraph_reflexion.memory.learning.context import Learning
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.lesson import CALLED, Lesson
 from langgraph_reflexion.memory.recall import cost_of_examples
 from langgraph_reflexion.memory.recall.examples import (
     Room,
@@ -47,11 +49,15 @@ def score_selectors(room: Room, learning: Learning) -> None:
 
 
 def _worth(selection: Selection, solved: Lesson) -> float:
-    """A model copies the best example, or finds the form in another. A vague likeness is none."""
+    """A model copies the best example, or finds the form in another. A vague likeness is none.
+
+    An agent mixes the steps of all the procedures that it is shown, so there each one counts.
+    """
     shown = [*selection.examples, *selection.casebook]
     hits = [likeness(example, solved) ** 2 for example in shown] or [0]
     fresh, cached = (cost_of_examples([*map(as_recalled, part)]) for part in selection)
-    return (hits[0] + max(hits)) / 2 - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
+    others = fmean if CALLED in (solved.steps or "") else max
+    return (hits[0] + others(hits)) / 2 - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
 
 
 def _add_case(records: Transaction, room: Room, case: Lesson) -> None:

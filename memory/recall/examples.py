@@ -1,10 +1,11 @@
 """Choose the solved examples for a task, with the selector that has served its namespace best."""
 
+from collections.abc import Callable
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.lesson import PLACEHOLDER, Lesson
 from langgraph_reflexion.memory.recall.budget import cost_of_examples
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.selectors import SELECTORS, Selector, Shortlist
@@ -33,14 +34,22 @@ class Selection(NamedTuple):
 
 
 def choose_examples(
-    records: Transaction, task: str, room: Room, selector: Selector | None
+    records: Transaction,
+    task: str,
+    room: Room,
+    selector: Selector | None,
+    general: Callable[[str, list[str]], str],
 ) -> Selection:
+    """`general` hides a task's names and ids, which would keep it far from an example with none."""
     if not room.examples:
         _warn_of_unused_examples(records)
     if not (shortlist := shortlist_for(records, task, room)):
         return Selection({}, [])
     if records[EXAMPLES_TRIAL].withdrawn_at:  # they were found to hurt, but a task's own cannot
         return Selection({x: 1.0 for x in shortlist.similarity if x.task == task}, [])
+    if masked := [x.task for x in shortlist.similarity if x.task and PLACEHOLDER.search(x.task)]:
+        rivals = filter(None, [shortlist, shortlist_for(records, general(task, masked), room)])
+        shortlist = max(rivals, key=lambda own: max(own.similarity.values()))
     scores = records[SELECTION].scores
     best = max(SELECTORS, key=lambda name: scores.get(name, 0))
     return selected(selector or SELECTORS[best], shortlist)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NotRequired
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.prompting import inert
@@ -34,6 +34,11 @@ def calls_of(steps: str) -> list[ShownCall]:
     except ValueError:
         return []
     return calls if all(found) else []
+
+
+def is_shown(call: ToolCall) -> bool:
+    """Whether it is an example's, and so was never made."""
+    return bool(re.fullmatch(r"ex\d{7}", call["id"] or ""))
 
 
 def as_tool_turns(asked: BaseMessage, calls: Sequence[ShownCall], place: int) -> list[BaseMessage]:

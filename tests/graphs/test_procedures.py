@@ -9,7 +9,7 @@ from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.recall.procedures import calls_of
 from langgraph_reflexion.models import ScriptedChatModel
-from tests.support.agents import calling, clerk, support_agent
+from tests.support.agents import calling, clerk, served, support_agent
 from tests.support.loops import text_of
 
 
@@ -80,12 +80,8 @@ def test_steps_that_are_not_all_whole_calls_give_no_turns(steps):
 
 
 def learned(store, request, *calls):
-    chat = [HumanMessage(request)]
-    for number, (tool, arguments, result) in enumerate(calls):
-        call = {"name": tool, "args": arguments, "id": str(number)}
-        chat += [AIMessage("", tool_calls=[call]), ToolMessage(result, tool_call_id=call["id"])]
     with LessonStore(embeddings=store.embeddings, examples=3, holdout=0) as own:
-        Learner(own).learn([*chat, AIMessage("Done.")], passed=True)
+        Learner(own).learn([*served(request, *calls), AIMessage("Done.")], passed=True)
         (example,) = own.examples()
     return example.task, [tuple(call.values()) for call in calls_of(example.steps)]
 
@@ -126,3 +122,59 @@ def test_a_phrase_that_the_request_lacks_stays_hidden(store):
         ("read", {"customer": "<name>"}, "<text>"),
         ("close", {"reason": "<text>"}, "<result>"),
     ]
+
+
+@pytest.mark.parametrize("empty", ["[]", "{}", "null", "Rows found: 0", "No match."])
+def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(store, empty):
+    _, calls = learned(
+        store,
+        "Close the open and held tickets of Ines Duarte.",
+        ("search", {"owner": "Ines Duarte"}, empty),
+        ("search", {"customer": "Ines Duarte", "state": "open"}, empty),
+        ("search", {"customer": "Ines Duarte", "state": "held"}, '{"id": "70001"}'),
+    )
+    assert calls == [
+        ("search", {"customer": "<name>", "state": "open"}, "nothing found"),
+        ("search", {"customer": "<name>", "state": "held"}, "<result>"),
+    ]
+
+
+GUESS = ("search", {"owner": "ines@example.com"}, "[]")
+
+
+@pytest.mark.parametrize(
+    ("chat", "kept"),
+    [
+        ([*served("Close Ines's tickets.", GUESS), AIMessage("There are none.")], 0),
+        ([*served("Close those of ines@example.com.", GUESS), AIMessage("There are none.")], 1),
+        (served("Close ticket 7.", *[("read", {"id": 7}, "It is closed.")] * 3), 0),
+        (served("Close ticket 7.", ("hand_over", {"id": 7}, "A person has it.")), 1),
+    ],
+    ids=["a guessed address", "a given one", "in circles", "a handover"],
+)
+def test_a_pass_by_luck_is_no_procedure(store, chat, kept):
+    with LessonStore(embeddings=store.embeddings, examples=3) as own:
+        Learner(own).learn(chat, passed=True)
+        assert len(own.examples()) == kept
+
+
+@pytest.mark.parametrize(
+    ("request_", "tool"),
+    [
+        ("Akira is taking over Reese Thomas. Can you do that in the crm?", "assign"),
+        ("Please drop Quinn Harris from the crm.", "delete"),
+        ("What is the boiling point of water?", None),
+    ],
+)
+def test_a_requests_own_names_do_not_keep_it_from_its_procedure(request_, tool):
+    solved = {
+        "Ola is taking over Ines Duarte. Can you do that in the crm?": "assign",
+        "Please drop Ines Duarte from the crm.": "delete",
+        "Add Ines Duarte to the crm for Ola.": "add",
+    }
+    with LessonStore(examples=1, holdout=0) as store:
+        for task, name in solved.items():
+            call = (name, {"customer": "Ines Duarte", "owner": "Ola"}, "Saved.")
+            Learner(store).learn([*served(task, call), AIMessage("Done.")], passed=True)
+        shown = Learner(store).recall(request_).examples
+    assert [calls_of(x.steps)[0]["name"] for x in shown] == [tool] * bool(tool)

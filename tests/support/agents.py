@@ -10,8 +10,17 @@ from langchain_core.tools import StructuredTool, ToolException
 from langgraph_reflexion.models import ScriptedChatModel
 
 
-def calling(name, **arguments):
+def calling(name, /, **arguments):
     return AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": str(uuid.uuid4())}])
+
+
+def served(request, *calls):
+    """A chat up to its answer, from each call's tool, arguments and result."""
+    chat = [HumanMessage(request)]
+    for tool, arguments, result in calls:
+        call = calling(tool, **arguments)
+        chat += [call, ToolMessage(result, tool_call_id=call.tool_calls[0]["id"])]
+    return chat
 
 
 def clerk(prompt):

@@ -11,14 +11,15 @@ from itertools import groupby
 from string import ascii_lowercase
 from typing import Any
 
-from langgraph_reflexion.core.conversation import Call, as_json
+from langgraph_reflexion.core.conversation import Call, as_json, found_nothing
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.words import without_numbers
-from langgraph_reflexion.memory.learning.values import OwnValues
+from langgraph_reflexion.memory.learning.values import OwnValues, leaves
 from langgraph_reflexion.memory.lesson import CALLED, GOT
 
 STEPS, STEP_CHARACTERS = 12, 240
 REPEATS = 3  # of one call on other values: enough to show that each row gets its own
+NOTHING = "nothing found"
 
 
 class Procedure:
@@ -27,7 +28,7 @@ class Procedure:
     def __init__(self, request: str, calls: Sequence[Call], values: OwnValues) -> None:
         self._request, self._values = request, values
         self._shown = without_numbers(values.general(request))
-        self._calls = list(self._without_repeats(calls))[-STEPS:]
+        self._calls = list(self._without_repeats(_without_dead_ends(calls)))[-STEPS:]
         self._placeholders = self._lettered()
 
     def request(self) -> str:
@@ -46,6 +47,7 @@ class Procedure:
             unexplained = [x for x in unexplained if x not in found]
             line = f"{CALLED} {call.tool}({as_json(self._arguments(call))})"
             got = ", ".join(self._as_field(value, call.result) for value in found)
+            got = got or (NOTHING if found_nothing(call.result) else "")
             line, got = (headline(part, STEP_CHARACTERS) for part in (line, got))
             yield f"{line} {GOT} {got}" if got else line
 
@@ -85,6 +87,18 @@ class Procedure:
         placeholder = self._placeholders[value]
         name = re.search(rf'"([a-z][A-Za-z_]{{0,40}})": ?"?{re.escape(value)}(?!\w)', result)
         return as_json({self._values.general(name[1]): placeholder}) if name else placeholder
+
+
+def _without_dead_ends(calls: Sequence[Call]) -> list[Call]:
+    """Such a call found nothing, and its tool found something when asked by other arguments."""
+
+    def names(call: Call) -> set[str]:
+        return {x for path, value in leaves(call.arguments) if value != "" for x in path}
+
+    fruitful = {call.tool: names(call) for call in calls if not found_nothing(call.result)}
+    return [
+        x for x in calls if not found_nothing(x.result) or fruitful.get(x.tool) in (None, names(x))
+    ]
 
 
 def _plain_values(call: Call) -> list[str]:

@@ -3,7 +3,6 @@
 from math import log
 
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall.forms import size
 from langgraph_reflexion.memory.recall.selectors.protocol import Shortlist
 
 SHORT_CHARACTERS = 250
@@ -14,5 +13,9 @@ def nearest(shortlist: Shortlist) -> list[Lesson]:
 
 
 def _floor(example: Lesson, floor: float) -> float:
-    """A long example, such as a program, costs more than the task. It must be that much closer."""
-    return floor + (1 - floor) * min(0.6, max(0, log(size(example) / SHORT_CHARACTERS) / 2))
+    """A long example, such as a program, costs more than the task. It must be that much closer.
+
+    Steps do not count, since the task will take as many.
+    """
+    length = len(f"{example.task}{example.text}")
+    return floor + (1 - floor) * min(0.6, max(0, log(length / SHORT_CHARACTERS) / 2))

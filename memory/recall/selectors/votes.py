@@ -11,8 +11,8 @@ OF_EACH = 2
 def by_votes(shortlist: Shortlist) -> list[Lesson]:
     """The nearest tasks of the answer that the shortlist votes for, then those of the next."""
     examples, shown = list(shortlist.similarity), nearest(shortlist)
-    if not shown:
-        return []
+    if not shown or shown[0].steps:  # what ends a procedure is only a report
+        return shown
     known = [Text(example.task or "", shortlist.vectors[example.id]) for example in examples]
     ranking = scores(Text(shortlist.task, shortlist.vector), known, [x.text for x in examples])
     return [x for answer in ranking for x in [y for y in shown if y.text == answer][:OF_EACH]]

@@ -1,0 +1,32 @@
+"""Keep a value that the model has copied from a recalled procedure away from the tools."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+
+from langgraph_reflexion.core.conversation import as_json, full_text
+from langgraph_reflexion.core.conversation.wording import NOT_CALLED
+from langgraph_reflexion.memory.recall.procedures import is_shown
+from langgraph_reflexion.memory.recall.samples import stand_ins
+
+
+def shown_values(advised: ModelRequest[Any], own: ModelRequest[Any]) -> list[str]:
+    """The stand-ins in the procedures' calls, but for any that the agent's own prompt has too."""
+    calls = (x for message in advised.messages for x in getattr(message, "tool_calls", ()))
+    shown = stand_ins(as_json(call["args"]) for call in calls if is_shown(call))
+    orders = [full_text(own.system_message)] if shown and own.system_message else []
+    return sorted(shown - stand_ins(orders))
+
+
+def refusal(
+    call: ToolCall, shown: Collection[str], chat: Sequence[BaseMessage]
+) -> ToolMessage | None:
+    """It does not quote the value, since whatever a tool has said counts as real."""
+    for name, value in call["args"].items():
+        copied = stand_ins([as_json(value)]).intersection(shown)
+        if copied and copied - stand_ins(full_text(x) for x in chat if x.type != "ai"):
+            said = f"{NOT_CALLED} Find the real value of {name}."
+            return ToolMessage(said, tool_call_id=call["id"], name=call["name"], status="error")
+    return None
