@@ -9,9 +9,9 @@ import json
 import random
 import re
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from itertools import product
+from itertools import accumulate, product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ from office import Office, read_csv, right_calls
 
 from langgraph_reflexion.experiments.comparison.nearest import SHOWN
 from langgraph_reflexion.experiments.comparison.statistics import difference
+from langgraph_reflexion.experiments.display.plots import COLOURS, chart
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import load_model
@@ -88,23 +89,23 @@ def revealed(task):
     return [*chat, AIMessage("Done." if writes else "Nothing needs to change.")], office.rows
 
 
-def nearest(task, done):
-    closest = np.argsort(vectors[: len(done)] @ vectors[tasks.index(task)])[-SHOWN:]
-    return [message for place in closest for message in done[place]["solved"]]
+def nearest(place, done):
+    closest = sorted(done, key=lambda other: vectors[other] @ vectors[place])[-SHOWN:]
+    return [message for other in closest for message in done[other]["solved"]]
 
 
-def run(task, opening, middleware):
-    office, messages = Office(rows, staff), [*opening, HumanMessage(task["query"])]
+def run(place, opening, middleware):
+    office, messages = Office(rows, staff), [*opening, HumanMessage(tasks[place]["query"])]
     agent = create_agent(model, office.tools(), system_prompt=INSTRUCTIONS, middleware=middleware)
     with suppress(GraphRecursionError):
         limits = {"recursion_limit": STEPS, "max_concurrency": 1}
         for state in agent.stream({"messages": messages}, limits, stream_mode="values"):
             messages = state["messages"]
-    return task, messages[len(opening) :], office
+    return place, messages[len(opening) :], office
 
 
-def graded(task, chat, office, middleware):
-    right, wanted = revealed(task)
+def graded(place, chat, office, middleware):
+    right, wanted = revealed(tasks[place])
     passed = office.rows == wanted
     for lessons in middleware:
         lessons.feedback(chat, passed=passed)
@@ -112,6 +113,7 @@ def graded(task, chat, office, middleware):
             lessons.feedback(right, passed=True)
         lessons.flush()
     return {
+        "place": place,
         "passed": passed,
         "harmed": office.rows not in (rows, wanted),
         "tokens": sum((getattr(x, "usage_metadata", 0) or {}).get("total_tokens", 0) for x in chat),
@@ -121,15 +123,16 @@ def graded(task, chat, office, middleware):
 
 
 def runs(arm, done, middleware):
-    """In the tasks' order. A task starts once the one `together` before it is learned from."""
-    under_way = deque()
+    """The next task starts whenever one has been learned from."""
+    waiting, under_way = deque(x for x in range(len(tasks)) if x not in done), set()
     with ThreadPoolExecutor(options.together) as pool:
-        for task in tasks[len(done) :]:
-            opening = nearest(task, done) if arm == "nearest" else []
-            under_way.append(pool.submit(run, task, opening, middleware))
-            if len(under_way) == options.together:
-                yield under_way.popleft().result()
-        yield from (rest.result() for rest in under_way)
+        while waiting or under_way:
+            while waiting and len(under_way) < options.together:
+                place = waiting.popleft()
+                opening = nearest(place, done) if arm == "nearest" else []
+                under_way.add(pool.submit(run, place, opening, middleware))
+            under_way.remove(first := next(as_completed(under_way)))
+            yield first.result()
 
 
 def gain(own, other):
@@ -140,18 +143,31 @@ def gain(own, other):
 
 options.out.mkdir(parents=True, exist_ok=True)
 passes = {}
-print("| Arm | Right | Wrong changes | Tokens | Points over each arm above |")
+changing = [place for place, task in enumerate(tasks) if revealed(task)[1] != rows]
+print(f"{len(tasks)} tasks, of which {len(changing)} need a change.")
+print("| Arm | Right | Of those | Wrong changes | Tokens | Points over each arm above |")
 for arm in options.arms.split(","):
     (path := options.out / f"{arm}.jsonl").touch()
-    done = [json.loads(line) for line in path.read_bytes().splitlines()][: len(tasks)]
+    done = {x["place"]: x for x in map(json.loads, path.read_bytes().splitlines())}
     store = LessonStore(options.out / f"{arm}.memory", examples=SHOWN, holdout=0)
     with store, path.open("a", encoding="utf-8") as out:
         middleware = [LessonMiddleware(store)] if arm == "memory" else []
         for finished in runs(arm, done, middleware):
-            done.append(graded(*finished, middleware))
-            print(json.dumps(done[-1]), file=out, flush=True)
-    own = [x["passed"] for x in done]
+            result = graded(*finished, middleware)
+            done[result["place"]] = result
+            print(json.dumps(result), file=out, flush=True)
+    results = [done[place] for place in range(len(tasks))]
+    own = [x["passed"] for x in results]
     points = ", ".join(gain(own, other) for other in passes.values())
-    harmed, spent = (sum(x[name] for x in done) for name in ("harmed", "tokens"))
-    print(f"| {arm} | {sum(own)} of {len(own)} | {harmed} | {spent:,} | {points} |")
+    harmed, spent = (sum(x[name] for x in results) for name in ("harmed", "tokens"))
+    changed = sum(own[place] for place in changing)
+    print(f"| {arm} | {sum(own)} | {changed} | {harmed} | {spent:,} | {points} |")
     passes[arm] = own
+
+COLOURS["memory"] = COLOURS["refine+memory"]
+curves = {
+    arm: [(n, x / n) for n, x in enumerate(accumulate(own), 1)] for arm, own in passes.items()
+}
+(options.out / "curve.svg").write_text(
+    chart("Tasks done rightly, so far", "tasks", curves), "utf-8"
+)

@@ -162,7 +162,7 @@ class Reasoner(ModelActor):
         ]
         notes = replace(brief, lessons=()).notes()
         closing = prompting.paragraphs(notes, rejected(tried), " ".join(filter(None, orders)))
-        # The list makes a retry differ. Sampling would only add made-up answers.
+        # The list makes a retry differ, so it needs no sampling.
         model = self.model if tried and not brief.candidate else model_for(brief, self.model)
         schema = object_schema({"reasoning": _REASONING, name: field})
         prompt = first.prompt(opening=text, closing=closing)

@@ -60,9 +60,7 @@ class Grader:
         """What the reflector is told that it looks for."""
         if isinstance(self.evaluator, Rubric):
             return self.evaluator.scales
-        if isinstance(
-            self.evaluator, ExactMatch
-        ):  # or else a bare "wrong" is taken for "too brief"
+        if isinstance(self.evaluator, ExactMatch):  # else "wrong" is taken for "too brief"
             return "- Only the right few words pass. More detail or the same answer fails again."
         docstring = getdoc(self.evaluator) if isfunction(self.evaluator) else None
         return f"- {docstring.splitlines()[0]}" if docstring else ""
