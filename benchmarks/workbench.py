@@ -45,6 +45,7 @@ parser.add_argument("--model", default="local")
 parser.add_argument("--arms", default="none,nearest,memory")
 parser.add_argument("--limit", type=int)
 parser.add_argument("--together", type=int, default=1, help="tasks under way at a time")
+parser.add_argument("--first", type=int, default=0, help="earlier tasks teach, but do not count")
 options = parser.parse_args()
 
 rows = read_csv(options.data / f"{options.table}.csv")
@@ -143,8 +144,9 @@ def gain(own, other):
 
 options.out.mkdir(parents=True, exist_ok=True)
 passes = {}
-changing = [place for place, task in enumerate(tasks) if revealed(task)[1] != rows]
-print(f"{len(tasks)} tasks, of which {len(changing)} need a change.")
+counted = range(options.first, len(tasks))
+changing = [place for place in counted if revealed(tasks[place])[1] != rows]
+print(f"{len(counted)} tasks, of which {len(changing)} need a change.")
 print("| Arm | Right | Of those | Wrong changes | Tokens | Points over each arm above |")
 for arm in options.arms.split(","):
     (path := options.out / f"{arm}.jsonl").touch()
@@ -156,11 +158,11 @@ for arm in options.arms.split(","):
             result = graded(*finished, middleware)
             done[result["place"]] = result
             print(json.dumps(result), file=out, flush=True)
-    results = [done[place] for place in range(len(tasks))]
+    results = [done[place] for place in counted]
     own = [x["passed"] for x in results]
     points = ", ".join(gain(own, other) for other in passes.values())
     harmed, spent = (sum(x[name] for x in results) for name in ("harmed", "tokens"))
-    changed = sum(own[place] for place in changing)
+    changed = sum(done[place]["passed"] for place in changing)
     print(f"| {arm} | {sum(own)} | {changed} | {harmed} | {spent:,} | {points} |")
     passes[arm] = own
 
