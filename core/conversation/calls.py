@@ -26,7 +26,7 @@ class Call(NamedTuple):
 
 
 _NOTHING = re.compile(
-    r"\W*(?:(?:no|none|null|nothing|nobody)\b[a-z ]{0,40}|[a-z ]{1,30}: ?0)?\W*", re.IGNORECASE
+    r"\W*(?:(?:no|nothing|nobody) [a-z ]{1,40}|[a-z ]{1,30}: ?0)?\W*", re.IGNORECASE
 )
 
 ToolFailed = Callable[[Call], bool | None]
@@ -82,7 +82,7 @@ def calls_in(moves: Sequence[Move]) -> list[Call]:
 
 
 def found_nothing(result: str) -> bool:
-    """Such as `[]`, `Rows: 0` or `No match.`"""
+    """Such as `[]`, `Rows: 0` or `No match.` A tool that only acts gives `null`."""
     return bool(result.strip() and _NOTHING.fullmatch(result[:200]))
 
 

@@ -33,6 +33,7 @@ _OF_A_PERSON = re.compile(
     r"|address|street|phone|mail|birth|password|token|secret",
     re.IGNORECASE,
 )
+_OF_A_CHOICE = re.compile(r"(?:list|stat(?:e|us)|stage|type|category|queue|field)_?name", re.I)
 _OF_ANYTHING = re.compile(r"name|(?:^|[_ ])(?:id|code|ref|reservation)s?$", re.IGNORECASE)
 _PROGRAM = re.compile(r"[=(*]|\b[A-Z]{4,} \w|[a-z]_[a-z]|\bselect .+ from ")
 _PROSE = re.compile(r"\A[A-Z][a-z]* .*?(?: [a-z]+){4} ", re.DOTALL)
@@ -104,8 +105,8 @@ class OwnValues:
             return re.sub(r"\b\d+(?:\.\d+)?\b", "<number>", masked)
         if re.search(r"\s", text) or not text.isascii():
             return "<text>"
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            return "YYYY-MM-DD"
+        if date := re.fullmatch(r"([<>=]*)\d{4}-\d\d-\d\d", text):
+            return f"{date[1]}YYYY-MM-DD"
         shape = without_numbers(self.general(text, wherever_from=True))
         own = shape.istitle() or (shape.isupper() and text.lower() in self._seen_in_data)
         is_name = shape.isalpha() and own and stem(shape.lower()) not in stems(beside)
@@ -187,6 +188,7 @@ class OwnValues:
                 name, group = "".join(path[-1:]), "".join(path[-2:-1])
                 personal = _OF_A_PERSON.search(name) or group in ("name", "address")
                 proper = _OF_ANYTHING.search(name) and not (value.isascii() and value.islower())
+                proper = proper and not is_choice(name)
                 worded = " " in value or not any(map(str.isdigit, value))
                 proper = proper or (self._named and value.isupper() and value in given)
                 if (personal or proper) and worded and not is_program(value):
@@ -203,8 +205,9 @@ def without_values(request: str, stored: Sequence[str]) -> str:
     return _OPENER.sub(lambda x: x[0] if x[0].lower() in known else "<name>", text)
 
 
-def addresses_in(text: str) -> set[str]:
-    return set(re.findall(_EMAIL, text.lower()))
+def is_choice(argument: str) -> bool:
+    """Whether its name shows that all users pick its values from one list."""
+    return bool(_OF_A_CHOICE.fullmatch(argument))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -26,7 +26,7 @@ from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.recall.procedures import is_shown
 from langgraph_reflexion.memory.recall.samples import stand_ins, with_samples
 
-SAME_WORDING = 0.8
+SAME_WORDING = 0.75
 
 Exchange = list[BaseMessage]  # from a user's message up to the next
 
@@ -72,15 +72,15 @@ def _calls(exchange: Exchange) -> list[ToolCall]:
 
 
 def _plan(examples: Sequence[Exchange]) -> list[_Step]:
-    """The best example's steps. If it found nothing to do, those of its like that did."""
+    """The best example may have had nothing to do. Another run of its request shows more."""
     asked = [words(x[0].text.rpartition(TASK)[2]) for x in examples]
-    complete = (
-        example
+    rivals = (
+        _calls(example)
         for example, own in zip(examples, asked, strict=True)
         if SequenceMatcher(None, asked[0], own).ratio() >= SAME_WORDING
-        and not found_nothing(example[-2].text)
     )
-    alike = groupby((x["name"], tuple(x["args"])) for x in _calls(next(complete, examples[0])))
+    fullest = max(rivals, key=lambda calls: len({call["name"] for call in calls}))
+    alike = groupby((call["name"], tuple(call["args"])) for call in fullest)
     return [_Step(*call, len(list(same)) > 1) for call, same in alike]
 
 

@@ -1,5 +1,6 @@
 """What stands for a run's values in a procedure that is shown. No tool must be given one."""
 
+import calendar
 import re
 from collections.abc import Iterable
 
@@ -31,6 +32,7 @@ _ANY = re.compile(
     rf"{PLACEHOLDER.pattern}|{RESULT}"
     rf"|\b(?:{'|'.join(re.escape(x) for kind in _SAMPLES.values() for x in kind)})\b"
 )
+_DAY = re.compile(rf"\b({'|'.join(calendar.month_name[1:])}) <number>")
 _EACH_EXAMPLE = 3
 
 
@@ -42,7 +44,7 @@ def with_samples(text: str, example: int) -> str:
         place = _EACH_EXAMPLE * example + ord(letter or "a") - ord("a")
         return _SAMPLES[kind][place % len(_NAMES)] if kind in _SAMPLES else found[0]
 
-    return PLACEHOLDER.sub(sample, text).replace(RESULT, "OK")
+    return PLACEHOLDER.sub(sample, _DAY.sub(r"\1 14", text)).replace(RESULT, "OK")
 
 
 def stand_ins(texts: Iterable[str]) -> set[str]:

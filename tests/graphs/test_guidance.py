@@ -107,14 +107,15 @@ def test_a_summary_is_not_told_to_start_again(store):
 
 
 @pytest.mark.parametrize(
-    ("task", "goes_on"), [("Close all tickets of {} now.", True), ("Has {} any tickets?", False)]
+    ("task", "goes_on"),
+    [("Close all tickets of {} now.", True), ("Are there any tickets of {}?", False)],
 )
-def test_a_run_that_found_nothing_borrows_steps_only_from_the_same_request(store, task, goes_on):
-    teach(store, task.format("Ola Berg"), ("search", {"customer": "Ola Berg"}, "[]"))
+def test_a_run_with_nothing_to_do_borrows_steps_only_from_the_same_request(store, task, goes_on):
+    teach(store, task.format("Ola Berg"), ("search", {"customer": "Ola Berg"}, "All are closed."))
     desk = Desk(store, [SEARCH, "Done."])
     desk.ask(task.format("Omar Haddad"))
     prompt = text_of(desk.model.calls[-1])
-    assert prompt.index("Close all tickets") < prompt.index("nothing found")
+    assert said(desk.model.calls[-1])[7] == ("human", task.format("Greta"))
     assert ("Next call close" in prompt) == goes_on
 
 

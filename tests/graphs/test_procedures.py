@@ -124,7 +124,7 @@ def test_a_phrase_that_the_request_lacks_stays_hidden(store):
     ]
 
 
-@pytest.mark.parametrize("empty", ["[]", "{}", "null", "Rows found: 0", "No match."])
+@pytest.mark.parametrize("empty", ["[]", "{}", "Rows found: 0", "No match."])
 def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(store, empty):
     _, calls = learned(
         store,
@@ -139,18 +139,15 @@ def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(stor
     ]
 
 
-GUESS = ("search", {"owner": "ines@example.com"}, "[]")
-
-
 @pytest.mark.parametrize(
     ("chat", "kept"),
     [
-        ([*served("Close Ines's tickets.", GUESS), AIMessage("There are none.")], 0),
-        ([*served("Close those of ines@example.com.", GUESS), AIMessage("There are none.")], 1),
+        ([*served("Close ticket 7.", ("search", {"name": 7}, "[]")), AIMessage("It is gone.")], 0),
+        ([*served("Close ticket 7.", ("close", {"id": 7}, "null")), AIMessage("Done.")], 1),
         (served("Close ticket 7.", *[("read", {"id": 7}, "It is closed.")] * 3), 0),
         (served("Close ticket 7.", ("hand_over", {"id": 7}, "A person has it.")), 1),
     ],
-    ids=["a guessed address", "a given one", "in circles", "a handover"],
+    ids=["found nothing", "no result to give", "in circles", "a handover"],
 )
 def test_a_pass_by_luck_is_no_procedure(store, chat, kept):
     with LessonStore(embeddings=store.embeddings, examples=3) as own:
@@ -178,3 +175,21 @@ def test_a_requests_own_names_do_not_keep_it_from_its_procedure(request_, tool):
             Learner(store).learn([*served(task, call), AIMessage("Done.")], passed=True)
         shown = Learner(store).recall(request_).examples
     assert [calls_of(x.steps)[0]["name"] for x in shown] == [tool] * bool(tool)
+
+
+def test_a_name_in_lower_case_is_hidden_and_linked_and_a_choice_stays(store):
+    task, calls = learned(
+        store,
+        "Move fatima's late cards to the backlog.",
+        ("find", {"name": "Fatima"}, "f.khan@x.org"),
+        (
+            "move",
+            {"of": "f.khan@x.org", "due": "<2023-11-30", "list_name": "Backlog", "tag": ""},
+            "OK",
+        ),
+    )
+    assert task == "Move <name>'s late cards to the backlog."
+    assert calls == [
+        ("find", {"name": "<name>"}, "<email>"),
+        ("move", {"of": "<email>", "due": "<YYYY-MM-DD", "list_name": "Backlog"}, "<result>"),
+    ]

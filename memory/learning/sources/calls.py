@@ -14,8 +14,8 @@ from typing import Any
 from langgraph_reflexion.core.conversation import Call, as_json, found_nothing
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.words import without_numbers
-from langgraph_reflexion.memory.learning.values import OwnValues, leaves
-from langgraph_reflexion.memory.lesson import CALLED, GOT
+from langgraph_reflexion.memory.learning.values import OwnValues, is_choice, leaves
+from langgraph_reflexion.memory.lesson import CALLED, GOT, PLACEHOLDER
 
 STEPS, STEP_CHARACTERS = 12, 240
 REPEATS = 3  # of one call on other values: enough to show that each row gets its own
@@ -32,10 +32,10 @@ class Procedure:
         self._placeholders = self._lettered()
 
     def request(self) -> str:
-        """With a letter on each value that could be taken for another. It is not yet general."""
+        """With the calls' placeholders, however it spells their values. It is not yet general."""
         text = self._request
         for value, placeholder in sorted(self._placeholders.items(), key=lambda x: -len(x[0])):
-            if placeholder != self._shape(value) and not _whole(value).search(self._shown):
+            if self._values.has_any(value) or not _whole(value).search(self._shown):
                 text = placeholder.join(_whole(value).split(text))
         return text
 
@@ -53,14 +53,14 @@ class Procedure:
 
     def _without_repeats(self, calls: Sequence[Call]) -> Iterator[Call]:
         for _, alike in groupby(calls, lambda x: (x.tool, self._shape(x.arguments))):
-            yield from list({as_json(_plain_values(x)): x for x in alike}.values())[:REPEATS]
+            yield from list({as_json(x.arguments): x for x in alike}.values())[:REPEATS]
 
     def _lettered(self) -> dict[str, str]:
         """What stands for each value that must not be shown, lettered in the request's order."""
         by_shape = defaultdict(list)
         given = dict.fromkeys(x for call in self._calls for x in _plain_values(call))
         for value in sorted(given, key=lambda x: len(self._request.partition(x)[0])):
-            if (shape := self._shape(value)) != value and ">" in shape:
+            if (shape := self._shape(value)) != value and PLACEHOLDER.search(shape):
                 by_shape[shape].append(value)
         return {
             value: f"_{letter}>".join(shape.rsplit(">", 1)) if own[1:] else shape
@@ -78,9 +78,15 @@ class Procedure:
         if not isinstance(call.arguments, dict):
             return self._shape(call.arguments)
         return {
-            self._values.general(name): self._placeholders.get(str(x)) or self._shape(x)
+            self._values.general(name): self._value(name, x)
             for name, x in call.arguments.items()
+            if x != ""
         }
+
+    def _value(self, name: str, value: Any) -> Any:
+        if is_choice(name) and isinstance(value, str):
+            return self._values.general(value)
+        return self._placeholders.get(str(value)) or self._shape(value)
 
     def _as_field(self, value: str, result: str) -> str:
         """Under its name, where the result is JSON."""
@@ -102,7 +108,8 @@ def _without_dead_ends(calls: Sequence[Call]) -> list[Call]:
 
 
 def _plain_values(call: Call) -> list[str]:
-    given = call.arguments.values() if isinstance(call.arguments, dict) else ()
+    named = call.arguments.items() if isinstance(call.arguments, dict) else ()
+    given = (value for name, value in named if not is_choice(name))
     return [str(x) for x in given if type(x) in (str, int, float) and str(x).strip()]
 
 

@@ -6,14 +6,14 @@ Where tools served it, it is a procedure: the request and its calls, with no cus
 from itertools import groupby
 from typing import Any
 
-from langgraph_reflexion.core.conversation import as_json, found_nothing
+from langgraph_reflexion.core.conversation import found_nothing
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.trace import right_answer
 from langgraph_reflexion.core.words import without_numbers
 from langgraph_reflexion.memory.learning.context import Learning, Solved
+from langgraph_reflexion.memory.learning.episode import Episode
 from langgraph_reflexion.memory.learning.sources.calls import STEP_CHARACTERS, STEPS, Procedure
-from langgraph_reflexion.memory.learning.values import addresses_in
 
 EXAMPLE_CHARACTERS = 4000  # of task and answer: an example cut short would be a wrong one
 REPORT_CHARACTERS = 300
@@ -59,7 +59,7 @@ def solved_by(learning: Learning) -> Solved | None:
     if not text or not episode.turns:
         return None
     worked = [call for call in episode.calls if not call.failed and trace["passed"]]
-    if worked and _is_lucky(learning):
+    if worked and _is_lucky(episode):
         return None
     procedure = Procedure(trace["task"], worked, learning.values) if worked else None
     task = learning.general(procedure.request() if procedure else trace["task"])
@@ -69,14 +69,10 @@ def solved_by(learning: Learning) -> Solved | None:
     )
 
 
-def _is_lucky(learning: Learning) -> bool:
-    """Where nothing was to be done, any run passes. These two kinds show no way to do it."""
-    episode, last = learning.episode, learning.episode.calls[-1]
-    went_in_circles = not episode.answer and last in episode.calls[:-1]
-    heard = [x["text"] for x in learning.trace["messages"] if x["role"] != "ai"]
-    heard = [learning.trace["task"], *heard, *(call.result for call in episode.calls)]
-    guessed = addresses_in(as_json(last.arguments)) - addresses_in("\n".join(heard))
-    return went_in_circles or bool(guessed and found_nothing(last.result))
+def _is_lucky(episode: Episode) -> bool:
+    """Where nothing was to be done, a wrong search passes too, and so does going in circles."""
+    *earlier, last = episode.calls
+    return found_nothing(last.result) or (last in earlier and not episode.answer)
 
 
 def _told(learning: Learning) -> str:
