@@ -1,6 +1,5 @@
 """WorkBench's tables, with tools of our own over them."""
 
-import ast
 import copy
 import csv
 import json
@@ -10,22 +9,11 @@ import re
 from langchain_core.tools import StructuredTool, ToolException
 
 ROWS_SHOWN, WIDEST_VALUE, MOST_CHOICES = 12, 60, 6
-VERBS = {"add": "add", "create": "add", "update": "update", "delete": "delete"}
 BOUNDS = {"<": operator.lt, ">": operator.gt}
 
 
 def read_csv(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
-
-
-def right_calls(task, office):
-    """The task's answer, as calls of our tools. A grammar admits fields only in their order."""
-    order = [office.key, *office.columns, "field", "new_value"]
-    for text in ast.literal_eval(task["answer"]):
-        call = ast.parse(text, mode="eval").body
-        verb = VERBS[call.func.value.attr.partition("_")[0]]
-        given = sorted(call.keywords, key=lambda x: order.index(x.arg))
-        yield verb, {"id" if x.arg == office.key else x.arg: x.value.value for x in given}
 
 
 class Office:

@@ -7,14 +7,14 @@ are shown the same right calls. Finished tasks are kept in OUT, so the same comm
 import argparse
 import json
 import random
-import re
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from itertools import accumulate, product
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+from colleague import TODAY, right_calls
 from langchain.agents import create_agent
 from langchain_core.messages import (
     AIMessage,
@@ -23,7 +23,7 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 from langgraph.errors import GraphRecursionError
-from office import Office, read_csv, right_calls
+from office import Office, read_csv
 
 from langgraph_reflexion.experiments.comparison.nearest import SHOWN
 from langgraph_reflexion.experiments.comparison.statistics import difference
@@ -33,7 +33,7 @@ from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import load_model
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
-INSTRUCTIONS = "Today is Thursday 2023-11-30. Do what is asked with your tools, without asking."
+INSTRUCTIONS = f"Today is {TODAY:%A %Y-%m-%d}. Do what is asked with your tools, without asking."
 STEPS = 20
 TABLES = {"board": "board-tasks.csv", "customers": "customer-tasks.csv"}
 
@@ -55,39 +55,15 @@ tasks, model = tasks[: options.limit], load_model(options.model)
 vectors = np.array(MultilingualEmbeddings().embed_documents([task["query"] for task in tasks]))
 
 
-def lookups(query, office, writes):
-    """The answers list only changes. These find the people and the rows that the task names."""
-    people = [x for x in staff if re.search(rf"\b{x.partition('.')[0]}\b", query, re.IGNORECASE)]
-    found = [("find_email", {"name": x.partition(".")[0].title()}) for x in people]
-
-    def is_named(value):
-        return value in people or (value and value.lower() in query.lower())
-
-    changed = [row for row in office.rows if row[office.key] in [x.get("id") for _, x in writes]]
-    if not changed:
-        return found if writes else [*found, ("search", emptiest_search(office, is_named))]
-    shared = {x: changed[0][x] for x in office.shown if len({row[x] for row in changed}) == 1}
-    return [*found, ("search", {x: value for x, value in shared.items() if is_named(value)})]
-
-
-def emptiest_search(office, is_named):
-    """For a task that needs no change: a search by its own words that shows why."""
-    named = (
-        [(column, x) for x in values if is_named(x)] for column, values in office.choices.items()
-    )
-    searches = map(dict, product(*filter(None, named)))
-    return min(searches, key=lambda filters: len(office.search(**filters)))
-
-
 def revealed(task):
     """The right calls as a chat, and the table that they leave."""
     office, chat = Office(rows, staff), [HumanMessage(task["query"])]
-    writes = list(right_calls(task, office))
-    for number, (name, given) in enumerate([*lookups(task["query"], office, writes), *writes]):
+    for number, (name, given) in enumerate(right_calls(task, office)):
         call = {"name": name, "args": given, "id": f"shown_{tasks.index(task)}_{number}"}
         result = ToolMessage(office.call(name, given), tool_call_id=call["id"], name=name)
         chat += [AIMessage("", tool_calls=[call]), result]
-    return [*chat, AIMessage("Done." if writes else "Nothing needs to change.")], office.rows
+    ending = "Nothing needs to change." if office.rows == rows else "Done."
+    return [*chat, AIMessage(ending)], office.rows
 
 
 def nearest(place, done):
