@@ -78,7 +78,9 @@ def _form(request: Json) -> Any:
         schema = wanted.get("json_schema", {}).get("schema", {"type": "object"})
         return Form(json_schema=json.dumps(schema))
     choice = request.get("tool_choice", "auto")
-    tools = [tool["function"] for tool in request.get("tools") or [] if choice != "none"]
+    tools = [tool["function"] for tool in request.get("tools") or []]
+    if tools and choice == "none":
+        return Form(regex=r"([^<]|<[^|])+")  # a call opens with a special token
     if isinstance(choice, dict):
         tools = [tool for tool in tools if tool["name"] == choice["function"]["name"]]
     if not tools:

@@ -117,6 +117,12 @@ def test_a_required_tool_is_called_within_its_schema(model):
     assert model.bind_tools([TOOL]).invoke(["Kettles?", reply, result]).usage_metadata
 
 
+def test_it_calls_no_tool_when_given_no_choice(model):
+    asked = model.bind_tools([TOOL], tool_choice="none")
+    reply = asked.invoke("Call stock for K2. <|tool_call|>", max_tokens=12)
+    assert (reply.tool_calls, bool(reply.text), "<|" in reply.text) == ([], True, False)
+
+
 def test_a_recipes_grammar_holds(model):
     labels = ['a "b"', "退款", "x\\y"]
     graph = recipes.create_classify(model, lambda _: False, labels=labels, strategy="refine")
