@@ -15,6 +15,8 @@ Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 CALLED = "You called"  # opens each step of a procedure
 GOT = "and got"  # follows a call, before the values that later calls took from its result
 PLACEHOLDER = re.compile(r"<(?:name|email|id|number|text)(?:_[a-z])?>")  # for a value of a run
+DATE = "YYYY-MM-DD"
+AMONG_OTHERS = ", among others"  # follows those values, where the run picked them from more
 REPORT = "report"  # in place of a check, for what an agent says that it has learned
 ON_CALLING = "When you call {}: "  # opens a rule about a tool
 
@@ -77,6 +79,11 @@ class Lesson:
     def is_a_persons_word(self) -> bool:
         """A remark, or a rule that a person wrote."""
         return self.check == REVIEW or (self.author, self.kind) == ("person", "rule")
+
+    @property
+    def is_procedure(self) -> bool:
+        """An example that tools served."""
+        return CALLED in (self.steps or "")
 
     @property
     def statement(self) -> str:

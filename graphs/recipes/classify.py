@@ -23,7 +23,9 @@ from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 MOST_LABELS = 500
 CHECKED = 0.1  # of the tasks that memory could answer, those that go to the model all the same
 WORTH_TELLING = 0.6  # how often a vote must have been right, for the model to hear of it
+SURE = 0.9  # below that it hears of the likeliest few, since it copies a single one
 VIEW = "Solved messages suggest the label {}."
+WIDER_VIEW = "Solved messages suggest one of the labels {}."
 INSTRUCTIONS = "Classify each message. Reply with the one label that fits it best:\n{labels}"
 
 
@@ -123,7 +125,9 @@ class Classifier(ModelActor):
                 return Draft(vote["labels"][0], artifacts={FROM_MEMORY: True})
             vote, artifacts = None, {CHECKS_MEMORY: True}  # a check must not be told the answer
         if vote and vote["right"] >= WORTH_TELLING:
-            brief = replace(brief, lessons=[*brief.lessons, VIEW.format(vote["labels"][0])])
+            best, likeliest = vote["labels"][0], ", ".join(vote["labels"])
+            view = VIEW.format(best) if vote["right"] >= SURE else WIDER_VIEW.format(likeliest)
+            brief = replace(brief, lessons=[*brief.lessons, view])
         tried = (
             [attempt["answer"] for attempt in brief.attempts]
             if brief.previous or brief.reflections

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from langgraph_reflexion.core.ids import draw
 from langgraph_reflexion.memory.learning.context import Learning
-from langgraph_reflexion.memory.lesson import CALLED, Lesson
+from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall import cost_of_examples
 from langgraph_reflexion.memory.recall.examples import (
     Room,
@@ -16,7 +16,7 @@ from langgraph_reflexion.memory.recall.examples import (
     selected,
     shortlist_for,
 )
-from langgraph_reflexion.memory.recall.forms import form, likeness
+from langgraph_reflexion.memory.recall.forms import form, likeness, parts
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.selectors import SELECTORS
 from langgraph_reflexion.memory.storage.records import CASEBOOK, SELECTION
@@ -49,15 +49,17 @@ def score_selectors(room: Room, learning: Learning) -> None:
 
 
 def _worth(selection: Selection, solved: Lesson) -> float:
-    """A model copies the best example, or finds the form in another. A vague likeness is none.
+    """A model copies the best example, or builds its answer from parts of all.
 
     An agent mixes the steps of all the procedures that it is shown, so there each one counts.
     """
     shown = [*selection.examples, *selection.casebook]
     hits = [likeness(example, solved) ** 2 for example in shown] or [0]
     fresh, cached = (cost_of_examples([*map(as_recalled, part)]) for part in selection)
-    others = fmean if CALLED in (solved.steps or "") else max
-    return (hits[0] + others(hits)) / 2 - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
+    own = parts(solved)
+    covered = len(own & set().union(*map(parts, shown))) / len(own)
+    others = fmean(hits) if solved.is_procedure else covered**2
+    return (hits[0] + others) / 2 - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
 
 
 def _add_case(records: Transaction, room: Room, case: Lesson) -> None:

@@ -1,6 +1,6 @@
-"""Let many examples vote on a label, by kernel ridge regression on meaning and wording."""
+"""Let many examples vote on an answer, by kernel ridge regression on meaning and wording."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -25,19 +25,23 @@ class Text(NamedTuple):
 
 def scores(task: Text, known: Sequence[Text], labels: Sequence[str]) -> dict[str, float]:
     """For each of the known texts' labels, the highest first. A sure one scores about 1."""
-    features = np.array([_features(text) for text in (task, *known)])
-    alike = np.exp(SHARPNESS * (features @ features.T - 1))
-    weights = np.linalg.solve(alike[1:, 1:] + RIDGE * np.eye(len(known)), alike[0, 1:])
-    votes = Counter[str]()
-    for label, weight in zip(labels, weights.tolist(), strict=True):
+    votes = defaultdict[str, float](float)
+    for label, weight in zip(labels, weights(task, known, WORDING), strict=True):
         votes[label] += weight
-    return dict(votes.most_common())
+    return dict(sorted(votes.items(), key=lambda pair: -pair[1]))
 
 
-def _features(text: Text) -> NDArray[np.float32]:
+def weights(task: Text, known: Sequence[Text], wording: float) -> list[float]:
+    """What each known text's answer counts for in the task's."""
+    features = np.array([_features(text, wording) for text in (task, *known)])
+    alike = np.exp(SHARPNESS * (features @ features.T - 1))
+    return list(np.linalg.solve(alike[1:, 1:] + RIDGE * np.eye(len(known)), alike[0, 1:]).tolist())
+
+
+def _features(text: Text, wording: float) -> NDArray[np.float32]:
     """The product of two is a weighted mean of two cosines."""
-    meaning, wording = _unit(text.vector), _grams(text.text[:CHARACTERS])
-    return np.concatenate([meaning * (1 - WORDING) ** 0.5, wording * WORDING**0.5])
+    meaning, grams = _unit(text.vector), _grams(text.text[:CHARACTERS])
+    return np.concatenate([meaning * (1 - wording) ** 0.5, grams * wording**0.5])
 
 
 @lru_cache(1024)

@@ -1,5 +1,6 @@
 """Memory's view of a task's label, and how often such a view has been right."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -12,6 +13,7 @@ from langgraph_reflexion.memory.storage.transaction import Transaction
 
 VOTERS = 400  # the nearest examples. Farther ones hardly move the vote
 LABELS_NAMED = 3
+WELL_KNOWN = 5  # examples. A label with fewer gathers too little, so its score is raised
 
 
 def vote_on(records: Transaction, task: str, labels: Sequence[str]) -> Vote | None:
@@ -28,11 +30,17 @@ def vote_on(records: Transaction, task: str, labels: Sequence[str]) -> Vote | No
         *(Text(x.task or "", near[x.id]) for x in examples),
     ]
     own = Text(task, records.embedder.embed(task).vector)
-    ranking = scores(own, known, [*labels, *(example.text for example in examples)])
-    first, second, *_ = ranking.values()
+    answers = [*labels, *(example.text for example in examples)]
+    counts = Counter(answers)
+    votes = {
+        label: score * max(1, WELL_KNOWN / counts[label]) ** 0.5
+        for label, score in scores(own, known, answers).items()
+    }
+    ranking = sorted(votes, key=votes.__getitem__, reverse=True)
+    first, second, *_ = (votes[label] for label in ranking)
     margin = round(max(0, first - second), 3)
     right = round(share_right(records[VOTES].outcomes.values(), margin), 3)
-    return {"labels": list(ranking)[:LABELS_NAMED], "margin": margin, "right": right}
+    return {"labels": ranking[:LABELS_NAMED], "margin": margin, "right": right}
 
 
 def share_right(outcomes: Iterable[tuple[float, bool]], margin: float) -> float:

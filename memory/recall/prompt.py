@@ -20,10 +20,11 @@ from langgraph_reflexion.core.prompting import (
 from langgraph_reflexion.core.result import Recalled, RecalledExample
 from langgraph_reflexion.core.text import as_json, one_line
 from langgraph_reflexion.core.words import without_numbers
-from langgraph_reflexion.memory.lesson import CALLED, ON_CALLING, Lesson
+from langgraph_reflexion.memory.lesson import ON_CALLING, Lesson
 from langgraph_reflexion.memory.recall.procedures import ShownCall, as_tool_turns, calls_of
 
 _QUOTE = re.compile(r"""[`"]|(?<!\w)'[^']*'(?!\w)""")
+_QUOTE_OR_NAME = re.compile(rf"{_QUOTE.pattern}|[a-z]_[a-z]")
 HEADINGS_TOKENS = 40
 
 Example = tuple[str, str]
@@ -71,7 +72,7 @@ def as_line(example: Example) -> str:
 def as_recalled(example: Lesson) -> RecalledExample:
     """A procedure shows how a request was served, so not even a short number of its own."""
     texts = example.task or "", example.text
-    task, text = map(without_numbers, texts) if CALLED in (example.steps or "") else texts
+    task, text = map(without_numbers, texts) if example.is_procedure else texts
     record: RecalledExample = {"id": example.id, "task": task, "text": text}
     return {**record, "steps": example.steps} if example.steps else record
 
@@ -101,9 +102,11 @@ def addition_of(
     """Examples open a chat as earlier turns. Once it is under way, they stand in the user's turn.
 
     Lessons follow the task, but those that quote something go ahead of it all. Read last, a small
-    model copies their values. Only the casebook stands before them, and only where a chat opens.
+    model copies their values. It even takes a name such as `state_name` over those of the casebook.
+    Only that stands before them, and only where a chat opens.
     """
-    quoting = [lesson for lesson in lessons if _QUOTE.search(lesson)]
+    copied = _QUOTE_OR_NAME if cases else _QUOTE
+    quoting = [lesson for lesson in lessons if copied.search(lesson)]
     notes, after = section(NOTES, bullets(quoting)), [x for x in lessons if x not in quoting]
     opening = [text for example in examples for text in example] if opens else []
     if opening:

@@ -118,6 +118,21 @@ def test_the_casebook_only_grows_at_its_end_and_stands_before_all_that_varies(st
     assert with_cases(store).recall("Sing a lullaby!").casebook == []
 
 
+def test_a_rule_that_names_a_column_follows_the_task_unless_a_casebook_shows_the_columns(store):
+    teach_cases(store)
+    store.add(rule := "Write each state_name in lower case.")
+    for name, last in (("question", True), ("casebook", False)):
+        prompt = Learner(store, selector=SELECTORS[name]).recall("how large is utah").messages
+        assert (rule in text_of(prompt), rule in prompt[-1].text) == (True, last)
+
+
+def test_examples_are_chosen_to_show_each_part_of_the_likely_answer(store):
+    teach_cases(store)
+    asked = "how many rivers run through ohio"
+    shown = Learner(store, selector=SELECTORS["question"]).recall(asked).examples
+    assert ("river" in shown[-1].text, any("COUNT" in x.text for x in shown)) == (True, True)
+
+
 def test_the_casebook_lets_go_of_what_is_retired_or_erased(store):
     cases = teach_cases(store)
     store.retire(mentioning="lake")
@@ -219,6 +234,18 @@ def test_memory_stops_answering_when_the_labels_drift(routing, graded, monkeypat
     assert not any("from_memory" in x for x in (after[5:12] if graded else after[-12:]))
     # With grades it learns the new labels, and then may answer again.
     assert all(x["passed"] for x in after[5:])
+
+
+@pytest.mark.parametrize(
+    ("solved", "view"), [(1, None), (5, "one of the labels refund, "), (12, "the label refund.")]
+)
+def test_the_model_hears_of_one_label_only_once_such_votes_have_been_sure(store, solved, view):
+    model = ScriptedChatModel(lambda _: "refund")
+    graph = create_classify(model, labels=list(INTENTS), memory=store, max_attempts=1)
+    for number in range(solved + 1):
+        run(graph, f"I want my money back{'.' * number}", {"answer": "refund"})
+    told = model.calls[-1][-1].text.partition("suggest ")[2]
+    assert told.startswith(view) if view else not told
 
 
 def test_a_bad_from_memory_is_refused():

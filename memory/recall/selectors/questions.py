@@ -1,53 +1,62 @@
-"""Tasks that ask the same question about other things.
+"""The answers that are likely to share most with the task's own.
 
 Where answers copy values from their tasks, an embedding finds tasks about the same things instead.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from math import log, sqrt
+from collections import defaultdict
+from math import log
 
-from langgraph_reflexion.core.words import stem, words
+from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall.forms import form, size, values
+from langgraph_reflexion.memory.recall.classifier import Text, weights
+from langgraph_reflexion.memory.recall.forms import Part, form, parts, size, values
 from langgraph_reflexion.memory.recall.selectors.protocol import Shortlist
 
-THRIFT = 0.1  # the similarity that an example loses by being e times as long
+WORDING = 0.4  # a question's form is more in its words than a label is
+THRIFT = 0.04  # the overlap that an example loses by being e times as long
+SHOWN_ONCE = 0.5  # what a part is still worth once another example has shown it
 
 
 def same_question(shortlist: Shortlist) -> list[Lesson]:
     """No two have the same form. Even a distant one shows a form."""
-    alike, floor = shortlist.similarity, shortlist.floor
-    wording = dict(zip(alike, _shared_wording(shortlist.task, list(alike)), strict=True))
+    floor, forms = shortlist.floor - (1 - shortlist.floor) / 2, dict[str, Lesson]()
+    for example, alike in shortlist.similarity.items():
+        if alike >= floor:
+            forms.setdefault(form(example), example)
+    waiting, chosen = {x: parts(x) for x in forms.values()}, list[Lesson]()
+    likely = _likely_parts(shortlist)
+    wanted = dict(likely)
 
     def merit(example: Lesson) -> tuple[bool, float]:
-        closeness = (alike[example] + wording[example]) / 2
-        return example.task == shortlist.task, closeness - THRIFT * log(size(example))
+        own = waiting[example]
+        in_either = sum(likely.values()) + sum(1 - likely[part] for part in own)
+        overlap = sum(wanted[part] for part in own) / in_either
+        return example.task == shortlist.task, overlap - THRIFT * log(size(example))
 
-    distinct: dict[str, Lesson] = {}
-    for example in sorted(alike, key=merit, reverse=True):
-        if alike[example] >= floor - (1 - floor) / 2:
-            distinct.setdefault(form(example), example)
-    return list(distinct.values())
+    while waiting and len(chosen) < shortlist.count:
+        chosen.append(best := max(waiting, key=merit))
+        wanted |= {part: SHOWN_ONCE * wanted[part] for part in waiting.pop(best)}
+    return chosen
 
 
 def with_casebook(shortlist: Shortlist) -> list[Lesson]:
     """A task that nothing in memory resembles goes without."""
-    chosen = same_question(shortlist)[: shortlist.count]
+    chosen = same_question(shortlist)
     return [*chosen, *shortlist.casebook] if chosen else []
 
 
-def _shared_wording(task: str, examples: Sequence[Lesson]) -> list[float]:
-    """Cosines over words, where a word counts for more the fewer of these examples have it."""
+def _likely_parts(shortlist: Shortlist) -> dict[Part, float]:
+    """For each part of the examples' forms, the chance that the task's answer has it."""
+    examples = list(shortlist.similarity)
     copied = set[str]().union(*map(values, examples))
-    own, *others = (
-        {"" if word in copied else stem(word) for word in words(text)}
-        for text in (task, *(example.task or "" for example in examples))
-    )
-    counts = Counter(word for other in others for word in other)
-    weights = {word: log(1 + (len(others) + 1) / (n + 1)) ** 2 for word, n in counts.items()}
 
-    def mass(bag: set[str]) -> float:
-        return sum(weights.get(word, 0) for word in bag)
+    def general(task: str) -> str:
+        return " ".join("x" if word in copied else word for word in words(task))
 
-    return [mass(own & other) / (sqrt(mass(own) * mass(other)) or 1) for other in others]
+    own = Text(general(shortlist.task), shortlist.vector)
+    known = [Text(general(x.task or ""), shortlist.vectors[x.id]) for x in examples]
+    votes = defaultdict[Part, float](float)
+    for example, weight in zip(examples, weights(own, known, WORDING), strict=True):
+        for part in parts(example):
+            votes[part] += weight
+    return {part: min(1, max(0, vote)) for part, vote in votes.items()}
