@@ -9,7 +9,7 @@ from langgraph_reflexion.core.conversation import calls_in, request_of, trajecto
 from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
-from langgraph_reflexion.memory.learning.values import without_values
+from langgraph_reflexion.memory.learning.requests import without_values
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
 from langgraph_reflexion.memory.recall import (

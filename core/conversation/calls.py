@@ -25,8 +25,11 @@ class Call(NamedTuple):
     failed: bool
 
 
+_FINDS = r"(?:found|match(?:es|ing|ed)?|results?|rows?|records?|hits|items|entries|such)"
 _NOTHING = re.compile(
-    r"\W*(?:(?:no|nothing|nobody) [a-z ]{1,40}|[a-z ]{1,30}: ?0)?\W*", re.IGNORECASE
+    rf"\W*(?:(?:nothing|nobody) [a-z ]{{1,40}}|no (?:[a-z]+ ){{0,4}}{_FINDS}(?: [a-z]+){{0,6}}"
+    rf"|(?:[a-z]+ ){{0,3}}{_FINDS}: ?0)?\W*",
+    re.IGNORECASE,
 )
 
 ToolFailed = Callable[[Call], bool | None]

@@ -26,7 +26,13 @@ def refusal(
     """It does not quote the value, since whatever a tool has said counts as real."""
     for name, value in call["args"].items():
         copied = stand_ins([as_json(value)]).intersection(shown)
-        if copied and copied - stand_ins(full_text(x) for x in chat if x.type != "ai"):
+        if copied and copied - _given(chat):
             said = f"{NOT_CALLED} Find the real value of {name}."
             return ToolMessage(said, tool_call_id=call["id"], name=call["name"], status="error")
     return None
+
+
+def _given(chat: Sequence[BaseMessage]) -> set[str]:
+    """People also type a name in lower case."""
+    texts = [full_text(message) for message in chat if message.type != "ai"]
+    return stand_ins([*texts, *map(str.title, texts)])

@@ -20,6 +20,7 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
+from langgraph_reflexion.core.conversation import ToolFailed
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
@@ -31,6 +32,7 @@ from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.recall.guidance import guided
+from langgraph_reflexion.memory.recall.plan import is_at_its_end
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
 from langgraph_reflexion.models.caching import with_cache_marks
 from langgraph_reflexion.models.names import as_model
@@ -47,7 +49,7 @@ class LessonState(AgentState[Any]):
 
 
 class LessonMiddleware(AgentMiddleware[Any, Any]):
-    """Gives an agent a memory. It never retries, and adds no node or message.
+    """Gives an agent a memory. It never retries, and adds no node.
 
     Args:
         memory: A store, or a `Learner` with one. With `store.frozen()`, it only recalls.
@@ -143,7 +145,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         mark, additions = own.saved["mark"], own.saved["additions"]
         thread = Thread(request.messages, self.name, additions)
         prompt = thread.prompt(mark["run"], additions.get(mark.get("added", "")))
-        advised = _advised(request, prompt)
+        advised = _advised(request, prompt, self.learner.tool_failed)
         if stand_ins := shown_values(advised, request):
             own.saved = {**own.saved, "stand_ins": stand_ins}
         response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
@@ -207,7 +209,9 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         yield from self.learner.scoped(own.caller.namespace).learning(trace, began=own.began)
 
 
-def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
+def _advised(
+    request: ModelRequest[Any], prompt: Prompt, tool_failed: ToolFailed | None
+) -> ModelRequest[Any]:
     notes = prompt.tool_notes
     tools = [
         tool.model_copy(update={"description": f"{tool.description} {notes[tool.name]}"})
@@ -216,6 +220,8 @@ def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
         for tool in request.tools
     ]
     turns = prompt.messages
-    turns = guided(turns, request.messages) if is_embedded(request.model) else turns
+    if is_embedded(request.model):
+        turns = guided(turns, request.messages, request.system_prompt or "", tool_failed)
+        request = request.override(tool_choice="none") if is_at_its_end(turns) else request
     messages: list[Any] = with_cache_marks(request.model, turns)
     return request.override(messages=messages, tools=tools)

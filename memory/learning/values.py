@@ -14,7 +14,8 @@ from typing import Any
 import regex
 
 from langgraph_reflexion.core.conversation import Call, as_json
-from langgraph_reflexion.core.words import FILLER, stem, stems, without_numbers, words
+from langgraph_reflexion.core.words import stem, stems, without_numbers, words
+from langgraph_reflexion.memory.lesson import DATE
 
 DATA_CHARACTERS = 200_000
 _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+"
@@ -27,7 +28,6 @@ _INTRODUCED = regex.compile(
     r"|我叫(\p{Han}{2,3})"
 )
 _CAPITALS = regex.compile(r"(^|[.!?:\"\n]\s*)?\b(\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+)*)\b")
-_OPENER = regex.compile(r"(?<=^|[.!?] )\p{Lu}\p{Ll}+(?=['’]s | (?:is|has|was|will) )")
 _OF_A_PERSON = re.compile(
     r"(?:first|last|full|sur|user)_?name|user|customer|client|passenger|contact|owner|holder"
     r"|address|street|phone|mail|birth|password|token|secret",
@@ -103,10 +103,12 @@ class OwnValues:
         if is_program(text):
             masked = self.general(_LITERAL.sub("'<text>'", text))
             return re.sub(r"\b\d+(?:\.\d+)?\b", "<number>", masked)
+        if text in self.choices:
+            return self.general(text)
         if re.search(r"\s", text) or not text.isascii():
             return "<text>"
         if date := re.fullmatch(r"([<>=]*)\d{4}-\d\d-\d\d", text):
-            return f"{date[1]}YYYY-MM-DD"
+            return f"{date[1]}{DATE}"
         shape = without_numbers(self.general(text, wherever_from=True))
         own = shape.istitle() or (shape.isupper() and text.lower() in self._seen_in_data)
         is_name = shape.isalpha() and own and stem(shape.lower()) not in stems(beside)
@@ -114,6 +116,12 @@ class OwnValues:
 
     def has_any(self, text: str) -> bool:
         return self.general(text) != text
+
+    @cached_property
+    def choices(self) -> set[str]:
+        """Those that an argument's name shows to be from one list. A customer may have a list."""
+        given = (x for call in self._calls for x in leaves(call.arguments) if not self._named)
+        return {x for path, x in given if type(x) is str and _OF_A_CHOICE.fullmatch("".join(path))}
 
     def _shape_of(self, value: str) -> str:
         """A prefix stays unless it may be part of a name, as in `ann_lee_4397`."""
@@ -151,7 +159,7 @@ class OwnValues:
 
     @cached_property
     def _names(self) -> re.Pattern[str] | None:
-        found = {*self._in_words(), *self._in_fields()}
+        found = {*self._in_words(), *self._in_fields()} - self.choices
         parts = (part for name in found for part in name.split() if part.istitle())
         names = sorted({*found, *filter(self._is_rare, parts)} - _DATES, key=len, reverse=True)
         # A long name is found in any case, unless it is a word too.
@@ -188,7 +196,6 @@ class OwnValues:
                 name, group = "".join(path[-1:]), "".join(path[-2:-1])
                 personal = _OF_A_PERSON.search(name) or group in ("name", "address")
                 proper = _OF_ANYTHING.search(name) and not (value.isascii() and value.islower())
-                proper = proper and not is_choice(name)
                 worded = " " in value or not any(map(str.isdigit, value))
                 proper = proper or (self._named and value.isupper() and value in given)
                 if (personal or proper) and worded and not is_program(value):
@@ -196,18 +203,6 @@ class OwnValues:
 
     def _is_rare(self, word: str) -> bool:
         return word.lower() not in self._plain_words
-
-
-def without_values(request: str, stored: Sequence[str]) -> str:
-    """A new request as it would be stored. A subject that no `stored` task has is a name."""
-    known = FILLER.union(*map(words, stored))
-    text = OwnValues([request], [], [], named=True, wary=True).general(request)
-    return _OPENER.sub(lambda x: x[0] if x[0].lower() in known else "<name>", text)
-
-
-def is_choice(argument: str) -> bool:
-    """Whether its name shows that all users pick its values from one list."""
-    return bool(_OF_A_CHOICE.fullmatch(argument))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -47,8 +47,9 @@ def choose_examples(
         return Selection({}, [])
     if records[EXAMPLES_TRIAL].withdrawn_at:  # they were found to hurt, but a task's own cannot
         return Selection({x: 1.0 for x in shortlist.similarity if x.task == task}, [])
-    if masked := [x.task for x in shortlist.similarity if x.task and PLACEHOLDER.search(x.task)]:
-        rivals = filter(None, [shortlist, shortlist_for(records, general(task, masked), room)])
+    masked = [x.task for x in shortlist.similarity if x.task and PLACEHOLDER.search(x.task)]
+    if masked and (hidden := general(task, masked)) != task:
+        rivals = filter(None, [shortlist, shortlist_for(records, hidden, room)])
         shortlist = max(rivals, key=lambda own: max(own.similarity.values()))
     scores = records[SELECTION].scores
     best = max(SELECTORS, key=lambda name: scores.get(name, 0))

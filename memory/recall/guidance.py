@@ -1,47 +1,32 @@
-"""Lead a small model through a recalled procedure.
-
-Shown placeholders, it copies them or mixes them up. After a lookup, it reports the work as done.
-So it gets sample values, and is told each next call. A strong model needs neither.
-"""
+"""Show procedures to the embedded model, which copies placeholders or mixes them up."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
-from typing import NamedTuple
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
 
-from langgraph_reflexion.core.conversation import (
-    as_json,
-    found_nothing,
-    full_text,
-    reports_failure,
-    request_places,
-)
+from langgraph_reflexion.core.conversation import ToolFailed, as_json, full_text, request_places
 from langgraph_reflexion.core.conversation.wording import TASK
-from langgraph_reflexion.core.prompting import framed
 from langgraph_reflexion.core.words import words
-from langgraph_reflexion.memory.recall.procedures import is_shown
-from langgraph_reflexion.memory.recall.samples import stand_ins, with_samples
+from langgraph_reflexion.memory.lesson import AMONG_OTHERS
+from langgraph_reflexion.memory.recall.plan import picks, plan_of, with_hints
+from langgraph_reflexion.memory.recall.procedures import ShownCall, is_shown
+from langgraph_reflexion.memory.recall.samples import Samples, stand_ins
 
 SAME_WORDING = 0.75
+WHICH = "Several fit. Which one do you mean?"
 
 Exchange = list[BaseMessage]  # from a user's message up to the next
 
 
-class _Step(NamedTuple):
-    tool: str
-    arguments: tuple[str, ...]
-    repeated: bool
-
-    def __str__(self) -> str:
-        given = f" with {', '.join(self.arguments)}" if self.arguments else ""
-        return f"call {self.tool}{given}{', once for each' * self.repeated}."
-
-
-def guided(prompt: Sequence[BaseMessage], chat: Sequence[BaseMessage]) -> list[BaseMessage]:
+def guided(
+    prompt: Sequence[BaseMessage],
+    chat: Sequence[BaseMessage],
+    instructions: str,
+    tool_failed: ToolFailed | None,
+) -> list[BaseMessage]:
     """Nothing in it depends on a later turn, so each prompt still begins with the one before.
 
     Args:
@@ -49,12 +34,17 @@ def guided(prompt: Sequence[BaseMessage], chat: Sequence[BaseMessage]) -> list[B
     """
     exchanges = _exchanges(prompt)
     request = len(exchanges) - len(_exchanges(chat)) + 1
-    places = [n for n in range(request) if any(map(is_shown, _calls(exchanges[n])))]
-    if request - 1 in places and request_places(exchanges[request]):  # and not a summary
-        plan = _plan([exchanges[place] for place in reversed(places)])
-        exchanges[request] = list(_with_hints(exchanges[request], plan))
+    places = [n for n in range(request) if _shown_calls(exchanges[n])]
+    if not places:
+        return list(prompt)
+    samples = Samples(full_text(exchanges[request][0]), instructions)
     for place in places:
-        exchanges[place] = _together([_sampled(x, place) for x in exchanges[place]])
+        exchanges[place] = _up_to_a_choice(exchanges[place])
+    if request - 1 in places and request_places(exchanges[request]):  # and not a summary
+        plan = plan_of(*_fullest([exchanges[place] for place in reversed(places)]))
+        exchanges[request] = list(with_hints(exchanges[request], plan, tool_failed))
+    for place in places:
+        exchanges[place] = _together(_sampled(exchanges[place], samples, place))
     return [message for exchange in exchanges for message in exchange]
 
 
@@ -71,26 +61,41 @@ def _calls(exchange: Exchange) -> list[ToolCall]:
     return [call for x in exchange if isinstance(x, AIMessage) for call in x.tool_calls]
 
 
-def _plan(examples: Sequence[Exchange]) -> list[_Step]:
-    """The best example may have had nothing to do. Another run of its request shows more."""
-    asked = [words(x[0].text.rpartition(TASK)[2]) for x in examples]
-    rivals = (
-        _calls(example)
-        for example, own in zip(examples, asked, strict=True)
-        if SequenceMatcher(None, asked[0], own).ratio() >= SAME_WORDING
-    )
-    fullest = max(rivals, key=lambda calls: len({call["name"] for call in calls}))
-    alike = groupby((call["name"], tuple(call["args"])) for call in fullest)
-    return [_Step(*call, len(list(same)) > 1) for call, same in alike]
+def _shown_calls(example: Exchange) -> list[ShownCall]:
+    return [
+        ShownCall(name=call["name"], args=call["args"], result=result.text)
+        for call, result in zip(_calls(example), example[2::2], strict=False)
+        if is_shown(call)
+    ]
 
 
-def _sampled(message: BaseMessage, example: int) -> BaseMessage:
+def _up_to_a_choice(example: Exchange) -> Exchange:
+    """No step shows how a run picked among rows, and the model would change the first or all."""
+    for place, message in enumerate(example):
+        if message.text.endswith(AMONG_OTHERS):
+            return [*example[: place + 1], AIMessage(WHICH)]
+    return example
+
+
+def _fullest(examples: Sequence[Exchange]) -> tuple[str, list[ShownCall]]:
+    """The best example may have had little to do. Another run of its request shows more."""
+    runs = [(x[0].text.rpartition(TASK)[2], _shown_calls(x)) for x in examples]
+    asked = words(runs[0][0])
+    rivals = (x for x in runs if SequenceMatcher(None, asked, words(x[0])).ratio() >= SAME_WORDING)
+    return max(rivals, key=lambda run: (picks(run[1][-1]), len({x["name"] for x in run[1]})))
+
+
+def _sampled(example: Exchange, samples: Samples, place: int) -> Exchange:
     """Lessons ahead of the task keep their placeholders, which state a form."""
-    *lessons, own = re.split(f"(?<={TASK})", message.text)
-    update: dict[str, object] = {"content": "".join([*lessons, with_samples(own, example)])}
-    if isinstance(message, AIMessage):
-        update["tool_calls"] = json.loads(with_samples(json.dumps(message.tool_calls), example))
-    return message.model_copy(update=update)
+    *lessons, task = re.split(f"(?<={TASK})", example[0].text)
+    filled = samples.filler(task, place)
+    turns = [example[0].model_copy(update={"content": "".join([*lessons, filled(task)])})]
+    for message in example[1:]:
+        update: dict[str, object] = {"content": filled(message.text)}
+        if isinstance(message, AIMessage):
+            update["tool_calls"] = json.loads(filled(json.dumps(message.tool_calls)))
+        turns.append(message.model_copy(update=update))
+    return turns
 
 
 def _together(example: Exchange) -> Exchange:
@@ -106,24 +111,3 @@ def _together(example: Exchange) -> Exchange:
         turns[-1][1].append(result)
     made = (x for calls, results in turns for x in (AIMessage("", tool_calls=calls), *results))
     return [asked, *made, answer]
-
-
-def _with_hints(exchange: Exchange, plan: Sequence[_Step]) -> Iterator[BaseMessage]:
-    """A call that failed or found nothing gets none, so that no hint pushes on to a change."""
-    yield framed("", exchange[0], f"First {plan[0]}")
-    done, tools = 0, [step.tool for step in plan]
-    for are_results, group in groupby(exchange[1:], lambda x: isinstance(x, ToolMessage)):
-        yield from (turns := list(group))
-        if not are_results or not all(map(_has_worked, turns)):
-            continue
-        for result in turns:
-            if result.name in tools[done:]:
-                done = tools.index(result.name, done) + 1
-        if done < len(plan):
-            yield HumanMessage(f"Next {plan[done]}")
-
-
-def _has_worked(result: BaseMessage) -> bool:
-    text = full_text(result)
-    failed = getattr(result, "status", None) == "error" or reports_failure(text)
-    return not failed and not found_nothing(text)

@@ -1,11 +1,13 @@
 """The embedded model is led through a procedure, and no tool gets a value from an example."""
 
 import asyncio
+from datetime import date
 from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -14,7 +16,7 @@ from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.models.tuning import EMBEDDED
-from tests.support.agents import calling, served
+from tests.support.agents import calling, teach
 from tests.support.loops import text_of
 
 REQUEST = "Close all tickets of Omar Haddad."
@@ -22,21 +24,24 @@ SEARCH = calling("search", customer="Omar Haddad")
 
 
 @pytest.fixture
-def store():
+def empty():
     with LessonStore(examples=3, holdout=0) as own:
-        found = ("search", {"customer": "Ines Duarte"}, '{"id": "70001"}\n{"id": "70002"}')
-        closed = (("close", {"id": id}, "Closed.") for id in ("70001", "70002"))
-        teach(own, "Close all tickets of Ines Duarte.", found, *closed)
         yield own
 
 
-def teach(store, request, *calls):
-    Learner(store).learn([*served(request, *calls), AIMessage("Done.")], passed=True)
+@pytest.fixture
+def store(empty):
+    found = ("search", {"customer": "Ines Duarte"}, '{"id": "70001"}\n{"id": "70002"}')
+    closed = (("close", {"id": id}, "Closed.") for id in ("70001", "70002"))
+    teach(empty, "Close all tickets of Ines Duarte.", found, *closed)
+    return empty
 
 
 class Desk:
-    def __init__(self, store, script, *, embedded=True, found='{"id": "80001"}', **options):
-        self.closed, self.lessons = [], LessonMiddleware(store)
+    def __init__(
+        self, store, script, *, embedded=True, sync=True, found='{"id": "80001"}', **options
+    ):
+        self.closed, self.choices, self.lessons = [], [], LessonMiddleware(store)
         self.model = ScriptedChatModel(script, metadata={EMBEDDED: True} if embedded else {})
 
         @tool
@@ -50,7 +55,13 @@ class Desk:
             self.closed.append(id)
             return "Closed."
 
-        self.agent = create_agent(self.model, [search, close], middleware=[self.lessons], **options)
+        @wrap_model_call
+        def noting(request, handler):
+            self.choices.append(request.tool_choice)
+            return handler(request)
+
+        middleware = [self.lessons, *[noting] * sync]
+        self.agent = create_agent(self.model, [search, close], middleware=middleware, **options)
 
     def ask(self, *chat):
         return self.agent.invoke({"messages": list(chat or [REQUEST])})["messages"]
@@ -92,11 +103,78 @@ def test_another_model_gets_placeholders_and_no_hint(store):
     assert asked == ["Close all tickets of <name>.", REQUEST]
 
 
-@pytest.mark.parametrize("found", ["[]", "Error: the index is down."])
-def test_no_hint_pushes_on_after_a_search_that_gave_nothing(store, found):
-    desk = Desk(store, [SEARCH, "None."], found=found)
+@pytest.mark.parametrize(
+    ("found", "last", "choice"),
+    [
+        ("[]", "Nothing was found. Say so, and call no tool.", "none"),
+        ("No tickets found.", "Nothing was found. Say so, and call no tool.", "none"),
+        ("Error: the index is down.", "Error: the index is down.", None),
+        ("Down for repairs.", "Down for repairs.", None),
+        ("Balance: 0", "Next call close with id, once for each.", None),
+    ],
+)
+def test_no_hint_pushes_on_after_a_search_that_gave_nothing(store, found, last, choice):
+    learner = Learner(store, tool_failed=lambda call: "repairs" in call.result or None)
+    desk = Desk(learner, [SEARCH, "None."], found=found)
     desk.ask()
-    assert desk.model.calls[-1][-1].text == found
+    assert (desk.model.calls[-1][-1].text, desk.choices) == (last, [None, choice])
+
+
+@pytest.mark.parametrize("embedded", [True, False])
+def test_where_a_run_picked_among_rows_the_embedded_model_asks(empty, embedded):
+    found = ("search", {"customer": "Ines Duarte"}, '{"id": "70001"}\n{"id": "70002"}')
+    teach(empty, "Close the oldest ticket of Ines Duarte.", found, ("close", {"id": "70002"}, "OK"))
+    desk = Desk(empty, [SEARCH, "Which?"], embedded=embedded)
+    desk.ask("Close the oldest ticket of Omar Haddad.")
+    prompt = desk.model.calls[-1]
+    shown = [call["name"] for x in prompt if x.type == "ai" for call in x.tool_calls]
+    assert prompt[2].text.endswith(", among others")
+    assert ("close" in shown, "Ask which" in prompt[-1].text) == (not embedded, embedded)
+    assert desk.choices[-1] == ("none" if embedded else None)
+
+
+def test_a_hint_has_the_values_that_no_request_gives_and_asks_for_a_forgotten_lookup(empty):
+    teach(
+        empty,
+        "Merge the open tickets of Ines Duarte and Ola Berg.",
+        ("search", {"customer": "Ines Duarte"}, '{"id": "70001"}'),
+        ("search", {"customer": "Ola Berg"}, "She has one."),
+        ("close", {"id": "70001", "state": "open", "reason": "duplicate"}, "Closed."),
+    )
+    desk = Desk(empty, [SEARCH, SEARCH, "Done."], found='{"id": "80001"}, {"id": "80002"}')
+    desk.ask("Merge the open tickets of Omar Haddad and Mia Wong.")
+    assert [x.text.split("\n")[-1] for x in desk.model.calls[-1] if x.type == "human"][1:] == [
+        "First call search with customer, once for each.",
+        "Next call search with the other customer.",
+        'Next call close with id, state, reason="duplicate", once for each that is meant.',
+    ]
+
+
+def test_a_sample_name_that_comes_up_later_in_lower_case_passes(store):
+    desk = Desk(store, [SEARCH, calling("search", customer="Dmitri"), "Done."], found="Ask dmitri.")
+    assert desk.ask()[4].status == "success"
+
+
+def test_no_sample_is_a_name_in_the_request(store):
+    desk = Desk(store, [calling("search", customer="Dmitri"), "Done."])
+    chat = desk.ask("Close all tickets of dmitri.")
+    assert desk.model.calls[0][0].text == "Close all tickets of Elif."
+    assert chat[2].status == "success"
+
+
+@pytest.mark.parametrize(
+    ("task", "orders", "day"),
+    [
+        ("Close what is late.", "Today is 2031-05-20.", "2031-05-20"),
+        ("Close what is due on March 3.", "Today is 2031-05-20.", "2031-03-14"),
+        ("Close what is due on March 3.", "Be brief.", "{}-03-14"),
+    ],
+)
+def test_a_sample_date_is_the_requests_day_or_the_agents_today(empty, task, orders, day):
+    teach(empty, task, ("close", {"due": "2023-03-03"}, "Closed."))
+    desk = Desk(empty, ["Done."], system_prompt=orders)
+    desk.ask(task)
+    assert desk.model.calls[0][2].tool_calls[0]["args"] == {"due": day.format(date.today().year)}
 
 
 def test_a_summary_is_not_told_to_start_again(store):
@@ -119,12 +197,11 @@ def test_a_run_with_nothing_to_do_borrows_steps_only_from_the_same_request(store
     assert ("Next call close" in prompt) == goes_on
 
 
-def test_a_call_that_needs_the_one_before_keeps_a_turn_of_its_own():
-    with LessonStore(examples=3, holdout=0) as store:
-        first = ("search", {"customer": "Ines Duarte"}, '{"id": "70001"}')
-        teach(store, "Close all tickets of Ines Duarte.", first, ("search", {"id": "70001"}, "On."))
-        desk = Desk(store, ["Done."])
-        desk.ask()
+def test_a_call_that_needs_the_one_before_keeps_a_turn_of_its_own(empty):
+    first = ("search", {"customer": "Ines Duarte"}, '{"id": "70001"}')
+    teach(empty, "Close all tickets of Ines Duarte.", first, ("search", {"id": "70001"}, "On."))
+    desk = Desk(empty, ["Done."])
+    desk.ask()
     assert [len(x.tool_calls) for x in desk.model.calls[0] if x.type == "ai"] == [1, 1, 0]
 
 
@@ -132,7 +209,7 @@ def test_a_call_that_needs_the_one_before_keeps_a_turn_of_its_own():
 @pytest.mark.parametrize(("embedded", "copy"), [(True, "9623"), (False, "<number_a>")])
 def test_a_copied_value_reaches_no_tool_and_teaches_nothing(store, embedded, copy, sync):
     script = [*(calling("close", id=id) for id in (copy, copy, "80001")), "Done."]
-    desk = Desk(store, script, embedded=embedded)
+    desk = Desk(store, script, embedded=embedded, sync=sync)
     chat = (
         desk.ask() if sync else asyncio.run(desk.agent.ainvoke({"messages": REQUEST}))["messages"]
     )

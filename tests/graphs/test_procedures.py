@@ -7,9 +7,10 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory.learning.requests import without_values
 from langgraph_reflexion.memory.recall.procedures import calls_of
 from langgraph_reflexion.models import ScriptedChatModel
-from tests.support.agents import calling, clerk, served, support_agent
+from tests.support.agents import calling, clerk, served, support_agent, teach
 from tests.support.loops import text_of
 
 
@@ -81,7 +82,7 @@ def test_steps_that_are_not_all_whole_calls_give_no_turns(steps):
 
 def learned(store, request, *calls):
     with LessonStore(embeddings=store.embeddings, examples=3, holdout=0) as own:
-        Learner(own).learn([*served(request, *calls), AIMessage("Done.")], passed=True)
+        teach(own, request, *calls)
         (example,) = own.examples()
     return example.task, [tuple(call.values()) for call in calls_of(example.steps)]
 
@@ -144,10 +145,11 @@ def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(stor
     [
         ([*served("Close ticket 7.", ("search", {"name": 7}, "[]")), AIMessage("It is gone.")], 0),
         ([*served("Close ticket 7.", ("close", {"id": 7}, "null")), AIMessage("Done.")], 1),
+        ([*served("Close ticket 7.", ("close", {"id": 7}, "No problem")), AIMessage("Done.")], 1),
         (served("Close ticket 7.", *[("read", {"id": 7}, "It is closed.")] * 3), 0),
         (served("Close ticket 7.", ("hand_over", {"id": 7}, "A person has it.")), 1),
     ],
-    ids=["found nothing", "no result to give", "in circles", "a handover"],
+    ids=["found nothing", "no result to give", "no problem", "in circles", "a handover"],
 )
 def test_a_pass_by_luck_is_no_procedure(store, chat, kept):
     with LessonStore(embeddings=store.embeddings, examples=3) as own:
@@ -172,7 +174,7 @@ def test_a_requests_own_names_do_not_keep_it_from_its_procedure(request_, tool):
     with LessonStore(examples=1, holdout=0) as store:
         for task, name in solved.items():
             call = (name, {"customer": "Ines Duarte", "owner": "Ola"}, "Saved.")
-            Learner(store).learn([*served(task, call), AIMessage("Done.")], passed=True)
+            teach(store, task, call)
         shown = Learner(store).recall(request_).examples
     assert [calls_of(x.steps)[0]["name"] for x in shown] == [tool] * bool(tool)
 
@@ -193,3 +195,30 @@ def test_a_name_in_lower_case_is_hidden_and_linked_and_a_choice_stays(store):
         ("find", {"name": "<name>"}, "<email>"),
         ("move", {"of": "<email>", "due": "<YYYY-MM-DD", "list_name": "Backlog"}, "<result>"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("request_", "hidden"),
+    [
+        ("can you give fatima's cards to kofi?", "can you give <name>'s cards to <name>?"),
+        (
+            "kofi is away! Give ola's late cards away",
+            "<name> is away! Give <name>'s late cards away",
+        ),
+        ("Give the red cards to me", "Give the red cards to me"),
+        ("", ""),
+    ],
+)
+def test_an_unknown_word_is_a_name_where_stored_requests_have_names(request_, hidden):
+    stored = ["Give <name_a>'s cards to <name_b>.", "<name> is ill, so tell me."]
+    assert without_values(request_, stored) == hidden
+
+
+@pytest.mark.parametrize(("user", "kept"), [(None, "Care Home"), ("ines", "<text>")])
+def test_a_list_of_a_customers_own_is_no_choice(user, kept):
+    added = ("add", {"list_name": "Care Home"}, '{"item": "soap", "in": "the Care Home"}')
+    with LessonStore(examples=3) as store:
+        chat = [*served("Add soap to that list.", added), AIMessage("Done.")]
+        Learner(store).learn(chat, passed=True, user=user)
+        shown = calls_of(store.examples()[0].steps)[0]["args"]["list_name"]
+    assert shown == kept

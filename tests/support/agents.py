@@ -7,6 +7,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool, ToolException
 
+from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.models import ScriptedChatModel
 
 
@@ -51,3 +52,8 @@ def support_agent(*middleware, refunds=None, model=None, **options):
 
 def tool_errors(output):
     return sum(getattr(message, "status", "") == "error" for message in output["messages"])
+
+
+def teach(store, request, *calls):
+    """Gives the store a procedure."""
+    Learner(store).learn([*served(request, *calls), AIMessage("Done.")], passed=True)

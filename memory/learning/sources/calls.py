@@ -14,12 +14,13 @@ from typing import Any
 from langgraph_reflexion.core.conversation import Call, as_json, found_nothing
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.words import without_numbers
-from langgraph_reflexion.memory.learning.values import OwnValues, is_choice, leaves
-from langgraph_reflexion.memory.lesson import CALLED, GOT, PLACEHOLDER
+from langgraph_reflexion.memory.learning.values import OwnValues, leaves
+from langgraph_reflexion.memory.lesson import AMONG_OTHERS, CALLED, GOT, PLACEHOLDER
 
 STEPS, STEP_CHARACTERS = 12, 240
 REPEATS = 3  # of one call on other values: enough to show that each row gets its own
 NOTHING = "nothing found"
+_FIELD = re.compile(r'"([a-z][A-Za-z_]{0,40})": ?"?([^",{}\[\]\n]+)')
 
 
 class Procedure:
@@ -30,6 +31,7 @@ class Procedure:
         self._shown = without_numbers(values.general(request))
         self._calls = list(self._without_repeats(_without_dead_ends(calls)))[-STEPS:]
         self._placeholders = self._lettered()
+        self._used = {value for call in calls for value in _plain_values(call)}
 
     def request(self) -> str:
         """With the calls' placeholders, however it spells their values. It is not yet general."""
@@ -49,6 +51,7 @@ class Procedure:
             got = ", ".join(self._as_field(value, call.result) for value in found)
             got = got or (NOTHING if found_nothing(call.result) else "")
             line, got = (headline(part, STEP_CHARACTERS) for part in (line, got))
+            got += AMONG_OTHERS if self._picks(found, call.result) else ""
             yield f"{line} {GOT} {got}" if got else line
 
     def _without_repeats(self, calls: Sequence[Call]) -> Iterator[Call]:
@@ -78,21 +81,22 @@ class Procedure:
         if not isinstance(call.arguments, dict):
             return self._shape(call.arguments)
         return {
-            self._values.general(name): self._value(name, x)
+            self._values.general(name): self._placeholders.get(str(x)) or self._shape(x)
             for name, x in call.arguments.items()
             if x != ""
         }
 
-    def _value(self, name: str, value: Any) -> Any:
-        if is_choice(name) and isinstance(value, str):
-            return self._values.general(value)
-        return self._placeholders.get(str(value)) or self._shape(value)
-
     def _as_field(self, value: str, result: str) -> str:
         """Under its name, where the result is JSON."""
         placeholder = self._placeholders[value]
-        name = re.search(rf'"([a-z][A-Za-z_]{{0,40}})": ?"?{re.escape(value)}(?!\w)', result)
-        return as_json({self._values.general(name[1]): placeholder}) if name else placeholder
+        name = next((name for name, own in _FIELD.findall(result) if own == value), None)
+        return as_json({self._values.general(name): placeholder}) if name else placeholder
+
+    def _picks(self, found: Sequence[str], result: str) -> bool:
+        """Whether a field that gave one of these values has others, which no call used."""
+        fields = _FIELD.findall(result)
+        names = {name for name, value in fields if value in found}
+        return any(name in names and value not in self._used for name, value in fields)
 
 
 def _without_dead_ends(calls: Sequence[Call]) -> list[Call]:
@@ -108,8 +112,7 @@ def _without_dead_ends(calls: Sequence[Call]) -> list[Call]:
 
 
 def _plain_values(call: Call) -> list[str]:
-    named = call.arguments.items() if isinstance(call.arguments, dict) else ()
-    given = (value for name, value in named if not is_choice(name))
+    given = call.arguments.values() if isinstance(call.arguments, dict) else ()
     return [str(x) for x in given if type(x) in (str, int, float) and str(x).strip()]
 
 

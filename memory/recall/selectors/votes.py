@@ -2,6 +2,7 @@
 
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall.classifier import Text, scores
+from langgraph_reflexion.memory.recall.forms import form
 from langgraph_reflexion.memory.recall.selectors.nearest import nearest
 from langgraph_reflexion.memory.recall.selectors.protocol import Shortlist
 
@@ -11,8 +12,9 @@ OF_EACH = 2
 def by_votes(shortlist: Shortlist) -> list[Lesson]:
     """The nearest tasks of the answer that the shortlist votes for, then those of the next."""
     examples, shown = list(shortlist.similarity), nearest(shortlist)
-    if not shown or shown[0].steps:  # what ends a procedure is only a report
-        return shown
+    if not shown:
+        return []
+    answers = {x: form(x) if x.is_procedure else x.text for x in examples}
     known = [Text(example.task or "", shortlist.vectors[example.id]) for example in examples]
-    ranking = scores(Text(shortlist.task, shortlist.vector), known, [x.text for x in examples])
-    return [x for answer in ranking for x in [y for y in shown if y.text == answer][:OF_EACH]]
+    ranking = scores(Text(shortlist.task, shortlist.vector), known, list(answers.values()))
+    return [x for answer in ranking for x in [y for y in shown if answers[y] == answer][:OF_EACH]]
