@@ -34,6 +34,7 @@ _OF_A_PERSON = re.compile(
     re.IGNORECASE,
 )
 _OF_A_CHOICE = re.compile(r"(?:list|stat(?:e|us)|stage|type|category|queue|field)_?name", re.I)
+_NAMES_SOMEBODY = re.compile(rf"name|(?:{_OF_A_PERSON.pattern})(?:_?name)?|assignee", re.I)
 _OF_ANYTHING = re.compile(r"name|(?:^|[_ ])(?:id|code|ref|reservation)s?$", re.IGNORECASE)
 _PROGRAM = re.compile(r"[=(*]|\b[A-Z]{4,} \w|[a-z]_[a-z]|\bselect .+ from ")
 _PROSE = re.compile(r"\A[A-Z][a-z]* .*?(?: [a-z]+){4} ", re.DOTALL)
@@ -155,16 +156,28 @@ class OwnValues:
         results = (f"{call.tool} {call.result}" for call in self._calls)
         text = "\n".join([self._said, *self._others, *results])[-2 * DATA_CHARACTERS :]
         tokens = (x for x in _VALUE.findall(text) if not re.search(r"[\d@]", x))
-        return {word for x in tokens for word in re.split(r"[\W_]", x) if word.islower()}
+        plain = {word for x in tokens for word in re.split(r"[\W_]", x) if word.islower()}
+        return plain - self._people
+
+    @cached_property
+    def _people(self) -> set[str]:
+        """Names in any case: a tool was given them as one, and they own something or a mailbox."""
+        given = (x for call in self._calls for x in leaves(call.arguments))
+        named = (str(x) for path, x in given if _NAMES_SOMEBODY.fullmatch("".join(path[-1:])))
+        boxes = (x.partition("@")[0] for x in re.findall(_EMAIL, self._data))
+        owners = [*boxes, *re.findall(r"\b(\w+)['’]s\b", self._said)]
+        return set(words(" ".join(named))) & set(words(" ".join(owners).replace("_", " ")))
 
     @cached_property
     def _names(self) -> re.Pattern[str] | None:
-        found = {*self._in_words(), *self._in_fields()} - self.choices
+        found = {*self._in_words(), *self._in_fields(), *self._people} - self.choices
         parts = (part for name in found for part in name.split() if part.istitle())
         names = sorted({*found, *filter(self._is_rare, parts)} - _DATES, key=len, reverse=True)
         # A long name is found in any case, unless it is a word too.
         patterns = (
-            f"(?i:{re.escape(x)})" if len(x) > 3 and self._is_rare(x) else re.escape(x)
+            f"(?i:{re.escape(x)})"
+            if x in self._people or (len(x) > 3 and self._is_rare(x))
+            else re.escape(x)
             for x in names
             if len(x) > 1
         )

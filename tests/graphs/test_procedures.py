@@ -222,3 +222,15 @@ def test_a_list_of_a_customers_own_is_no_choice(user, kept):
         Learner(store).learn(chat, passed=True, user=user)
         shown = calls_of(store.examples()[0].steps)[0]["args"]["list_name"]
     assert shown == kept
+
+
+@pytest.mark.parametrize("spelled", ["nia", "Nia"])
+@pytest.mark.parametrize(
+    ("request_", "address"), [("Close nia's cards.", "n@x.org"), ("Write to nia.", "nia.o@x.org")]
+)
+def test_a_name_in_lower_case_stays_in_no_part_of_a_procedure(request_, address, spelled):
+    chat = served(request_, ("find", {"name": spelled}, address), ("act", {"on": address}, "OK"))
+    with LessonStore(examples=3) as store:
+        Learner(store).learn([*chat, AIMessage("Nia is done, so tell nia.")], passed=True)
+        (kept,) = store.examples()
+    assert "nia" not in f"{kept.task} {kept.steps} {kept.text}".lower()
