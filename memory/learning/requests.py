@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import cycle
+from string import ascii_lowercase
 
 from langgraph_reflexion.core.words import FILLER, words
 from langgraph_reflexion.memory.learning.values import OwnValues
@@ -20,7 +22,9 @@ def without_values(request: str, stored: Sequence[str]) -> str:
         is_new = word[0].isalpha() and word[0].casefold() not in known
         if is_new and before in befores and after in afters:
             text = f"{text[: word.start()]}<name>{text[word.end() :]}"
-    return text
+    letters = cycle(ascii_lowercase)
+    several = text.count("<name>") > 1
+    return re.sub("<name>", lambda _: f"<name_{next(letters)}>", text) if several else text
 
 
 def _in_context(text: str) -> Iterator[tuple[str, re.Match[str], str]]:

@@ -3,8 +3,6 @@
 Each is asked what it would have shown, so all are scored at once and no model is called.
 """
 
-from statistics import fmean
-
 from langgraph_reflexion.core.ids import draw
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson
@@ -51,15 +49,16 @@ def score_selectors(room: Room, learning: Learning) -> None:
 def _worth(selection: Selection, solved: Lesson) -> float:
     """A model copies the best example, or builds its answer from parts of all.
 
-    An agent mixes the steps of all the procedures that it is shown, so there each one counts.
+    A procedure that is nearly right leads to a wrong change, so there only the very form counts.
     """
     shown = [*selection.examples, *selection.casebook]
-    hits = [likeness(example, solved) ** 2 for example in shown] or [0]
     fresh, cached = (cost_of_examples([*map(as_recalled, part)]) for part in selection)
-    own = parts(solved)
-    covered = len(own & set().union(*map(parts, shown))) / len(own)
-    others = fmean(hits) if solved.is_procedure else covered**2
-    return (hits[0] + others) / 2 - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
+    if not shown:
+        return 0
+    covered = len(parts(solved) & set().union(*map(parts, shown))) / len(parts(solved))
+    hit = (likeness(shown[0], solved) ** 2 + covered**2) / 2
+    hit = float(form(shown[0]) == form(solved)) if solved.is_procedure else hit
+    return hit - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
 
 
 def _add_case(records: Transaction, room: Room, case: Lesson) -> None:

@@ -23,10 +23,12 @@ class Text(NamedTuple):
     vector: Vector
 
 
-def scores(task: Text, known: Sequence[Text], labels: Sequence[str]) -> dict[str, float]:
+def scores(
+    task: Text, known: Sequence[Text], labels: Sequence[str], wording: float = WORDING
+) -> dict[str, float]:
     """For each of the known texts' labels, the highest first. A sure one scores about 1."""
     votes = defaultdict[str, float](float)
-    for label, weight in zip(labels, weights(task, known, WORDING), strict=True):
+    for label, weight in zip(labels, weights(task, known, wording), strict=True):
         votes[label] += weight
     return dict(sorted(votes.items(), key=lambda pair: -pair[1]))
 

@@ -52,7 +52,10 @@ def choose_examples(
         rivals = filter(None, [shortlist, shortlist_for(records, hidden, room)])
         shortlist = max(rivals, key=lambda own: max(own.similarity.values()))
     scores = records[SELECTION].scores
-    best = max(SELECTORS, key=lambda name: scores.get(name, 0))
+    # An embedding hardly tells "from A to B" from its reverse, and an agent acts on its example.
+    acts = next(iter(shortlist.similarity)).is_procedure
+    names = (name for name in SELECTORS if not (acts and name == "nearest"))
+    best = max(names, key=lambda name: scores.get(name, 0))
     return selected(selector or SELECTORS[best], shortlist)
 
 

@@ -82,7 +82,7 @@ def _fullest(examples: Sequence[Exchange]) -> tuple[str, list[ShownCall]]:
     runs = [(x[0].text.rpartition(TASK)[2], _shown_calls(x)) for x in examples]
     asked = words(runs[0][0])
     rivals = (x for x in runs if SequenceMatcher(None, asked, words(x[0])).ratio() >= SAME_WORDING)
-    return max(rivals, key=lambda run: (picks(run[1][-1]), len({x["name"] for x in run[1]})))
+    return max(rivals, key=lambda run: (picks(run[1][-1]), len(run[1])))
 
 
 def _sampled(example: Exchange, samples: Samples, place: int) -> Exchange:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from langgraph_reflexion.core.conversation import (
+    Call,
     ToolFailed,
     as_json,
     calls_in,
@@ -39,10 +41,10 @@ class Step(NamedTuple):
     rows: str = ""
     repeated: bool = False
 
-    def hint(self, when: str, results: str = "") -> str:
+    def hint(self, when: str, rows: int = 0, made: int = 0) -> str:
         given = f" with {', '.join(self.arguments)}" if self.arguments else ""
-        several = results.count(self.rows) > 1 if self.rows else False
-        each = ", once for each" if self.repeated else ", once for each that is meant" * several
+        each = ", once for each" if self.repeated else ", once for each that is meant" * (rows > 1)
+        each = ", for each that is left" if made else each
         return f"{when} call {self.tool}{given}{each}." if self.tool else ASK
 
 
@@ -64,21 +66,45 @@ def picks(call: ShownCall) -> bool:
 def with_hints(
     exchange: Sequence[BaseMessage], plan: Sequence[Step], tool_failed: ToolFailed | None
 ) -> Iterator[BaseMessage]:
-    """No hint pushes on to a change after a call that failed or found nothing."""
     yield framed("", exchange[0], plan[0].hint("First"))
-    done, tools, reply = 0, [step.tool for step in plan], list[BaseMessage]()
+    progress, reply = _Progress(list(plan)), list[BaseMessage]()
     for are_results, group in groupby(exchange[1:], lambda x: isinstance(x, ToolMessage)):
         yield from (turns := list(group))
-        if not are_results:
-            reply = turns
-            continue
-        calls = calls_in(judged(trajectory([*reply, *turns]), tool_failed))
-        for tool in (call.tool for call in calls if not call.failed):
-            done = tools.index(tool, done) + 1 if tool in tools[done:] else done
-        if done < len(plan) and calls and not any(call.failed for call in calls):
-            empty = all(x.tool in plan[done].needs and found_nothing(x.result) for x in calls)
-            hint = plan[done].hint("Next", "".join(call.result for call in calls))
-            yield HumanMessage(NOTHING_TO_DO if empty else hint)
+        calls = calls_in(judged(trajectory([*reply, *turns]), tool_failed)) if are_results else []
+        if calls and (hint := progress.hint_after(calls)):
+            yield HumanMessage(hint)
+        reply = turns
+
+
+@dataclass
+class _Progress:
+    """The steps that are left, the rows found for the first, and the calls made for it."""
+
+    steps: list[Step]
+    rows: int = 0
+    made: int = 0
+
+    def hint_after(self, calls: Sequence[Call]) -> str | None:
+        """None pushes on to a change after a call that failed or found nothing."""
+        for call in calls:
+            if not call.failed:
+                self._note(call)
+        if not self.steps or any(call.failed for call in calls):
+            return None
+        step = self.steps[0]
+        if all(call.tool in step.needs and found_nothing(call.result) for call in calls):
+            return NOTHING_TO_DO
+        return step.hint("Next", self.rows, self.made)
+
+    def _note(self, call: Call) -> None:
+        tools = [step.tool for step in self.steps]
+        if call.tool in tools:
+            place, self.made = tools.index(call.tool), self.made + 1
+            if place or not self.steps[0].repeated or self.made >= self.rows:
+                self.steps, self.rows, self.made = self.steps[place + 1 :], 0, 0
+        for step in self.steps[:1]:
+            if step.rows and call.tool in step.needs:
+                self.rows += call.result.count(step.rows)
 
 
 def is_at_its_end(prompt: Sequence[BaseMessage]) -> bool:

@@ -150,6 +150,17 @@ def test_a_hint_has_the_values_that_no_request_gives_and_asks_for_a_forgotten_lo
     ]
 
 
+def test_a_model_that_stops_after_one_row_is_told_of_the_others(store):
+    script = [SEARCH, *(calling("close", id=id) for id in ("80001", "80002")), "Done."]
+    desk = Desk(store, script, found='[{"id": "80001"}, {"id": "80002"}]')
+    desk.ask()
+    assert [call[-1].text for call in desk.model.calls[1:]] == [
+        "Next call close with id, once for each.",
+        "Next call close with id, for each that is left.",
+        "Closed.",
+    ]
+
+
 def test_a_sample_name_that_comes_up_later_in_lower_case_passes(store):
     desk = Desk(store, [SEARCH, calling("search", customer="Dmitri"), "Done."], found="Ask dmitri.")
     assert desk.ask()[4].status == "success"

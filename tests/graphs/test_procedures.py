@@ -200,10 +200,10 @@ def test_a_name_in_lower_case_is_hidden_and_linked_and_a_choice_stays(store):
 @pytest.mark.parametrize(
     ("request_", "hidden"),
     [
-        ("can you give fatima's cards to kofi?", "can you give <name>'s cards to <name>?"),
+        ("can you give fatima's cards to kofi?", "can you give <name_a>'s cards to <name_b>?"),
         (
             "kofi is away! Give ola's late cards away",
-            "<name> is away! Give <name>'s late cards away",
+            "<name_a> is away! Give <name_b>'s late cards away",
         ),
         ("Give the red cards to me", "Give the red cards to me"),
         ("", ""),
@@ -234,3 +234,26 @@ def test_a_name_in_lower_case_stays_in_no_part_of_a_procedure(request_, address,
         Learner(store).learn([*chat, AIMessage("Nia is done, so tell nia.")], passed=True)
         (kept,) = store.examples()
     assert "nia" not in f"{kept.task} {kept.steps} {kept.text}".lower()
+
+
+@pytest.mark.parametrize(
+    ("request_", "tool"),
+    [
+        ("Move all of olga's tasks that are in progress to nia", "hand_over"),
+        ("Move all of olga's late tasks in the backlog to in progress", "start"),
+        ("Move all of olga's open tasks to the backlog", "shelve"),
+    ],
+)
+def test_a_new_wording_gets_the_procedure_with_its_words_and_as_many_people(request_, tool):
+    solved = {
+        "Move all of Ines's tasks that are in progress to in review": "review",
+        "Ines is sick, so hand her tasks in progress to Ola.": "hand_over",
+        "Ines has some late tasks in the backlog. Can you move them to in progress?": "start",
+        "Can you move all of Ines's open tasks to the backlog?": "shelve",
+    }
+    with LessonStore(examples=1, holdout=0) as store:
+        for task, name in solved.items():
+            people = {"owner": "Ines", **({"user": "Ola"} if "Ola" in task else {})}
+            teach(store, task, (name, people, "Saved."))
+        (shown,) = Learner(store).recall(request_).examples
+    assert calls_of(shown.steps)[0]["name"] == tool

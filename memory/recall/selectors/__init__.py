@@ -10,7 +10,7 @@ __all__ = ["SELECTORS", "Selector", "Shortlist"]
 # By their names in a namespace's record. The first serves until another has done better.
 SELECTORS: dict[str, Selector] = {
     "nearest": nearest,
-    "question": same_question,
     "votes": by_votes,
+    "question": same_question,
     "casebook": with_casebook,
 }
