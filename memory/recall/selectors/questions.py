@@ -18,10 +18,10 @@ SHOWN_ONCE = 0.5  # what a part is still worth once another example has shown it
 
 
 def same_question(shortlist: Shortlist) -> list[Lesson]:
-    """No two have the same form. Even a distant one shows a form."""
+    """No two have the same form. Even a distant answer shows a form, but a procedure misleads."""
     floor, forms = shortlist.floor - (1 - shortlist.floor) / 2, dict[str, Lesson]()
     for example, alike in shortlist.similarity.items():
-        if alike >= floor:
+        if alike >= (shortlist.floor if example.is_procedure else floor):
             forms.setdefault(form(example), example)
     waiting, chosen = {x: parts(x) for x in forms.values()}, list[Lesson]()
     likely = _likely_parts(shortlist)
