@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
@@ -50,11 +51,16 @@ class Step(NamedTuple):
 
 def plan_of(task: str, calls: Sequence[ShownCall]) -> list[Step]:
     """Calls on the rows of a result are one step, since the next result will have more or fewer."""
-    plan = []
-    for step, alike in groupby(_step(task, call, calls[:n]) for n, call in enumerate(calls)):
-        more = len(list(alike)) - 1
-        other = step._replace(arguments=tuple(f"the other {x}" for x in step.arguments))
-        plan += [step._replace(repeated=bool(more)), *[other] * (0 if step.needs else more)]
+    plan, found = [], stand_ins(call.get("result", "") for call in calls)
+    steps = ((_step(task, call, calls[:n]), call["args"]) for n, call in enumerate(calls))
+    for step, alike in groupby(steps, itemgetter(0)):
+        first, *others = (given for _, given in alike)
+        plan.append(step._replace(repeated=bool(others)))
+        for given in others:
+            differing = {name: x for name, x in given.items() if x != first[name]}
+            if not stand_ins([as_json(differing)]) & found:
+                named = (f"the other {x}" if x in differing else x for x in step.arguments)
+                plan.append(step._replace(arguments=tuple(named)))
     return [*plan, Step("", needs=frozenset([plan[-1].tool]))] if picks(calls[-1]) else plan
 
 
@@ -78,10 +84,10 @@ def with_hints(
 
 @dataclass
 class _Progress:
-    """The steps that are left, the rows found for the first, and the calls made for it."""
+    """The steps that are left, the calls that worked, and how many served the first step."""
 
     steps: list[Step]
-    rows: int = 0
+    worked: list[Call] = field(default_factory=list)
     made: int = 0
 
     def hint_after(self, calls: Sequence[Call]) -> str | None:
@@ -91,20 +97,24 @@ class _Progress:
                 self._note(call)
         if not self.steps or any(call.failed for call in calls):
             return None
-        step = self.steps[0]
-        if all(call.tool in step.needs and found_nothing(call.result) for call in calls):
+        step, last = self.steps[0], calls[-1].tool
+        if last in step.needs and all(
+            found_nothing(x.result) for x in self.worked if x.tool == last
+        ):
             return NOTHING_TO_DO
-        return step.hint("Next", self.rows, self.made)
+        return step.hint("Next", self._rows(step), self.made)
 
     def _note(self, call: Call) -> None:
         tools = [step.tool for step in self.steps]
         if call.tool in tools:
             place, self.made = tools.index(call.tool), self.made + 1
-            if place or not self.steps[0].repeated or self.made >= self.rows:
-                self.steps, self.rows, self.made = self.steps[place + 1 :], 0, 0
-        for step in self.steps[:1]:
-            if step.rows and call.tool in step.needs:
-                self.rows += call.result.count(step.rows)
+            if place or not self.steps[0].repeated or self.made >= self._rows(self.steps[0]):
+                self.steps, self.made = self.steps[place + 1 :], 0
+        self.worked.append(call)
+
+    def _rows(self, step: Step) -> int:
+        results = {call.result for call in self.worked if call.tool in step.needs}
+        return sum(result.count(step.rows) for result in results) if step.rows else 0
 
 
 def is_at_its_end(prompt: Sequence[BaseMessage]) -> bool:

@@ -7,16 +7,17 @@ from itertools import pairwise
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, convert_to_messages
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory.recall.plan import plan_of, with_hints
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.models.tuning import EMBEDDED
-from tests.support.agents import calling, teach
+from tests.support.agents import calling, served, teach
 from tests.support.loops import text_of
 
 REQUEST = "Close all tickets of Omar Haddad."
@@ -158,6 +159,24 @@ def test_a_model_that_stops_after_one_row_is_told_of_the_others(store):
         "Next call close with id, once for each.",
         "Next call close with id, for each that is left.",
         "Closed.",
+    ]
+
+
+@pytest.mark.parametrize("results", [["[]", '{"id": "80001"}'], ['{"id": "80001"}', "[]"]])
+def test_of_two_searches_one_may_find_nothing(results):
+    calls = [
+        {"name": "find", "args": {"name": "<name>"}, "result": "<email>"},
+        {"name": "search", "args": {"of": "<email>", "state": "open"}, "result": "nothing found"},
+        {"name": "search", "args": {"of": "<email>", "state": "held"}, "result": '{"id": "<id>"}'},
+        {"name": "close", "args": {"id": "<id>"}},
+    ]
+    chat = served("Go.", ("find", {}, "ola@x.org"), *(("search", {}, x) for x in results))
+    plan = plan_of("Close <name>'s open and held tickets.", calls)
+    hinted = with_hints(convert_to_messages(chat), plan, None)
+    assert [x.text for x in hinted if x.type == "human"][1:] == [
+        "Next call search with of, state, once for each.",
+        "Next call search with of, the other state.",
+        "Next call close with id.",
     ]
 
 
