@@ -80,7 +80,7 @@ def _form(request: Json) -> Any:
     choice = request.get("tool_choice", "auto")
     tools = [tool["function"] for tool in request.get("tools") or []]
     if tools and choice == "none":
-        return Form(regex=r"([^<]|<[^|])+")  # a call opens with a special token
+        return Form(regex=r"([^<]|<+[^<|])+")  # a call opens with a special token
     if isinstance(choice, dict):
         tools = [tool for tool in tools if tool["name"] == choice["function"]["name"]]
     if not tools:
