@@ -104,6 +104,7 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--instructions", metavar="TEXT", help="the actor's system prompt")
     add("--recipe", choices=RECIPES)
     add("--check", action="append", default=[], metavar="CMD", help="a command to run on {file}")
+    add("--no-sandbox", action="store_true", help="let tested code use your files and network")
     add("--rubric", type=Path, metavar="FILE", help="criteria for a judge, in YAML or JSON")
     add("--threshold", type=rate, metavar="RATE", help="the score that passes (0.8)")
     add("--max-attempts", type=count, metavar="N", help="attempts for each task (3)")

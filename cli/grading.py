@@ -47,15 +47,19 @@ class Grading:
         if self._recipe not in _SELF_GRADING and self.match != "own":
             found.insert(0, When(_has_reference, ExactMatch()))
         if self._runs_tests and self._recipe != "code":
-            found.insert(0, When(lambda data: filled(data.get("tests")), PythonTests()))
+            tests = PythonTests(sandbox=not self._options.no_sandbox)
+            found.insert(0, When(lambda data: filled(data.get("tests")), tests))
         data = [self._data(entry.data) for entry in self._file.entries]
         return [when for when in found if any(map(when.applies, data))]
 
     def options(self) -> dict[str, Any]:
-        """Hidden tests, for a loop that does not run them by itself."""
-        if self._recipe == "code" or not self._runs_tests:
+        """The loop's options for running tests. The code recipe runs hidden ones by itself."""
+        sandbox = not self._options.no_sandbox
+        if self._recipe == "code":
+            return {"sandbox": sandbox}
+        if not self._runs_tests:
             return {}
-        hidden = PythonTests(key="hidden_tests", name="hidden_tests")
+        hidden = PythonTests(key="hidden_tests", name="hidden_tests", sandbox=sandbox)
         return {"hidden": When(lambda data: filled(data.get("hidden_tests")), hidden)}
 
     def uses(self, role: str, entry: Entry) -> bool:

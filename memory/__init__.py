@@ -28,5 +28,5 @@ __all__ = [
     "Trace",
 ]
 
-# Only here: other folders warn of a missing sandbox or a guessed encoding, which must be seen.
+# Only here: other folders warn of a guessed encoding, which must be seen.
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -43,7 +43,7 @@ def create_code(
     evaluators: Evaluators = (),
     *,
     timeout: float = 10,
-    sandbox: bool | None = None,
+    sandbox: bool = True,
     **options: Any,
 ) -> Graph:
     """A loop that writes Python, judged by `task_data["tests"]` or by tests that the model writes.

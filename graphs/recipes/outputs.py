@@ -20,7 +20,7 @@ assert not 1, __import__("hashlib").sha256(repr([{}]).encode()).hexdigest()
 """
 
 
-def outputs_of(attempt: Attempt, tests: Sequence[str], *, sandbox: bool | None) -> str | None:
+def outputs_of(attempt: Attempt, tests: Sequence[str], *, sandbox: bool) -> str | None:
     """A digest, or `None` where the tests have no plain call or the code does not finish."""
     calls = list(islice(dict.fromkeys(_calls(tests)), MOST_CALLS))
     if not calls:

@@ -15,7 +15,6 @@ from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
-from langgraph_reflexion.nodes.evaluators import sandbox
 from langgraph_reflexion.nodes.evaluators.process import MAX_OUTPUT_BYTES, Finished, run_bounded
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
 from langgraph_reflexion.nodes.evaluators.python.plan import estimate, plan, read_tests
@@ -26,6 +25,7 @@ from langgraph_reflexion.nodes.evaluators.python.solution import (
     is_replaced,
     solution,
 )
+from langgraph_reflexion.nodes.evaluators.sandbox import working_sandbox
 
 __all__ = ["PythonTests", "read_tests"]
 
@@ -41,15 +41,15 @@ _ENVIRONMENT = {
 class PythonTests:
     """Passes when tests ran and every one passed; its value is the share that did.
 
-    The code runs in a child process, in a temporary folder, without your environment variables.
-    Only bubblewrap keeps it from your files and the network: see docs/evaluators.md.
+    The code runs in a sandbox, which keeps it from your files, your environment variables and the
+    network. Where no sandbox works, building the check raises `InputError`.
 
     Args:
         tests: A text or a list of them: asserts, pytest or unittest tests, or a `check(candidate)`.
             By default `task_data[key]`.
         timeout: Seconds for all of them together.
         memory_mb: The child's address space.
-        sandbox: `True` demands bubblewrap, `False` goes without, `None` uses it where it works.
+        sandbox: With `False`, the code runs with all of your access.
 
     Example:
         >>> PythonTests(["assert double(2) == 4"])(Attempt(answer="double = lambda n: n")).feedback
@@ -63,7 +63,7 @@ class PythonTests:
         key: str = "tests",
         timeout: float = 10,
         memory_mb: int = 1024,
-        sandbox: bool | None = None,
+        sandbox: bool = True,
         name: str = "tests",
     ) -> None:
         if os.name != "posix":
@@ -72,7 +72,7 @@ class PythonTests:
             raise InputError("PythonTests needs a timeout above 0, and memory_mb from 64.")
         self.tests = None if tests is None else read_tests(tests, "tests")
         self.key, self.timeout, self.memory_mb, self.name = key, timeout, memory_mb, name
-        self.sandbox = _demanded(sandbox)
+        self.sandbox = None if sandbox is False else working_sandbox()
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         self._tests(data)
@@ -82,15 +82,12 @@ class PythonTests:
         tests, blocks = self._tests(attempt.data), blocks_in(attempt.answer)
         whole, setup = Block.of("\n".join(tests)), str(attempt.data.get("setup") or "")
         entry = _named_entry(attempt.data) or entry_point(blocks, attempt.task)
-        contained = self.sandbox is not False and sandbox.available()
-        if self.sandbox is None and not contained:
-            sandbox.warn_once()
         job = {
             "code": [setup, *solution(blocks, whole, entry)],
             "tests": plan(tests, entry),
             "pytest": _pytest_folder() if _SUITE.search(whole.code) else None,
         }
-        reports, child = self._run(job, contained)
+        reports, child = self._run(job)
         if not reports and not child.stopped_for:
             raise RuntimeError(f"Python did not start: {clip(child.output, 300)}")
         results = [report["result"] for report in reports if "result" in report]
@@ -105,7 +102,7 @@ class PythonTests:
             passed, problems = 0, ["No test ran: each was skipped, or reached no assert."]
         elif not problems and is_replaced(entry, blocks, whole):
             passed, problems = 0, [f"The tests define their own {entry}, and test only that."]
-        details = {"passed": passed, "total": total, "sandbox": contained}
+        details = {"passed": passed, "total": total, "sandbox": self.sandbox is not None}
         facts = "".join([report["fact"] for report in reports if "fact" in report][:1])
         return Score(
             passed / (total or 1),
@@ -123,7 +120,7 @@ class PythonTests:
             return f"did not finish within {self.timeout:g} seconds"
         return "printed too much" if child.stopped_for else f"exited early (status {child.code})"
 
-    def _run(self, job: dict[str, Any], contained: bool) -> tuple[list[dict[str, Any]], Finished]:
+    def _run(self, job: dict[str, Any]) -> tuple[list[dict[str, Any]], Finished]:
         token = secrets.token_hex(16)
         limits = {
             "RLIMIT_AS": self.memory_mb << 20,
@@ -139,7 +136,7 @@ class PythonTests:
             (folder / "job.json").write_text(json.dumps({**job, "token": token, "limits": limits}))
             for script in ("runner.py", "suite.py"):
                 shutil.copy(Path(__file__).with_name("python") / script, folder)
-            wrap = sandbox.wrapper(folder, *filter(None, [job["pytest"]])) if contained else []
+            wrap = self.sandbox(folder, *filter(None, [job["pytest"]])) if self.sandbox else []
             child = run_bounded(
                 [*wrap, sys.executable, "-I", "-Xutf8", "runner.py", str(report.fileno())],
                 timeout=self.timeout,
@@ -169,9 +166,3 @@ def _listed(problems: list[str]) -> str:
     if len(lines) > PROBLEMS_SHOWN:
         lines[PROBLEMS_SHOWN:] = [f"{len(lines) - PROBLEMS_SHOWN} more tests failed."]
     return "\n".join(lines)
-
-
-def _demanded(wanted: bool | None) -> bool | None:
-    if wanted and not sandbox.available():
-        raise InputError(f"sandbox=True cannot be met: {sandbox.obstacle()}.")
-    return wanted

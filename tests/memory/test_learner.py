@@ -234,12 +234,6 @@ def test_the_log_is_silent_by_default():
     assert done.stderr == b""
 
 
-def test_a_missing_sandbox_is_heard_with_no_logging_set_up():
-    code = "from langgraph_reflexion.nodes.evaluators import sandbox; sandbox.warn_once()"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
-    assert b"no sandbox" in done.stderr
-
-
 def test_many_comments_on_one_answer_are_learned_once_even_after_a_deletion():
     def learn_all():
         said = [f"Mention item {number}." for number in range(80)]

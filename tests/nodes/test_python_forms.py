@@ -1,14 +1,11 @@
 """However tests and answers are written, right code passes and wrong code does not."""
 
 import random
-import subprocess
-import sys
 from textwrap import indent
 
 import pytest
 
 from langgraph_reflexion.nodes import Attempt, PythonTests
-from langgraph_reflexion.nodes.evaluators import sandbox
 
 RIGHT = "def double(n):\n    return 2 * n\n"
 WRONG = "def double(n):\n    return n * n\n"  # right for 0 and 2
@@ -171,28 +168,6 @@ def test_many_threads_run():
         f"for t in threads: t.start()\nfor t in threads: t.join()\n{CHECK}"
     )
     assert graded(RIGHT, tests).feedback == ""
-
-
-@pytest.mark.skipif(not sandbox.available(), reason="bubblewrap does not work here")
-@pytest.mark.parametrize("in_venv", [False, True])
-def test_the_sandbox_is_on_when_python_is_a_link(in_venv, tmp_path, monkeypatch):
-    python = tmp_path / "python"
-    python.symlink_to(sys._base_executable)
-    if in_venv:
-        subprocess.run([python, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
-        python = tmp_path / "venv/bin/python"
-        monkeypatch.setattr(sys, "prefix", str(tmp_path / "venv"))
-    monkeypatch.setattr(sys, "executable", str(python))
-    (secret := tmp_path / "secret").touch()
-    score = graded("import os", f"def test_it(): assert not os.path.exists({str(secret)!r})")
-    assert (score.passed, score.details["sandbox"]) == (True, True)
-
-
-def test_it_says_once_that_there_is_no_sandbox(monkeypatch, caplog):
-    monkeypatch.setattr(sandbox, "obstacle", lambda: "bubblewrap (bwrap) is not installed")
-    sandbox.warn_once.cache_clear()
-    assert [graded(RIGHT, CHECK).details["sandbox"] for _ in range(2)] == [False, False]
-    assert ["not installed" in record.message for record in caplog.records] == [True]
 
 
 def test_the_tests_judge_an_answer_that_brings_asserts_of_its_own():

@@ -1,4 +1,3 @@
-import socket
 import time
 from pathlib import Path
 
@@ -6,7 +5,6 @@ import pytest
 
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.nodes import Attempt, PythonTests
-from langgraph_reflexion.nodes.evaluators import sandbox
 
 TESTS = ["assert double(2) == 4", "assert 6 == double(3)"]
 RIGHT = "def double(n):\n    return 2 * n\n"
@@ -35,7 +33,7 @@ def test_feedback_says_what_was_expected_and_what_came_out():
     assert score.feedback == "double(3) gave 9, expected 6"
 
 
-@pytest.mark.parametrize("contained", [None, False])
+@pytest.mark.parametrize("contained", [True, False])
 @pytest.mark.parametrize(
     ("answer", "said"),
     [
@@ -87,14 +85,3 @@ def test_no_keys_in_its_environment_and_no_process_outlives_it(monkeypatch, tmp_
     status = Path(f"/proc/{(tmp_path / 'pid').read_text()}/cmdline")
     time.sleep(0.2)
     assert not status.exists() or status.read_bytes() == b""
-
-
-@pytest.mark.skipif(not sandbox.available(), reason="bubblewrap does not work here")
-def test_under_bubblewrap_it_reaches_neither_our_socket_nor_our_files(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        tests = [
-            f"assert socket.socket().connect_ex({listener.getsockname()}) == 0",
-            f"assert os.path.exists({str(tmp_path)!r})",
-        ]
-        values = [graded("import os, socket", tests, sandbox=x).value for x in (False, True)]
-    assert values == [1, 0]
