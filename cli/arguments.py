@@ -70,7 +70,7 @@ def parser() -> Parser:
     compare.add_argument(*abbreviations, type=rate, dest="fail_under", help=argparse.SUPPRESS)
     compare.add_argument("--a", nargs="+", dest="arms", help=argparse.SUPPRESS)
     compare.add_argument(
-        "--allow-irreversible", action="store_true", help="let each arm call --irreversible tools"
+        "--allow-irreversible", action="store_true", help="let each arm call any tool again"
     )
     compare.add_argument("--report", type=Path, metavar="FILE.html", help="write a report page")
     compare.add_argument("--memory", help="where arms keep their own lessons (beside --out)")
@@ -101,6 +101,7 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     _model_options(command)
     add("--agent", metavar="MODULE:NAME", help="your own agent, graph or function, as the actor")
     add("--irreversible", action="append", metavar="TOOL", help="no retry after a call of it")
+    add("--repeatable", action="append", metavar="TOOL", help="a retry may run it again; or all")
     add("--instructions", metavar="TEXT", help="the actor's system prompt")
     add("--recipe", choices=RECIPES)
     add("--check", action="append", default=[], metavar="CMD", help="a command to run on {file}")

@@ -18,7 +18,7 @@ from langgraph_reflexion.experiments.comparison.choice import (
     FROZEN,
     NEAREST,
     chosen_arms,
-    refuse_irreversible,
+    refuse_side_effects,
     with_frozen,
 )
 from langgraph_reflexion.experiments.comparison.figures import require_a_control
@@ -30,7 +30,8 @@ def main(options: Namespace, file: TaskFile) -> int:
     arms = chosen_arms(",".join(options.arms) if options.arms else ARMS, options.reveal)
     if options.fail_on_harm:
         require_a_control(arms)
-    refuse_irreversible(setup.options["limits"], allowed=options.allow_irreversible)
+    if not options.allow_irreversible:
+        refuse_side_effects(setup.actor, setup.options["limits"], arms)
     if options.dry_run:
         return dry_run(setup, options)
     tasks: list[Any] = setup.checked_tasks()
@@ -83,5 +84,8 @@ def main(options: Namespace, file: TaskFile) -> int:
     if report := options.report:
         report.parent.mkdir(parents=True, exist_ok=True)
         report.write_text(found.html(), encoding="utf-8")
-    best = max(arm["pass_rate"]["value"] for arm in found.summary["arms"].values())
-    return int(best < (options.fail_under or 0) or (options.fail_on_harm and found.harms))
+    shipped = arms[-1]  # the earlier ones are its baselines
+    rate = found.summary["arms"][shipped]["pass_rate"]["value"]
+    if too_few := rate < (options.fail_under or 0):
+        progress.line(f"{shipped} passed {rate:.0%}, and --fail-under is {options.fail_under:g}.")
+    return int(too_few or (options.fail_on_harm and found.harms))

@@ -40,7 +40,7 @@ _RECIPES_OF = {
     "labels": ("classify",),
     "from_memory": ("classify",),
 }
-_OWN = ("agent", "evaluator", "irreversible")
+_OWN = ("agent", "evaluator", "irreversible", "repeatable")
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,12 @@ def set_up(options: Namespace, file: TaskFile) -> Setup:
     if options.database:
         chosen["database"] = database = Database(options.database, encoding=options.encoding)
         settings["database"] = digest(database.schema)
-    limits = Limits(patience=options.patience, irreversible_tools=options.irreversible or ())
+    repeatable = options.repeatable or ()
+    limits = Limits(
+        patience=options.patience,
+        irreversible_tools=options.irreversible or (),
+        repeatable_tools="all" if "all" in repeatable else repeatable,
+    )
     chosen = {**grading.options(), **chosen, "limits": limits}
     actor = agent_named(options.agent) if options.agent else options.model
     if options.agent:

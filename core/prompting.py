@@ -6,13 +6,15 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from langgraph_reflexion.core.conversation.calls import tool_called
 from langgraph_reflexion.core.conversation.wording import TEXT_BLOCKS, full_text
+from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import clip, one_line
 
 Content = str | list[Any]
 
 STABLE_UP_TO_HERE = "reflexion_stable"  # in the metadata of the last message that is worth caching
-LINE_CHARACTERS = 600
+LINE_CHARACTERS, ACTION_CHARACTERS = 600, 24_000
 # Servers read these as the edges of a turn, wherever they stand.
 _TURN_MARK = re.compile(
     r"""<(?=[|｜]|[\w▁]+[|｜]>|/?s>|<?/?sys>|(?:start|end)_of_\w+>|[be]os>|extra_id_\d
@@ -28,6 +30,14 @@ def transcript(messages: Sequence[BaseMessage]) -> str:
     roles = {"human": "User", "ai": "Assistant"}
     said = ((roles.get(m.type, m.type.title()), full_text(m)) for m in messages)
     return "\n".join(f"{role}: {text}" for role, text in said if text)
+
+
+def actions(trajectory: Sequence[Move]) -> str:
+    """Tool calls, and other steps that had a result. The rest is the actor talking to itself."""
+    done = [move for move in trajectory if move["observation"] or tool_called(move)]
+    share = max(200, ACTION_CHARACTERS // (2 * len(done) or 1))
+    steps = ((clip(move["action"], share), clip(move["observation"], share)) for move in done)
+    return "\n".join(f"Action: {action}\nResult: {result or '(none)'}" for action, result in steps)
 
 
 def with_media(text: str, messages: Sequence[BaseMessage]) -> HumanMessage:

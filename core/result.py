@@ -12,6 +12,7 @@ StopReason = Literal[
 ]
 Way = Literal["refine", "reflexion", "resample", "search"]
 REVIEW = "review"  # the name of a person's score
+TYPED = "structured_response"  # the state key of an agent's typed answer
 BY_PERSON = {"by": "person"}  # the details of a reviewer's score
 FORM_ONLY = {"checked": "form"}  # the details of a pass that does not say that the answer is right
 FROM_MEMORY, CHECKS_MEMORY = "from_memory", "checks_memory"  # as artifacts of a classifier
@@ -99,6 +100,8 @@ class AttemptRecord(Recalled):
     trajectory: list[Move]
     scores: list[ScoreRecord]
     unfinished: NotRequired[bool]  # its answer was cut off, refused or an error's text
+    side_effects: NotRequired[list[str]]  # the tools that it called, and that must not run again
+    rewrites: NotRequired[int]  # the attempt whose tool results it answered from, with no tools
 
 
 class Result(TypedDict):

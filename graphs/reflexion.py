@@ -10,18 +10,14 @@ from langgraph.types import Checkpointer
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.wiring import wire
-from langgraph_reflexion.graphs.wrapped import (
-    check_tool_names,
-    own_checkpointer,
-    own_keys,
-    tool_names,
-)
+from langgraph_reflexion.graphs.wrapped import own_checkpointer, own_keys, tools_of
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner, checked_reach
 from langgraph_reflexion.memory.learning.context import FeedbackReach
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_model, unstructured
+from langgraph_reflexion.models.tuning import Model, is_model, unstructured, without_tools
 from langgraph_reflexion.nodes.actors.adapt import adapt
+from langgraph_reflexion.nodes.actors.effects import in_candidates
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, Grader, When, graders
@@ -67,13 +63,14 @@ def create_reflexion(
         evaluators: One or a list. Each is a function from an `Attempt` to a bool, a float from 0
             to 1, a `Score` or a list of scores.
         instructions: The actor's system prompt.
-        model: Reflects, writes rules and by default judges. By default the actor, if a model.
+        model: Reflects, writes rules, rewrites an answer after a side effect, and by default
+            judges. By default the actor, if a model.
         reflector: Another model for reflecting, or a function from the failed `Attempt` and its
             list of `Score`s to text.
         memory: A store, or a `Learner` with one. Without it, reflections last for the run.
         threshold: The value at which a score that does not state `passed` passes.
         max_attempts: How many attempts a run may make in all. By default 3, or `candidates`.
-        limits: When to stop earlier than that.
+        limits: When to stop earlier than that, and which tools a retry may run again.
         strategy: `reflexion`, `refine` (feedback, no reflector), `resample` (a fresh attempt),
             `search` (a repair or a fresh start, by the kind of failure), or `auto`, which takes
             the way that memory's record shows to pay.
@@ -121,35 +118,34 @@ def create_reflexion(
 
     if output_mode not in get_args(OutputMode):
         raise InputError(f"output_mode is {output_mode!r}. Use 'last_message' or 'full_history'.")
-    check_tool_names(actor, irreversible := limits.irreversible_tools if limits else ())
-    if irreversible and candidates > 1:
-        raise InputError(
-            f"Each of the {candidates} candidates could call the irreversible "
-            f"{', '.join(irreversible)}. Leave out candidates."
-        )
+    tools = tools_of(actor, limits := limits or Limits())
+    if tools.with_side_effects and candidates > 1:
+        raise in_candidates(tools.with_side_effects)
 
     actor = as_model(actor, "actor") if isinstance(actor, str) else actor
     model = model or (actor.model if isinstance(actor, EnvironmentActor) else None)
-    model = unstructured(as_model(model or actor, "model")) if model or is_model(actor) else None
+    model = model or (actor if is_model(actor) else None)  # type: ignore[assignment]
+    model = without_tools(unstructured(as_model(model, "model"))) if model else None
     reflects = model if reflector is None else as_reflector(reflector)
     rule_writer = model or (reflects if isinstance(reflects, Runnable) else None)
     learner = None if memory is None else as_learner(memory, rule_writer, feedback_reach)
     loop = Loop(
-        act=adapt(actor, irreversible=bool(irreversible)),
+        act=adapt(actor, each_step=bool(tools.with_side_effects)),
         graders=graders(evaluators, model),
         hidden=Grader.of(hidden, model) if hidden else None,
         instructions=instructions,
         reflector=reflects,
         learner=learner,
         defaults={**defaults, "namespace": learner.memory.namespace if learner else "default"},
-        limits=limits or Limits(),
+        limits=limits,
         policy=policy,
         stream_drafts=stream_drafts,
         output_key=output_key,
         full_history=output_mode == "full_history",
         keys=own_keys(actor, output_key),
         candidates=candidates,
-        tools=tool_names(actor),
+        tools=tools,
+        rewriter=rule_writer,
     )
     loop.settings({})
     if learner and not (reflects or learner.model):

@@ -1,17 +1,26 @@
 """What the loop takes over from a graph that it wraps: state keys, a checkpointer, its tools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
 from typing import Annotated, Any
 
+from langchain_core.runnables import RunnableBinding
+from langchain_core.tools import BaseTool
 from langgraph.channels import BinaryOperatorAggregate, EphemeralValue, UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel.remote import RemoteGraph
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.result import TYPED
 from langgraph_reflexion.models.tuning import is_structured
+from langgraph_reflexion.nodes.actors.effects import Tools
+from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.loop import OwnKeys
-from langgraph_reflexion.nodes.state import TYPED, Opening
+from langgraph_reflexion.nodes.settings import Limits
+from langgraph_reflexion.nodes.state import Opening
 
 
 def own_keys(actor: object, output_key: str) -> OwnKeys:
@@ -41,17 +50,29 @@ def own_checkpointer(actor: object) -> BaseCheckpointSaver[Any] | None:
     return saver if isinstance(saver, BaseCheckpointSaver) else None
 
 
-def tool_names(actor: object) -> list[str]:
-    """Only a graph's `ToolNode`s say which tools it has."""
-    nodes = actor.builder.nodes.values() if isinstance(actor, CompiledStateGraph) else ()
-    found = (node.runnable for node in nodes if isinstance(node.runnable, ToolNode))
-    return [name for node in found for name in node.tools_by_name]
+def tools_of(actor: object, limits: Limits) -> Tools:
+    """What is known of the actor's tools. Raises `InputError` if `limits` misspells one."""
+    known = {name: tool.metadata or {} for name, tool in _tools_in(actor)}
+    declared = () if limits.repeatable_tools == "all" else limits.repeatable_tools
+    if isinstance(actor, EnvironmentActor):  # each attempt has a fresh environment
+        return Tools(replace(limits, repeatable_tools="all"), known)
+    undeclared = [name for name in known if name not in declared]
+    # A provider's tools and a sub-agent's are not known, so only a near miss counts as a typo.
+    near_misses = [name for name in declared if get_close_matches(name, undeclared, cutoff=0.8)]
+    for field, names in (("irreversible", limits.irreversible_tools), ("repeatable", near_misses)):
+        for name in (name for name in names if known and name not in known):
+            raise InputError(
+                f"{field}_tools names {name!r}, and the agent's tools are {', '.join(known)}."
+            )
+    return Tools(limits, known, remote=isinstance(actor, RemoteGraph))
 
 
-def check_tool_names(actor: object, names: Sequence[str]) -> None:
-    """A misspelt name would protect nothing."""
-    tools = tool_names(actor)
-    for name in (name for name in names if tools and name not in tools):
-        raise InputError(
-            f"irreversible_tools names {name!r}, and the agent's tools are {', '.join(tools)}."
-        )
+def _tools_in(actor: object) -> Iterator[tuple[str, BaseTool]]:
+    """Only the `ToolNode`s of a graph and its subgraphs say which tools it has."""
+    if isinstance(actor, RunnableBinding):
+        yield from _tools_in(actor.bound)
+    elif isinstance(actor, ToolNode):
+        yield from actor.tools_by_name.items()
+    elif isinstance(actor, CompiledStateGraph):
+        for node in actor.builder.nodes.values():
+            yield from _tools_in(node.runnable)

@@ -24,7 +24,7 @@ class DeferredModel(Runnable[Any, Any]):
 
     def then(self, change: Callable[[Any], Any]) -> "DeferredModel":
         """The same choice, with `change` applied to the chosen model."""
-        return DeferredModel(lambda: change(self._choose()))
+        return DeferredModel(lambda: change(self._choose()), embedded=self.embedded)
 
     def with_structured_output(self, schema: Any, **options: Any) -> "DeferredModel":
         return self.then(lambda model: model.with_structured_output(schema, **options))

@@ -18,9 +18,10 @@ EMBEDDED = "reflexion_embedded_model"
 CONTEXT_TOKENS = 8192  # of an embedded model
 _STRUCTURED = "ls_structured_output_format"
 SAMPLING_TEMPERATURE = 0.8
+_TOOLS = ("tools", "tool_choice", "tool_config", "parallel_tool_calls", "functions", "mcp_servers")
 # Arguments that were bound for an actor's sake, and would compete with a schema.
 _RIVALS = {
-    *("tools", "tool_choice", "tool_config", "parallel_tool_calls", "functions", "stop"),
+    *(*_TOOLS, "stop"),
     *("response_format", "format", "response_mime_type", "response_schema", "response_json_schema"),
 }
 
@@ -50,6 +51,18 @@ def unstructured(model: Model) -> Model:
     head: RunnableBindingBase[Any, Any] = model.first  # type: ignore[attr-defined]
     kept = {name: x for name, x in head.kwargs.items() if name not in {*_RIVALS, _STRUCTURED}}
     return head.model_copy(update={"kwargs": kept})
+
+
+def without_tools(model: Model) -> Model:
+    """The model without any tools that were bound to it, which a provider may run itself."""
+
+    def unbound(part: Model) -> Model:
+        if not isinstance(part, RunnableBindingBase):
+            return part
+        kept = {name: value for name, value in part.kwargs.items() if name not in _TOOLS}
+        return part.model_copy(update={"kwargs": kept})
+
+    return _rebuilt(model, unbound)
 
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from langchain_core.exceptions import ModelRefusalError
 from langchain_core.messages import messages_to_dict
@@ -11,32 +12,38 @@ from langgraph.types import Command
 
 from langgraph_reflexion.core.conversation import is_notice, judged
 from langgraph_reflexion.core.errors import EmptyReplyError, InputError, RefusalError, describe
-from langgraph_reflexion.core.result import AttemptRecord, Move
+from langgraph_reflexion.core.result import TYPED, AttemptRecord, Move
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.telemetry import note_attempt
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.prompt import shown_turns
-from langgraph_reflexion.models.meter import current_meter
+from langgraph_reflexion.models.meter import current_meter, warn
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.actors.chat import check_reply
+from langgraph_reflexion.nodes.actors.effects import ToolWatch, in_arms, in_candidates
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, addition_for
+from langgraph_reflexion.nodes.actors.rewrite import rewrite
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.quiet import audibly, quietly
 from langgraph_reflexion.nodes.state import (
-    TYPED,
     Left,
     State,
     Update,
     left_by,
     next_retry,
     thread_of,
+    with_side_effects,
 )
 from langgraph_reflexion.nodes.stopping import stop_reason
 
 _HANDOFF = (
     "The actor handed off with a Command, and a handoff cannot be graded or retried. "
     "Let it answer, and route from the loop's result in the parent graph."
+)
+_REWRITTEN = (
+    "Attempt {number} called {tools}, so retries only rewrote its answer, with no tools. Name a "
+    "tool in Limits(repeatable_tools=) or --repeatable if it is safe to run again."
 )
 
 
@@ -47,21 +54,35 @@ def actor(
     attempts = state["attempts"]
     if loop.policy and len(attempts) >= loop.policy.max_attempts:
         raise InputError(f"This server allows {loop.policy.max_attempts} attempts.")
-    brief, began = _brief(loop, state, candidate), time.time()
+    brief, began, acted = _brief(loop, state, candidate), time.time(), with_side_effects(state)
+    is_repeated = loop.candidates > 1 or state["progress"].get("in_several_arms", False)
+    watch = ToolWatch(loop.tools, blocking=is_repeated)
 
     def recorded(draft: Draft) -> AttemptRecord:
-        return _recorded(state, brief, draft, number() if number else len(attempts) + 1)
+        effects = [] if acted else watch.side_effects(draft.trajectory)
+        if effects and is_repeated:
+            raise _repetition(loop, effects)
+        attempt = _recorded(state, brief, draft, number() if number else len(attempts) + 1)
+        if effects:
+            attempt["side_effects"] = effects
+        if acted:
+            attempt["rewrites"] = acted["number"]
+        return attempt
 
+    draft, empty = Draft(""), None
     try:
         with audibly() if loop.stream_drafts else quietly():
-            draft = yield from _draft(loop, brief)
+            making = _rewrite(loop, state, brief, acted) if acted else _draft(loop, brief, watch)
+            draft = yield from making
             # An actor of the user's may have kept only a reply's text.
             cut_off = check_reply(draft.answer, brief)
     except GraphBubbleUp:
         raise
     except EmptyReplyError as error:
-        return _unanswered(loop, state, recorded(Draft("")), str(error))
+        cut_off, empty = False, str(error)
     except Exception as error:
+        if is_repeated and (blocked := watch.side_effects([])):
+            raise _repetition(loop, blocked) from None
         failed = {"progress": {"error": f"The actor failed. {describe(error)}"}}
         if attempts:
             return failed
@@ -72,11 +93,25 @@ def actor(
     attempt = recorded(replace(draft, trajectory=moves))
     if cut_off or is_notice(draft.answer):
         attempt["unfinished"] = True
-    left = _left(loop, state, brief, draft)
-    return {"attempts": [*attempts, attempt], "progress": {"acted_at": began}, **left}
+    if acted:  # its messages and marks are those of the attempt that made the calls
+        left = left_by(state, acted).copy()
+        left["state"] = {**left["state"], **draft.state}
+    else:
+        left = _left(loop, state, brief, draft)
+    progress: Update = {"acted_at": began}
+    if "side_effects" in attempt:
+        left["system_prompt"] = watch.system_prompt(draft.answer)
+        left["calls"] = watch.calls_beyond(moves)
+        progress |= {"no_retry": why} if (why := loop.bars_a_retry(attempt)) else {}
+    update: Update = {"attempts": [*attempts, attempt], "progress": progress}
+    if any(left.values()):
+        update["reflexion_left"] = [*(left_by(state, earlier) for earlier in attempts), left]
+    if empty:
+        progress["error"] = _unanswered(loop, state, update, empty)
+    return update
 
 
-def _left(loop: Loop, state: State, brief: Brief, draft: Draft) -> Update:
+def _left(loop: Loop, state: State, brief: Brief, draft: Draft) -> Left:
     """As dicts, since message objects in any state key would stream."""
     messages = messages_to_dict(draft.messages) if loop.full_history else []
     own = {x: value for x, value in draft.state.items() if x in (*loop.keys.outputs, TYPED)}
@@ -89,8 +124,7 @@ def _left(loop: Loop, state: State, brief: Brief, draft: Draft) -> Update:
     mark = thread.mark(brief.run_id, state["progress"], addition)
     if "added" in mark or "drawn" in mark or (messages and thread.marks):
         left["mark"], left["addition"] = mark, addition
-    earlier = [left_by(state, attempt) for attempt in state["attempts"]]
-    return {"reflexion_left": [*earlier, left]} if any(left.values()) else {}
+    return left
 
 
 def _recorded(state: State, brief: Brief, draft: Draft, number: int) -> AttemptRecord:
@@ -119,8 +153,12 @@ def _recorded(state: State, brief: Brief, draft: Draft, number: int) -> AttemptR
     return attempt
 
 
-def _unanswered(loop: Loop, state: State, attempt: AttemptRecord, cause: str) -> Update:
-    """Fail the attempt here, since many checks find no fault with nothing. A retry may answer."""
+def _unanswered(loop: Loop, state: State, update: Update, cause: str) -> str | None:
+    """Fail an empty attempt here, since many checks find no fault with nothing.
+
+    Returns the run's error, unless a retry follows.
+    """
+    attempt = update["attempts"][-1]
     attempt["scores"] = [
         {
             "name": "answered",
@@ -134,9 +172,8 @@ def _unanswered(loop: Loop, state: State, attempt: AttemptRecord, cause: str) ->
     ]
     emit("scored", state, attempt["number"], passed=False, score=None, scores=attempt["scores"])
     note_attempt(state["run"]["id"], attempt, None)
-    after: State = {**state, "attempts": [*state["attempts"], attempt]}
-    error = f"The actor failed. {cause}" if stop_reason(after, loop.limits) else None
-    return {"attempts": after["attempts"], "progress": {"error": error}}
+    after: Any = {**state, **update, "progress": {**state["progress"], **update["progress"]}}
+    return f"The actor failed. {cause}" if stop_reason(after, loop.limits) else None
 
 
 def _brief(loop: Loop, state: State, candidate: int) -> Brief:
@@ -161,9 +198,26 @@ def _brief(loop: Loop, state: State, candidate: int) -> Brief:
     )
 
 
-def _draft(loop: Loop, brief: Brief) -> Steps[Draft]:
+def _rewrite(loop: Loop, state: State, brief: Brief, acted: AttemptRecord) -> Steps[Draft]:
+    """A new answer to the same steps, so that evaluators still see what was done."""
+    if loop.rewriter is None:
+        raise InputError(f"There can be no retry: {loop.bars_a_retry(acted)}.")
+    warn(_REWRITTEN.format(number=acted["number"], tools=", ".join(acted["side_effects"])))
+    left = left_by(state, acted)
+    calls, system_prompt = [*acted["trajectory"], *left.get("calls", ())], left.get("system_prompt")
+    typed = left["state"].get(TYPED)
+    draft = yield from rewrite(loop.rewriter, brief, calls, system_prompt or "", typed)
+    return replace(draft, trajectory=acted["trajectory"], artifacts=acted["artifacts"])
+
+
+def _repetition(loop: Loop, tools: list[str]) -> InputError:
+    return in_candidates(tools) if loop.candidates > 1 else in_arms(tools)
+
+
+def _draft(loop: Loop, brief: Brief, watch: ToolWatch) -> Steps[Draft]:
     try:
-        draft = yield from call(loop.act, brief)
+        with watch.listening():
+            draft = yield from call(loop.act, brief)
     except ParentCommand:
         raise InputError(_HANDOFF) from None
     if isinstance(draft, Command):

@@ -9,7 +9,7 @@ from langgraph.types import Overwrite
 from langgraph_reflexion.core.conversation import request_of
 from langgraph_reflexion.core.conversation.marks import marked
 from langgraph_reflexion.core.errors import describe
-from langgraph_reflexion.core.result import FROM_MEMORY, Result
+from langgraph_reflexion.core.result import FROM_MEMORY, TYPED, Result
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.trace import trace_of_result
 from langgraph_reflexion.models.meter import current_meter, total, warn
@@ -19,7 +19,6 @@ from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.quiet import quietly
 from langgraph_reflexion.nodes.state import (
-    TYPED,
     State,
     Update,
     as_attempt,

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.nodes.actors.effects import Tools
 from langgraph_reflexion.nodes.evaluators.grading import Grader
 from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.settings import Limits, Settings, checked
@@ -38,11 +40,21 @@ class Loop:
     full_history: bool
     keys: OwnKeys
     candidates: int = 1
-    tools: Sequence[str] = ()  # the names of a wrapped agent's
+    tools: Tools
+    rewriter: Model | None = None  # answers in the actor's place, after a side effect
 
     @property
     def schema(self) -> type[Settings]:
         return self.policy.settings if self.policy else Settings
+
+    def bars_a_retry(self, attempt: AttemptRecord) -> str | None:
+        """Why no retry can follow this attempt, in words."""
+        if self.rewriter or "side_effects" not in attempt:
+            return None
+        return (
+            f"{', '.join(attempt['side_effects'])} must not run again, and no model can rewrite "
+            "the answer. Pass model=, or Limits(repeatable_tools=)"
+        )
 
     def settings(self, requested: Mapping[str, Any]) -> dict[str, Any]:
         settings = checked(self.schema, {**self.defaults, **requested})

@@ -19,8 +19,9 @@ def recall(loop: Loop, state: State) -> Steps[Update]:
     labels = () if attempts else getattr(loop.act, "labels", ())
     try:
         thread = yield from learner.restoring(thread_of(state))
+        tools = list(loop.tools.metadata)
         advice = yield from learner.recalling(
-            state["messages"], run["id"], run["task_id"], mistakes, thread, loop.tools, labels
+            state["messages"], run["id"], run["task_id"], mistakes, thread, tools, labels
         )
         yield from learner.drawing(advice)
         choosing = run["settings"]["strategy"] == "auto" and not attempts

@@ -16,7 +16,7 @@ def reflector(loop: Loop, state: State) -> Steps[Update]:
     record = latest_failure(state)
     data = state["run"]["data"]
     criteria = [x.criteria for x in loop.graders if x.applies(data) and x.criteria]
-    setting = Setting(loop.instructions or "", criteria, bool(loop.tools))
+    setting = Setting(loop.instructions or "", criteria, bool(loop.tools.metadata))
     try:
         text = yield from reflect(loop.reflector, as_attempt(state, record), record, setting)
     except GraphBubbleUp:

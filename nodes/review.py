@@ -34,6 +34,8 @@ def review(loop: Loop, state: State) -> Update:
     )
     try:
         kind, text = _read(reply)
+        if kind == "feedback" and (why := state["progress"].get("no_retry")):
+            raise InputError(f"Approve, edit or reject. There can be no retry: {why}.")
         if loop.policy:
             loop.policy.check_size("The reply", text)
             if kind == "feedback" and len(state["attempts"]) >= loop.policy.max_attempts:

@@ -1,7 +1,7 @@
 """What a run may set through its context, and the limits that it may not."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -38,6 +38,8 @@ class Limits:
         seconds: Working time, without pauses for people.
         patience: Attempts in a row with neither a better score nor fewer mistakes.
         irreversible_tools: Tools after whose call there is no retry.
+        repeatable_tools: Tools that a retry may run again, or `"all"`. So may those that are
+            marked read-only. After a call of any other, a retry only rewrites the answer.
     """
 
     calls: int | None = None
@@ -45,15 +47,31 @@ class Limits:
     seconds: float | None = None
     patience: int | None = None
     irreversible_tools: Sequence[str] = ()
+    # Results files hold the `repr`, and are resumed only if it is the same.
+    repeatable_tools: Sequence[str] | Literal["all"] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         for name in ("calls", "tokens", "seconds", "patience"):
             value = getattr(self, name)
             if value is not None and not (type(value) in (int, float) and value > 0):
                 raise InputError(f"Limits.{name} is {value!r}. Use a number above 0, or None.")
-        tools = self.irreversible_tools
-        if isinstance(tools, str) or not all(isinstance(tool, str) for tool in tools):
-            raise InputError(f"Limits.irreversible_tools is {tools!r}. Use a list of names.")
+        once, again = self.irreversible_tools, self.repeatable_tools
+        if not _are_names(once):
+            raise InputError(f"Limits.irreversible_tools is {once!r}. Use a list of names.")
+        if again == "all":
+            return
+        if not _are_names(again):
+            raise InputError(
+                f"Limits.repeatable_tools is {again!r}. Use a list of names, or 'all'."
+            )
+        if both := [name for name in once if name in again]:
+            raise InputError(f"{both[0]!r} is named as both irreversible and repeatable.")
+
+
+def _are_names(given: object) -> bool:
+    if isinstance(given, str) or not isinstance(given, Collection):
+        return False
+    return all(isinstance(name, str) for name in given)
 
 
 def checked(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:

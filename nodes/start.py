@@ -15,9 +15,10 @@ from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.models.meter import no_usage
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.settings import requested
-from langgraph_reflexion.nodes.state import Input, Progress, Run, Update
+from langgraph_reflexion.nodes.state import Input, Left, Progress, Run, Update
 
 CORRECTION_FOLLOWS = "correction_follows"  # in the context, where a wrong answer will be corrected
+IN_SEVERAL_ARMS = "in_several_arms"  # in the context, where `compare` runs the task again
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class SharedAttempt:
 
     task_id: str
     attempt: AttemptRecord
+    left: Left | None = None
 
 
 def start(loop: Loop, state: Input) -> Update:
@@ -46,8 +48,9 @@ def start(loop: Loop, state: Input) -> Update:
             check_data(run["data"])
     shared = context.get("shared_attempt") if isinstance(context, dict) else None
     attempts: list[AttemptRecord] = []
+    left: list[Left] = []
     if isinstance(shared, SharedAttempt) and shared.task_id == run["task_id"]:
-        attempts.append(shared.attempt)
+        attempts, left = [shared.attempt], [shared.left] if shared.left else []
     progress: Progress = {
         "usage": attempts[0]["usage"] if attempts else no_usage(),
         "seconds": 0.0,
@@ -63,8 +66,12 @@ def start(loop: Loop, state: Input) -> Update:
     }
     if isinstance(context, dict) and context.get(CORRECTION_FOLLOWS):
         progress["correction_follows"] = True
-    update = {"run": run, "attempts": attempts, "progress": progress, loop.output_key: None}
-    update["reflexion_left"] = []
+    if isinstance(context, dict) and context.get(IN_SEVERAL_ARMS):
+        progress["in_several_arms"] = True
+    if attempts and (why := loop.bars_a_retry(attempts[0])):
+        progress["no_retry"] = why
+    update: Update = {"run": run, "attempts": attempts, "progress": progress, loop.output_key: None}
+    update["reflexion_left"] = left
     with loop.policy.enforced({**state, **update}) if loop.policy else nullcontext():
         return update
 

@@ -10,7 +10,7 @@ from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.conversation.marks import Mark
-from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, Way, best_of
+from langgraph_reflexion.core.result import AttemptRecord, Move, Recalled, Usage, Way, best_of
 from langgraph_reflexion.core.rounds import latest
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.prompt import Addition
@@ -20,7 +20,6 @@ from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.ways import WAYS, Retry, reflexion
 
 Update = dict[str, Any]
-TYPED = "structured_response"
 
 
 class Conversation(TypedDict):
@@ -57,15 +56,22 @@ class Progress(Recalled):
     way: NotRequired[Way]  # what the strategy `auto` chose
     acted_at: NotRequired[float]  # when the latest attempt began
     correction_follows: NotRequired[bool]  # so a last reflection would serve nothing
+    in_several_arms: NotRequired[bool]  # of `compare`, so only repeatable tools may run
+    no_retry: NotRequired[str]  # why even a reviewer's feedback can get none
 
 
 class Left(TypedDict):
-    """What an attempt leaves for the caller, should it win. Its state is the agent's, as it is."""
+    """What an attempt leaves for the caller, should it win. Its state is the agent's, as it is.
+
+    After a side effect, a rewrite gets its `system_prompt`, and the `calls` beyond its trajectory.
+    """
 
     messages: list[dict[str, Any]]
     state: dict[str, Any]
     mark: NotRequired[Mark]
     addition: NotRequired[Addition]
+    system_prompt: NotRequired[str]
+    calls: NotRequired[list[Move]]
 
 
 class State(Conversation):
@@ -106,8 +112,13 @@ def next_retry(state: State) -> Retry:
     way = WAYS[strategy_of(state)]
     if sent_back(state):
         return Retry(latest_failure(state), reflects=way is reflexion)
-    since = state["attempts"][state["progress"]["feedback_after"] :]
+    since = _since_feedback(state)
     return way(since) if since else Retry()
+
+
+def with_side_effects(state: State) -> AttemptRecord | None:
+    """The attempt that called a tool which must not run again. All later ones are rewrites."""
+    return next((attempt for attempt in state["attempts"] if "side_effects" in attempt), None)
 
 
 def thread_of(state: State) -> Thread:
@@ -127,8 +138,18 @@ def latest_failure(state: State) -> AttemptRecord:
 
 def best_attempt(state: State) -> AttemptRecord:
     """The best attempt since a reviewer's last feedback; if none is graded, the best of all."""
-    since = state["attempts"][state["progress"]["feedback_after"] :]
-    return best_of([a for a in since if a["score"] is not None] or state["attempts"])
+    graded = [attempt for attempt in _since_feedback(state) if attempt["score"] is not None]
+    return best_of(graded or _current(state))
+
+
+def _current(state: State) -> list[AttemptRecord]:
+    """The attempts from any side effect on. An earlier answer would deny what has happened."""
+    acted = with_side_effects(state)
+    return state["attempts"][acted["number"] - 1 if acted else 0 :]
+
+
+def _since_feedback(state: State) -> list[AttemptRecord]:
+    return [x for x in _current(state) if x["number"] > state["progress"]["feedback_after"]]
 
 
 def replaced(state: State, attempt: AttemptRecord, **changes: Any) -> list[Any]:

@@ -37,10 +37,12 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
 
 def reached(state: State, limits: Limits) -> str | None:
     """The limit that forbids a retry, in words."""
-    for move in state["attempts"][-1]["trajectory"]:
-        if (tool := re.split(r"[\s(\[]", move["action"])[0]) in limits.irreversible_tools:
+    last, progress = state["attempts"][-1], state["progress"]
+    steps = (re.split(r"[\s(\[]", move["action"])[0] for move in last["trajectory"])
+    for tool in (*steps, *last.get("side_effects", ())):
+        if tool in limits.irreversible_tools:
             return f"the irreversible tool {tool} was called"
-    return spent(state["progress"]["usage"], state["progress"]["seconds"], limits)
+    return progress.get("no_retry") or spent(progress["usage"], progress["seconds"], limits)
 
 
 def spent(usage: Usage, seconds: float, limits: Limits) -> str | None:

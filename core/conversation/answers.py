@@ -45,12 +45,16 @@ def answer_in(added: Sequence[BaseMessage]) -> Answer:
     for call in reply.tool_calls:
         result = results.get(call["id"] or "")
         if result and (
-            result.text.startswith(_TYPED) or (mark and mark.get("typed") == call["id"])
+            accepts_typed_answer(result.text) or (mark and mark.get("typed") == call["id"])
         ):
             return Answer(as_json(call["args"]), True)
     if mark and mark.get("direct") and isinstance(last := later[-1], ToolMessage):
         return Answer(full_text(last), last.status != "error")
     return Answer("", False)
+
+
+def accepts_typed_answer(result: str) -> bool:
+    return result.startswith(_TYPED)
 
 
 def is_notice(text: str) -> bool:

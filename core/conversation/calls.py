@@ -84,6 +84,12 @@ def calls_in(moves: Sequence[Move]) -> list[Call]:
     return calls
 
 
+def tool_called(move: Move) -> str | None:
+    """The name of the tool, if the step is written as a call: `name(...)`."""
+    name, bracket, _ = move["action"].partition("(")
+    return name if bracket and name.split() == [name] else None
+
+
 def found_nothing(result: str) -> bool:
     """Such as `[]`, `Rows: 0` or `No match.` A tool that only acts gives `null`."""
     return bool(result.strip() and _NOTHING.fullmatch(result[:200]))

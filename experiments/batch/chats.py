@@ -25,7 +25,12 @@ class LeadIn:
         return {**result, "usage": total(result["usage"], self.usage)}
 
 
-def lead_in(task: Task, build: Callable[..., Graph], memory: LessonStore | None) -> LeadIn:
+def lead_in(
+    task: Task,
+    build: Callable[..., Graph],
+    memory: LessonStore | None,
+    context: dict[str, Any] | None = None,
+) -> LeadIn:
     """`build` takes evaluators and options. Earlier turns get advice, and teach nothing."""
     if not task.earlier_turns:
         return LeadIn(task.input, no_usage())
@@ -34,7 +39,7 @@ def lead_in(task: Task, build: Callable[..., Graph], memory: LessonStore | None)
     state, usage = {"messages": list(task.chat[:-1])}, no_usage()
     for turn in task.earlier_turns:
         asked = {**task.input, **state, "messages": [*state["messages"], turn]}
-        state = graph.invoke(asked, new_thread())
+        state = graph.invoke(asked, new_thread(), context=context)
         usage = total(usage, state.pop("reflexion")["usage"])  # type: ignore[call-overload]
     return LeadIn({**task.input, **state, "messages": [*state["messages"], task.text]}, usage)
 

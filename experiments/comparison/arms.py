@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Result
@@ -24,7 +24,8 @@ from langgraph_reflexion.experiments.comparison.choice import (
     NEAREST,
     chosen_arms,
     options_of,
-    refuse_irreversible,
+    refuse_side_effects,
+    repeats_tasks,
     with_frozen,
 )
 from langgraph_reflexion.experiments.comparison.figures import Comparison
@@ -35,7 +36,8 @@ from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 from langgraph_reflexion.nodes.evaluators.judge import name_of
-from langgraph_reflexion.nodes.start import SharedAttempt
+from langgraph_reflexion.nodes.start import IN_SEVERAL_ARMS, SharedAttempt
+from langgraph_reflexion.nodes.state import Left
 
 
 def compare(
@@ -64,7 +66,7 @@ def compare(
         recipe: The factory that builds each arm's graph.
         arms: Those to run. Arms without memory share first attempts, and each is charged for them.
         reveal: Whether arms that learn are shown a task's reference after a wrong answer.
-        allow_irreversible: Whether each arm may call the `irreversible_tools` of `limits` again.
+        allow_irreversible: Whether each arm may call tools that are not repeatable.
         concurrency: How many tasks run at once.
         out: A JSON Lines file that gets each result as it finishes. A second call resumes it.
         memory: Where memory arms learn, each in a new namespace. By default beside `out`.
@@ -78,7 +80,9 @@ def compare(
         require_references(batch)
     for name in {"strategy", "review", "output_key", "checkpointer"} & set(options):
         raise InputError(f"compare sets {name} itself. Leave it out.")
-    refuse_irreversible(options.get("limits"), allowed=allow_irreversible)
+    if not allow_irreversible:
+        refuse_side_effects(actor, options.get("limits"), arms)
+    guarded = {IN_SEVERAL_ARMS: repeats_tasks(arms) and not allow_irreversible}
     settings = settings or _describe(actor, evaluators, recipe, options)
     settings = {**settings, "reveal": True} if reveal else settings
     stores, embeddings = {}, memory.embeddings if memory else MultilingualEmbeddings()
@@ -106,63 +110,77 @@ def compare(
         nearest, learners = Nearest(embeddings, reveal=reveal), {*stores, NEAREST}
 
         def run_arm(
-            arm: str, task: Task, single: Result | None, shared: Callable[[], LeadIn]
-        ) -> Result:
+            arm: str, task: Task, single: _Run | None, shared: Callable[[], LeadIn]
+        ) -> _Run:
             given = nearest.prepared(task) if arm == NEAREST else task
             if arm in learners:
-                single, shared = None, partial(lead_in, given, build, stores.get(arm))
-            result = _run(graphs[arm], given, shared, single, reveal=reveal)
+                single, shared = None, partial(lead_in, given, build, stores.get(arm), guarded)
+            context = announcing(given, reveal=reveal) | guarded
+            run = _run(graphs[arm], given, shared, single, context)
             if reveal and arm in stores:
-                correct(stores[arm], task, result)
-            journal.add(result, arm)
-            return result
+                correct(stores[arm], task, run.result)
+            journal.add(run.result, arm)
+            return run
 
         def run_arms(task: Task) -> dict[str, Result]:
-            results: dict[str, Result] = {}
-            shared = cache(partial(lead_in, task, build, None))
+            runs: dict[str, _Run] = {}
+            shared = cache(partial(lead_in, task, build, None, guarded))
             for arm in arms if set(arms) <= learners else graphs:
-                result = journal.finished(task, arm)
-                result = result or run_arm(arm, task, results.get("single"), shared)
-                results[arm] = result
+                done = journal.finished(task, arm)
+                runs[arm] = _Run(done) if done else run_arm(arm, task, runs.get("single"), shared)
                 if arm == NEAREST:
-                    nearest.learn(task, result)
+                    nearest.learn(task, runs[arm].result)
                 if on_result and arm in arms:
-                    on_result(arm, result)
-            return results
+                    on_result(arm, runs[arm].result)
+            return {arm: run.result for arm, run in runs.items()}
 
         rows = work_through(batch, run_arms, concurrency)
         lessons = {arm: store.lessons() for arm, store in stores.items()}
     return Comparison({arm: [row[arm] for row in rows] for arm in arms}, lessons, settings)
 
 
+class _Run(NamedTuple):
+    """`left` has its first attempt's messages and state, for an arm that goes on from there."""
+
+    result: Result
+    left: Left | None = None
+
+
 def _run(
-    graph: Graph, task: Task, before: Callable[[], LeadIn], single: Result | None, *, reveal: bool
-) -> Result:
-    if single and single["stop_reason"] == "error":
+    graph: Graph,
+    task: Task,
+    before: Callable[[], LeadIn],
+    single: _Run | None,
+    context: dict[str, Any],
+) -> _Run:
+    if single and single.result["stop_reason"] == "error":
         return single
-    context = announcing(task, reveal=reveal)
     if single:
-        first = single["attempts"][0].copy()
+        first = single.result["attempts"][0].copy()
         first.pop("round", None)  # its siblings are yet to come
-        context["shared_attempt"] = SharedAttempt(task.id, first)
+        context["shared_attempt"] = SharedAttempt(task.id, first, single.left)
     try:
         earlier = before()
-        return earlier.charged(
-            graph.invoke(earlier.input, new_thread(), context=context)["reflexion"]
+        *_, last_step, end = graph.stream(
+            earlier.input, new_thread(), context=context, stream_mode="values"
         )
+        left = next(iter(last_step["reflexion_left"]), None)
+        return _Run(earlier.charged(end["reflexion"]), left)
     except Exception as error:
-        return task.failed(error)
+        return _Run(task.failed(error))
 
 
 def _describe(
     actor: Any, evaluators: Evaluators, recipe: Callable[..., Graph], options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """As much of the set-up as can be told from outside."""
+    again = getattr(options.get("limits"), "repeatable_tools", ())
     plain = {k: v for k, v in options.items() if isinstance(v, str | int | float)}
     return {
         "model": actor if isinstance(actor, str) else getattr(actor, "model_name", name_of(actor)),
         "recipe": name_of(recipe),
         "evaluators": [name_of(evaluator) for evaluator in listed(evaluators)],
         **({"limits": repr(options["limits"])} if options.get("limits") else {}),
+        **({"repeatable": again if again == "all" else sorted(again)} if again else {}),
         **plain,
     }

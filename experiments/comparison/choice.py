@@ -5,7 +5,10 @@ from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.graphs.wrapped import tools_of
 from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.nodes.actors.effects import in_arms
+from langgraph_reflexion.nodes.settings import Limits
 
 ARMS = ("single", "resample", "refine", "reflexion", "refine+memory", "reflexion+memory")
 NEAREST = "nearest"  # it runs only when it is named, or with `reveal`
@@ -28,12 +31,17 @@ def options_of(arm: str) -> dict[str, Any]:
     return {"strategy": "refine" if arm in (NEAREST, FROZEN) else arm.removesuffix("+memory")}
 
 
-def refuse_irreversible(limits: object, *, allowed: bool) -> None:
-    if (tools := getattr(limits, "irreversible_tools", None)) and not allowed:
-        raise InputError(
-            f"Each arm would call the irreversible {', '.join(tools)} again. Use test doubles, "
-            "and allow it with allow_irreversible=True or --allow-irreversible."
-        )
+def repeats_tasks(arms: Sequence[str]) -> bool:
+    """Whether a task gets several first attempts. The arms that learn nothing share one."""
+    own = [arm for arm in arms if arm in (NEAREST, FROZEN) or arm.endswith("+memory")]
+    return len(own) + (len(own) < len(arms)) > 1
+
+
+def refuse_side_effects(actor: object, limits: Limits | None, arms: Sequence[str]) -> None:
+    limits = limits if isinstance(limits, Limits) else Limits()
+    tools = tools_of(actor, limits).with_side_effects
+    if tools and (limits.irreversible_tools or repeats_tasks(arms)):
+        raise in_arms(tools)
 
 
 def with_frozen(

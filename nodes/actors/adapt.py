@@ -14,13 +14,13 @@ from langgraph_reflexion.nodes.actors.protocol import Actor, BuiltInActor
 from langgraph_reflexion.nodes.actors.remote import RemoteActor
 
 
-def adapt(actor: object, *, irreversible: bool = False) -> Callable[..., Any]:
+def adapt(actor: object, *, each_step: bool = False) -> Callable[..., Any]:
     if isinstance(actor, BuiltInActor):
         return actor
     if isinstance(actor, RemoteGraph):
         return RemoteActor(actor)
     if isinstance(actor, Runnable):
-        return ModelActor(actor) if is_model(actor) else AgentActor(actor, each_step=irreversible)
+        return ModelActor(actor) if is_model(actor) else AgentActor(actor, each_step=each_step)
     if not isinstance(actor, type):
         if isinstance(actor, Actor):
             return actor.act

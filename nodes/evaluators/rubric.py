@@ -11,10 +11,9 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.prompting import paragraphs, section, transcript, with_media
-from langgraph_reflexion.core.result import Move
+from langgraph_reflexion.core.prompting import actions, paragraphs, section, transcript, with_media
 from langgraph_reflexion.core.steps import Stepped, Steps
-from langgraph_reflexion.core.text import clip, plain, without_thinking
+from langgraph_reflexion.core.text import plain, without_thinking
 from langgraph_reflexion.models.asking import ask_json
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model
@@ -22,8 +21,6 @@ from langgraph_reflexion.nodes.evaluators.criteria import Criterion, criteria_fr
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score, meets
 from langgraph_reflexion.nodes.evaluators.verdict import Mark, VerdictForm, final_verdict
 
-ACTION_CHARACTERS = 24_000
-_CALL = re.compile(r"[^\s(]+\(")
 _TAG = re.compile(r"(</(?=(?:task|actions|answer)\s*>)|<(?=actions\s*>))", re.IGNORECASE)
 
 
@@ -90,7 +87,7 @@ class Rubric(Stepped[Attempt, Score]):
         messages = attempt.messages or [HumanMessage(attempt.task)]
         material = {
             "task": transcript([_public(message) for message in messages]),
-            "actions": _actions(attempt.trajectory),
+            "actions": actions(attempt.trajectory),
             "answer": attempt.answer,
         }
         form = VerdictForm(self.criteria, material.values())
@@ -132,14 +129,6 @@ def _public(message: BaseMessage) -> BaseMessage:
         for c in message.tool_calls
     )
     return AIMessage("\n".join([without_thinking(message.text), *calls]).strip())
-
-
-def _actions(trajectory: Sequence[Move]) -> str:
-    """Tool calls, and other steps that had a result. The rest is the actor talking to itself."""
-    done = [move for move in trajectory if move["observation"] or _CALL.match(move["action"])]
-    share = max(200, ACTION_CHARACTERS // (2 * len(done) or 1))
-    steps = ((clip(move["action"], share), clip(move["observation"], share)) for move in done)
-    return "\n".join(f"Action: {action}\nResult: {result or '(none)'}" for action, result in steps)
 
 
 def _prompt(material: Mapping[str, str], scales: str) -> str:

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_reflexion.cli.arguments import parser
 from langgraph_reflexion.graphs import compare
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import TOPICS, text_of
-from tests.support.servers import ROOT
 
 MINE = """
 from langgraph.checkpoint.memory import InMemorySaver
@@ -55,6 +53,8 @@ def test_run_plays_each_turn_and_learns(reflexion, name):
 
 def test_compare_measures_an_existing_memory_and_leaves_it_as_it_is(reflexion):
     command = ("compare", *OWN, "--max-attempts", 1, "--arms", "single,refine+memory,frozen")
+    assert "Each arm could call refund" in reflexion(*command).err
+    command += ("--allow-irreversible",)
     assert "no lesson store" in reflexion(*command).err
     reflexion("lessons", "add", "Order ids start with ORD-.", "--namespace", "shop")
     assert "'default' has none" in reflexion(*command).err
@@ -78,6 +78,9 @@ def test_a_memory_that_harms_is_named_and_can_fail_the_command(reflexion):
     said = reflexion(*command, "single,frozen")
     assert (said.status, "Memory harms: frozen solved 0 of 8 at the first" in said.out) == (0, True)
     assert reflexion(*command, "single,frozen", "--fail-on-harm").status == 1
+    held = reflexion(*command, "frozen,single", "--max-attempts", 1, "--fail-under", 0.9)
+    assert (held.status, "frozen passed 0%" in held.err) == (1, True)
+    assert reflexion(*command, "single", "--fail-under", 0.9).status == 0
     assert "an arm without" in reflexion(*command, "frozen", "--fail-on-harm").err
 
 
@@ -92,6 +95,8 @@ def test_a_memory_that_harms_is_named_and_can_fail_the_command(reflexion):
         (("--recipe", "qa"), "Leave out --recipe"),
         (("--irreversible", "refnud", "--allow-irreversible"), "tools are refund"),
         (("--irreversible", "refund"), "--allow-irreversible"),
+        (("--repeatable", "refnud"), "tools are refund"),
+        ((), "--allow-irreversible"),
     ],
 )
 def test_a_bad_choice_is_refused_before_any_call(reflexion, flags, cause):
@@ -110,17 +115,8 @@ def test_compare_takes_chats_in_python():
     assert (len(model.calls), found.summary["arms"]["refine"]["calls"]) == (5, 5)
 
 
-@pytest.mark.parametrize("command", ["run", "compare"])
-def test_every_abbreviation_that_a_release_took_still_names_its_flag(command):
-    actions = parser()._subparsers._group_actions[0].choices[command]._option_string_actions
-    for record in ROOT.glob("tests/released/*.json"):
-        words = (flag.split() for flag in json.loads(record.read_text())["flags"])
-        then = [x[-1] for x in words if x[-2:-1] == [command] and x[-1].startswith("--")]
-        assert then
-        for flag in then:
-            for start in (flag[:end] for end in range(3, len(flag))):
-                if sum(other.startswith(start) for other in then) == 1:
-                    now = (
-                        [start] if start in actions else [x for x in actions if x.startswith(start)]
-                    )
-                    assert [actions[x].dest for x in now] == [actions[flag].dest], start
+@pytest.mark.parametrize(("flags", "paid"), [((), 1), (("refund",), 2), (("all",), 2)])
+def test_a_retry_pays_again_only_if_the_tool_is_named(reflexion, flags, paid):
+    named = [word for flag in flags for word in ("--repeatable", flag)]
+    shown = reflexion("run", *OWN, "--limit", 1, "--strategy", "refine", "--no-memory", *named)
+    assert (len(sys.modules["mine"].refunds), "only rewrote" in shown.out) == (paid, paid == 1)

@@ -22,7 +22,7 @@ from langgraph_reflexion.graphs import (
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.models.tuning import EMBEDDED
 from langgraph_reflexion.nodes import Score
-from tests.support.agents import calling, support_agent
+from tests.support.agents import REPEATING, calling, support_agent
 from tests.support.loops import is_good, run, text_of
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -90,7 +90,11 @@ def test_a_straggler_is_left_behind_and_calls_no_more_tools(mode):
         return calling("pay")
 
     graph = create_reflexion(
-        create_agent(ScriptedChatModel(reply), [pay]), is_good, candidates=2, strategy="refine"
+        create_agent(ScriptedChatModel(reply), [pay]),
+        is_good,
+        candidates=2,
+        strategy="refine",
+        limits=REPEATING,
     )
 
     async def asynchronously():
@@ -131,7 +135,7 @@ def test_a_fault_costs_one_candidate_unless_all_have_one(patient):
 
 def test_bad_set_ups_are_refused():
     limits = Limits(irreversible_tools=["refund"])
-    with pytest.raises(InputError, match="irreversible refund"):
+    with pytest.raises(InputError, match="could call refund"):
         create_reflexion(support_agent(), is_good, candidates=2, limits=limits, strategy="refine")
     for bad in (0, 1.5, True, "2"):
         with pytest.raises(InputError, match="candidates is"):
@@ -187,7 +191,11 @@ def test_the_winners_own_messages_come_back(patient):
     agent = support_agent(model=ScriptedChatModel(reply))
     options = {"candidates": 3, "strategy": "refine", "output_mode": "full_history"}
     graph = create_reflexion(
-        agent, lambda x: x.answer == "ORD-2", checkpointer=InMemorySaver(), **options
+        agent,
+        lambda x: x.answer == "ORD-2",
+        checkpointer=InMemorySaver(),
+        limits=REPEATING,
+        **options,
     )
     _, call, _, answer = graph.invoke({"messages": "Go."}, THREAD)["messages"]
     assert (call.tool_calls[0]["args"], answer.text) == ({"order": "ORD-2"}, "ORD-2")
@@ -214,6 +222,7 @@ def test_nor_does_a_siblings_call_mend_a_tools_error(store, patient, candidates,
 
     model = ScriptedChatModel(reply)
     options = {"candidates": candidates, "strategy": "refine", "memory": store, "model": model}
+    options["limits"] = REPEATING
     run(create_reflexion(support_agent(model=model), lambda x: x.answer == "Refunded.", **options))
     assert sum(x.check == "tool refund" for x in store.lessons()) == rules
 

@@ -15,6 +15,7 @@ from langgraph.types import Command, Send, interrupt
 
 from langgraph_reflexion.graphs import InputError, Limits, create_reflexion, merge_results
 from langgraph_reflexion.models import ScriptedChatModel
+from tests.support.agents import REPEATING
 from tests.support.loops import is_good, run, text_of
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -57,7 +58,9 @@ def test_an_agent_is_an_actor(mode, store):
     model = ScriptedChatModel([calling("send_email", to="ann"), "bad", "good"])
     agent = create_agent(model, [send_email], system_prompt="The agent's own.")
     reflector = ScriptedChatModel(["Say good instead."])
-    graph = create_reflexion(agent, is_good, model=reflector, instructions="Ours.", memory=store)
+    graph = create_reflexion(
+        agent, is_good, model=reflector, instructions="Ours.", memory=store, limits=REPEATING
+    )
     result = run(graph, mode=mode)
     assert result["attempts"][0]["trajectory"] == [
         {
@@ -123,7 +126,8 @@ def test_a_person_is_asked_on_two_attempts_and_no_tool_reruns():
         for call in getattr(message, "tool_calls", []):
             call["id"] = str(position)
     agent = create_agent(ScriptedChatModel(script), [note, ask])
-    graph = create_reflexion(agent, is_good, strategy="refine", checkpointer=InMemorySaver())
+    options = {"strategy": "refine", "checkpointer": InMemorySaver(), "limits": REPEATING}
+    graph = create_reflexion(agent, is_good, **options)
     assert graph.invoke({"messages": "Task"}, THREAD)["__interrupt__"][0].value == "one?"
     assert graph.invoke(Command(resume="A"), THREAD)["__interrupt__"][0].value == "two?"
     result = graph.invoke(Command(resume="B"), THREAD)["reflexion"]

@@ -31,7 +31,7 @@ def loop(saver, store, refunds, reflector):
     def second_time(attempt):
         return Score(attempt.number > 1, "Apologise.")
 
-    options = {"review": "always", "output_mode": "full_history", "model": "openai:unused"}
+    options = {"review": "always", "output_mode": "full_history", "model": "openai:m"}
     agent = support_agent(refunds=refunds)
     return create_reflexion(
         agent, second_time, reflector=reflector, memory=store, checkpointer=saver, **options
@@ -50,7 +50,7 @@ def test_a_killed_run_goes_on_where_it_stopped_and_is_learned_once(postgres, tmp
                 out = loop(saver, store, refunds, lambda *_: "Say sorry.").invoke(input, THREAD)
         first, _ = out["reflexion"]["attempts"]
         assert (first["reflection"], out["reflexion"]["stop_reason"]) == ("Say sorry.", "approved")
-        assert refunds == ["ORD-7"]  # the second attempt's alone
-        assert [message.type for message in out["messages"]] == ["human", "ai", "tool", "ai"]
+        assert refunds == []  # the killed process has paid
+        assert [x.type for x in out["messages"]] == ["human", "ai", "tool", "ai", "tool", "ai"]
         assert store.records()[CURVE].attempts == 1
         assert any("ORD-" in lesson.text for lesson in store.lessons())

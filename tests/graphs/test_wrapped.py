@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from benchmarks.checkpoints import rivals, stored
 from langgraph_reflexion.graphs import InputError, Limits, compare, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel
-from tests.support.agents import calling, clerk, support_agent, tool_errors
+from tests.support.agents import REPEATING, calling, clerk, support_agent, tool_errors
 from tests.support.loops import text_of
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -28,14 +28,16 @@ class Reply(BaseModel):
 
 
 def loop(agent, check=lambda attempt: attempt.number == 2, **options):
-    return create_reflexion(agent, check, strategy="refine", **options)
+    return create_reflexion(agent, check, strategy="refine", **{"limits": REPEATING, **options})
 
 
 @pytest.mark.parametrize("strategy", ["refine", "resample"])
 def test_a_retry_is_told_what_has_taken_effect(strategy):
     model = ScriptedChatModel(clerk)
     agent = support_agent(model=model)
-    create_reflexion(agent, lambda a: a.number == 2, strategy=strategy).invoke(REFUND)
+    create_reflexion(agent, lambda a: a.number == 2, strategy=strategy, limits=REPEATING).invoke(
+        REFUND
+    )
     told = model.calls[3][-1].text.partition("have taken effect")[2]
     assert ('refund({"order": "ORD-7"})' in told, '"7"' in told) == (True, False)
 
@@ -73,7 +75,7 @@ def test_a_typed_answer_reaches_evaluators_and_the_caller(openai):
     openai.reply = lambda request: next(replies)
     structured = ChatOpenAI(model="m", api_key="unused").with_structured_output(Reply)
     for actor in (create_agent(model, [], response_format=Reply), structured):
-        graph = loop(actor, lambda attempt: attempt.state["structured_response"].amount == 2)
+        graph = loop(actor, lambda x: x.state["structured_response"].amount == 2, limits=None)
         assert graph.invoke(REFUND)["structured_response"] == Reply(amount=2)
 
 
@@ -114,9 +116,9 @@ def test_a_long_chat_adds_less_to_the_checkpoints_than_the_bare_agent_does(store
     assert sizes["middleware"] == pytest.approx(sizes["bare"], rel=0.01)
 
 
-@pytest.mark.parametrize(("tools", "saved"), [([], False), (["refund"], True)])
+@pytest.mark.parametrize(("tools", "saved"), [([], True), (["refund"], False)])
 def test_each_step_is_saved_where_a_tool_must_not_run_twice(tools, saved):
-    options = {"limits": Limits(irreversible_tools=tools), "checkpointer": InMemorySaver()}
+    options = {"limits": Limits(repeatable_tools=tools), "checkpointer": InMemorySaver()}
     loop(support_agent(), **options).invoke(REFUND, THREAD)
     namespaces = {
         x.config["configurable"]["checkpoint_ns"] for x in options["checkpointer"].list(THREAD)

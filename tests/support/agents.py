@@ -7,8 +7,11 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool, ToolException
 
+from langgraph_reflexion.graphs import Limits
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.models import ScriptedChatModel
+
+REPEATING = Limits(repeatable_tools="all")
 
 
 def calling(name, /, **arguments):
