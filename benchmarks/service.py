@@ -20,16 +20,17 @@ def add_pending(records):
         records.save(Lesson(id=digest(n), text=text, task=next(tasks), created_at=now(), **fields))
 
 
-with tempfile.TemporaryDirectory() as folder, LessonStore(Path(folder, "memory")) as store:
+with tempfile.TemporaryDirectory() as folder, LessonStore(Path(folder, ".reflexion")) as store:
     for number in range(10):
         store.add(f"Rule {number}.")
     for number in range(500):
         store.add(f"Lesson {number}.", task=next(tasks))
     store.scoped("large").change(add_pending)
     with (
-        ServeCommand(Path(folder), "--memory", "memory") as served,
+        ServeCommand(Path(folder)) as served,
         httpx.Client(base_url=f"{served.url}/v1", timeout=120) as client,
     ):
+        client.headers["Authorization"] = f"Bearer {served.reviewer_token}"
         for title, more in (("A short request", ""), ("A longer one", MORE)):
 
             def task(more=more):

@@ -220,4 +220,4 @@ class Output:
         fields |= {"record": record(fields), "effect": measured and effect(measured)}
         for name in _SHOWN.split():
             if fields[name]:
-                self.terminal.field(name, fields[name], "bold", indent=0)
+                self.terminal.field(name, str(fields[name]), "bold", indent=0)

@@ -1,15 +1,21 @@
 """`reflexion serve`."""
 
 import os
+import secrets
 import signal
 import socket
 from argparse import Namespace
+from pathlib import Path
+
+from filelock import FileLock
 
 from langgraph_reflexion.cli.exporting import exporting
 from langgraph_reflexion.cli.stores import served_learner
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.tokens import TOKENS
+from langgraph_reflexion.memory.storage.folder import REVIEWER_TOKEN
+from langgraph_reflexion.memory.storage.locations import is_server
 from langgraph_reflexion.service import create_app
 from langgraph_reflexion.service.access import checked_tokens
 from langgraph_reflexion.service.guard import HOSTS, is_loopback
@@ -18,8 +24,8 @@ from langgraph_reflexion.service.guard import HOSTS, is_loopback
 def main(options: Namespace) -> int:
     import uvicorn  # after the service, which names the extra if it is missing
 
-    host = options.host
-    if not checked_tokens(None) and not is_loopback(host):
+    host, tokens = options.host, checked_tokens(None)
+    if not tokens and not is_loopback(host):
         raise InputError(
             f"Anyone who reaches {host!r} could read and change lessons. Set {TOKENS}."
         )
@@ -28,12 +34,14 @@ def main(options: Namespace) -> int:
         exporting(),
         served_learner(options) as learner,
     ):
-        app = create_app(learner, hosts=[host, *os.environ.get(HOSTS, "").split(",")])
-        if load := learner.memory.database.embedder.pending_load:
-            load()
+        secret = None if tokens else _reviewer_secret(options.memory)
+        hosts = [host, *os.environ.get(HOSTS, "").split(",")]
+        app = create_app(learner, hosts=hosts, reviewer_secret=secret)
         shown = f"[{host}]" if ":" in host else host
         address = f"http://{shown}:{listener.getsockname()[1]}"
-        Terminal(stderr=True).line(f"The console is at {address}/, and MCP at {address}/mcp")
+        # A browser sends the part after # to no server.
+        link = f"{address}/#token={secret}" if secret else f"{address}/"
+        Terminal(stderr=True).line(f"The console is at {link}\nMCP is at {address}/mcp")
         # The access log would hold what reviewers search for.
         config = uvicorn.Config(
             app, log_level="warning", access_log=False, timeout_graceful_shutdown=15
@@ -43,6 +51,20 @@ def main(options: Namespace) -> int:
             signal.signal(number, signal.SIG_IGN)
         uvicorn.Server(config).run([listener])
     return 0
+
+
+def _reviewer_secret(memory: str) -> str:
+    """It is kept in the folder, so that the link lasts. Beside a Chroma server, each start has
+    its own.
+    """
+    if is_server(memory):
+        return secrets.token_urlsafe(32)
+    file = Path(memory).expanduser() / REVIEWER_TOKEN
+    with FileLock(file.parent / "locks/token"):  # replicas may start together
+        file.touch(0o600)
+        if not file.read_bytes().strip():
+            file.write_text(secrets.token_urlsafe(32))
+        return file.read_text().strip()
 
 
 def _listening(host: str, port: int) -> socket.socket:

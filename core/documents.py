@@ -126,17 +126,17 @@ def parse_yaml(text: str, where: object) -> list[Any]:
     return documents
 
 
-def bounded(value: Any, where: object) -> Any:
+def bounded(value: Any, where: object, depth: int = MAX_DEPTH) -> Any:
     """Refuse what is nested too deeply, or what YAML's aliases blow up."""
     level, seen = [value], 0
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if (seen := seen + sum(map(len, containers))) > MAX_VALUES:
             raise _too_many(where)
         level = [x for item in containers for x in (item.values() if type(item) is dict else item)]
         if not level:
             return value
-    raise _too_deep(where)
+    raise _too_deep(where, depth)
 
 
 class _Loader(yaml.SafeLoader):
@@ -196,5 +196,5 @@ def _too_many(where: object) -> InputError:
     return InputError(f"{where} holds more than {MAX_VALUES:,} values. Split it.")
 
 
-def _too_deep(where: object) -> InputError:
-    return InputError(f"{where} is nested more than {MAX_DEPTH} levels deep.")
+def _too_deep(where: object, depth: int = MAX_DEPTH) -> InputError:
+    return InputError(f"{where} is nested more than {depth} levels deep.")

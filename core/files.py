@@ -1,23 +1,43 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and name one to SQLite."""
 
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
 from tempfile import NamedTemporaryFile
+from urllib.parse import urlsplit
 
 from langgraph_reflexion.core.errors import InputError
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Give a path to write to, which takes the target's place only if the block ends well."""
+    """Give a path to write to, which takes the target's place only if the block ends well.
+
+    A file that exists keeps its mode and its owner, and a link to it stays a link.
+    """
+    target = Path(os.path.realpath(target))
     partial = target.with_name(f"{target.name}.partial")
     try:
+        remove(partial)  # after a kill
+        if before := target.stat() if target.is_file() else None:
+            partial.touch(0o600)
         yield partial
+        if before:
+            if hasattr(os, "chown"):
+                with suppress(PermissionError):
+                    os.chown(partial, before.st_uid, before.st_gid)
+            partial.chmod(before.st_mode)
         partial.replace(target)
     finally:
         remove(partial)
+
+
+def sqlite_uri(file: PurePath, mode: str) -> str:
+    """SQLite refuses a host in a URI, so a Windows share's goes into the path."""
+    _, host, path, *_ = urlsplit(file.as_uri())
+    return f"file://{host and f'//{host}'}{path}?mode={mode}"
 
 
 def remove(path: Path) -> None:

@@ -11,6 +11,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
+def is_digest(text: str) -> bool:
+    return len(text) == 16 and not text.strip("0123456789abcdef")
+
+
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 

@@ -64,6 +64,16 @@ def bullets(lines: Sequence[str], limit: int = LINE_CHARACTERS) -> str:
     return "\n".join(f"- {inert(clip(one_line(line), limit))}" for line in dict.fromkeys(lines))
 
 
+def advice_line(text: str) -> str:
+    """A lesson on one line. A line break leaves a sign, or two commands would read as one."""
+    return inert(" ⏎ ".join(filter(None, map(one_line, text.splitlines()))))
+
+
+def advice_lines(lessons: Sequence[str]) -> str:
+    """Each lesson's `prompt_text` is cut already, if it is to be."""
+    return "\n".join(f"- {advice_line(text)}" for text in dict.fromkeys(lessons))
+
+
 def inert(text: str) -> str:
     """The text with a space inside each mark that would open or close a turn."""
     return _TURN_MARK.sub(r"\g<0> ", text)

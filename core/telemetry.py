@@ -12,6 +12,7 @@ from typing import Any
 from langsmith.run_helpers import get_current_run_tree
 from opentelemetry import metrics, trace
 
+from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import AttemptRecord, Recalled
 
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -89,7 +90,11 @@ def note_learned(kind: str, status: str) -> None:
 
 
 def _attributes(facts: Mapping[str, Any]) -> Facts:
+    """Without a user's text, and with a digest for the owner of a private namespace."""
     hidden = () if os.environ.get(CAPTURE_TEXT, "").lower() == "true" else _TEXTS
+    if (namespace := facts.get("namespace")) and namespace.startswith("user:"):
+        owner, _, name = namespace.partition("/")
+        facts = {**facts, "namespace": f"user:{digest(owner)}/{name}"}
     return {
         f"reflexion.{x}": fact for x, fact in facts.items() if fact is not None and x not in hidden
     }

@@ -43,6 +43,20 @@ def clip(text: str, limit: int) -> str:
     return f"{head} [{len(text) - len(head) - len(tail)} characters left out] {tail}"
 
 
+def encodable(text: str) -> str:
+    """The text without lone surrogates, as are left when a client cuts an emoji in half."""
+    return text.encode(errors="ignore").decode()
+
+
+def not_blank(text: str) -> str:
+    """A pydantic validator. As a schema's pattern, it would be unreadable in an error, and some
+    model servers refuse a tool that has it.
+    """
+    if not encodable(text).strip():
+        raise ValueError("Use some text, and not only spaces")
+    return text
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())
 

@@ -1,12 +1,19 @@
 """`Advice`: what memory has for one attempt."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_openai_messages
+from langchain_core.messages import BaseMessage
 
 from langgraph_reflexion.core.conversation import full_text, last_request
+from langgraph_reflexion.core.conversation.writing import (
+    Item,
+    as_openais,
+    as_sent,
+    takes_turns,
+    with_advice,
+)
 from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.result import Holdout, Recalled, RecalledExample, RecalledLesson, Vote
 from langgraph_reflexion.memory.lesson import Lesson
@@ -19,7 +26,8 @@ class Advice:
     """What `Learner.recall` returns. Give it back to `learn`, which then credits its lessons.
 
     Attributes:
-        conversation: As it was given.
+        conversation: As it was read.
+        given: The same, as the caller passed it.
         examples: Solved tasks, the best last.
         casebook: Corrections that stand ahead of those, the same for every task.
         vote: Memory's view of the task's label, where it was given labels.
@@ -32,6 +40,7 @@ class Advice:
     task: str
     task_id: str
     conversation: Sequence[BaseMessage]
+    given: Sequence[Any] = field(default=(), repr=False)
     lessons: Sequence[Lesson] = ()
     examples: Sequence[Lesson] = ()
     casebook: Sequence[Lesson] = ()
@@ -64,8 +73,12 @@ class Advice:
 
     @property
     def openai_messages(self) -> list[dict[str, Any]]:
-        """The same, for a client that takes OpenAI's layout."""
-        return convert_to_openai_messages(self.messages)
+        """The conversation with the advice, as OpenAI's dicts. One given as such is untouched."""
+        return self._written_into(as_openais(self.given or self.conversation))
+
+    def added_to_dicts(self, messages: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """The dicts that `recall` was given, in any layout, untouched but for the advice."""
+        return self._written_into(as_sent(messages))
 
     def record(self) -> Recalled:
         """As an attempt's record has it."""
@@ -79,9 +92,15 @@ class Advice:
             record["withheld"] = [lesson.id for lesson in self.withheld]
         return {**record, "holdout": self.holdout} if self.holdout else record
 
+    def _written_into(self, items: Sequence[Item]) -> list[dict[str, Any]]:
+        own = self._addition(Thread(self.conversation), as_text=not takes_turns(items))
+        return with_advice(items, own["opening"], own["before"], own["after"])
+
     def _addition(self, thread: Thread, *, as_text: bool = False) -> Addition:
         cases, examples = shown_turns(self.record())
-        return thread.addition([x.text for x in self.lessons], examples, cases, as_text=as_text)
+        return thread.addition(
+            [x.prompt_text for x in self.lessons], examples, cases, as_text=as_text
+        )
 
     def _recalled(self, lesson: Lesson) -> RecalledLesson:
         """A result may go to another user, so it names the run and not that run's task."""
@@ -89,7 +108,7 @@ class Advice:
             "id": lesson.id,
             "kind": lesson.kind,
             "status": lesson.status,
-            "text": lesson.text,
+            "text": lesson.prompt_text,
             "why": self.reasons.get(lesson.id, ""),
             "from_run": lesson.run_id,
         }

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, get_args
 
@@ -253,7 +254,7 @@ class Learner:
             yield from writer.answering(learning.open_questions)
         return learned
 
-    def _recalling(self, task: object, tools: Collection[str], user: str | None) -> Steps[Advice]:
+    def _recalling(self, task: Any, tools: Collection[str], user: str | None) -> Steps[Advice]:
         if isinstance(tools, str) or not all(isinstance(name, str) for name in tools):
             raise InputError(f"tools is {tools!r}. Use a list of the tools' names.")
         if not isinstance(user, str | None):
@@ -264,7 +265,7 @@ class Learner:
             advice.holdout or advice.lessons or advice.examples or user
         ) and not self.memory.is_frozen:
             yield from self._noting(advice, user)
-        return advice
+        return advice if isinstance(task, str | BaseMessage) else replace(advice, given=list(task))
 
     def _noting(self, advice: Advice, user: str | None) -> Steps[None]:
         note = partial(note_recall, advice=advice, user=user)

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from langgraph_reflexion.core.prompting import LINE_CHARACTERS, advice_line, inert
 from langgraph_reflexion.core.result import REVIEW
-from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.core.text import clip, headline
 from langgraph_reflexion.memory.evidence import Effect, Evidence
 
 Kind = Literal["reflection", "rule", "example"]
@@ -90,6 +91,15 @@ class Lesson:
         """Its text; of a remark, the person's own words."""
         is_remark = self.check == REVIEW and self.author == "model"
         return (is_remark and self.failure) or self.text
+
+    @property
+    def prompt_text(self) -> str:
+        """Its text as an agent gets it. A lesson is one line, and cut unless a person wrote it."""
+        if self.kind == "example":
+            return inert(self.text)
+        line = advice_line(self.text)
+        written = self.author == "person" and self.status != "candidate"  # which is a correction
+        return line if written else clip(line, LINE_CHARACTERS)
 
     @property
     def said_at(self) -> str:

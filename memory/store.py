@@ -1,7 +1,6 @@
 """`LessonStore`, the public face of memory."""
 
 import copy
-import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -12,12 +11,13 @@ from typing import Any, Self, TypeVar
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_reflexion.core.errors import InputError, StoreError
-from langgraph_reflexion.core.ids import digest, now, private_namespace
+from langgraph_reflexion.core.errors import InputError, ReflexionError, StoreError, describe
+from langgraph_reflexion.core.ids import digest, is_digest, now, private_namespace
 from langgraph_reflexion.memory.lesson import Kind, Lesson, Status
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT, hold_out
 from langgraph_reflexion.memory.proof.summary import Summary, summary
 from langgraph_reflexion.memory.recall import choose_lessons, within_budget
+from langgraph_reflexion.memory.recall.budget import check_fits
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.review import decisions, erasure, export
 from langgraph_reflexion.memory.review.conflicts import conflicts
@@ -28,6 +28,7 @@ from langgraph_reflexion.memory.review.search import search
 from langgraph_reflexion.memory.storage import switching, writing
 from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.locations import Location, connect
+from langgraph_reflexion.memory.storage.notices import notices
 from langgraph_reflexion.memory.storage.records import SETTINGS, Key
 from langgraph_reflexion.memory.storage.redaction import Redact, checked, redacted
 from langgraph_reflexion.memory.storage.similarity import Embedder
@@ -144,7 +145,7 @@ class LessonStore:
         lesson = Lesson(
             id=digest(uuid.uuid4().hex),
             kind="rule",
-            text=redacted(_text(text, "lesson").strip(), self.redact),
+            text=self._checked_text(text, "rule"),
             status="trial" if trial else "proven",
             author="person",
             task=None if task is None else redacted(_text(task, "task"), self.redact),
@@ -209,8 +210,7 @@ class LessonStore:
 
     def edit(self, id: str, text: str, *, trial: bool = False, by: str | None = None) -> Lesson:
         """Reword a lesson. It becomes a person's lesson: taken on their word, or on `trial`."""
-        text = redacted(_text(text, "lesson").strip(), self.redact)
-        return self._decide(decisions.edit, id, by, text, trial)
+        return self._decide(decisions.edit, id, by, self.checked_edit(id, text), trial)
 
     def approve(self, id: str, *, by: str | None = None) -> Lesson:
         """Put a pending, rejected or retired lesson to use."""
@@ -272,6 +272,9 @@ class LessonStore:
     ) -> Loaded:
         """Merge an export into this namespace, or `replace` all of the namespace with it."""
         rows, by = export.read(Path(path), self.namespace, self.redact), _name(by)
+        for row in rows:
+            if row.edited and isinstance(row.record, Lesson) and row.record.kind != "example":
+                check_fits(row.record.text, self.budget)
         loaded = self.change(lambda records: (roll_back if replace else merge)(records, rows, by))
         if replace:
             self.database.scrub_or_warn()  # an error would say that the rollback had failed
@@ -292,6 +295,17 @@ class LessonStore:
     def namespaces(self) -> list[str]:
         """The namespaces that hold lessons."""
         return self.database.namespaces()
+
+    def warm_up(self) -> None:
+        """Download and load the default embedding now, so that no request waits for it.
+
+        If that fails, it warns, and the first use tries again.
+        """
+        try:
+            if load := self.database.embedder.pending_load:
+                load()
+        except (ReflexionError, OSError) as error:
+            notices.warning("The embedding model could not be loaded. %s", describe(error))
 
     def close(self) -> None:
         self.database.close()
@@ -347,9 +361,17 @@ class LessonStore:
 
         return writing.write(self.database, self.namespace, recording_approval, [SETTINGS, *keys])
 
+    def checked_edit(self, id: str, text: str) -> str:
+        """For the service; not part of the stable interface."""
+        return self._checked_text(text, self.get(id).kind)
+
     def needs_approval(self, records: Transaction) -> bool:
         """For the learner; not part of the stable interface."""
         return bool(records[SETTINGS].approval) if self._approval is None else self._approval
+
+    def _checked_text(self, text: str, kind: Kind) -> str:
+        text = redacted(_text(text, "lesson").strip(), self.redact)
+        return text if kind == "example" else check_fits(text, self.budget)
 
     def _decide(self, decide: Callable[..., None], id: str, by: str | None, *more: Any) -> Lesson:
         """The lesson is read under the lock, since another process may have just changed it."""
@@ -363,7 +385,7 @@ class LessonStore:
 
 
 def _lesson(records: Transaction, id: str) -> Lesson:
-    if lesson := records.lesson(id) if re.fullmatch(r"[0-9a-f]{16}", str(id)) else None:
+    if lesson := records.lesson(id) if is_digest(str(id)) else None:
         return lesson
     raise InputError(f"No lesson {id!r} in the namespace {records.namespace!r}.")
 

@@ -12,7 +12,7 @@ from langgraph_reflexion.core.conversation.endings import check_ending, is_cut_o
 from langgraph_reflexion.core.errors import ModelError, status_of
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.core.text import clip, json_objects, without_thinking
-from langgraph_reflexion.models.caching import with_cache_marks
+from langgraph_reflexion.models.caching import caching
 from langgraph_reflexion.models.endings import origin
 from langgraph_reflexion.models.tuning import Model, constrained, terse, unstreamed
 
@@ -30,7 +30,7 @@ def reply_to(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
     """The model's reply. A refusal raises `RefusalError`, and an error with status 200 is named."""
     try:
         try:
-            reply = yield from invoke(model, with_cache_marks(model, prompt))
+            reply = yield from _invoke(model, prompt)
         except ValueError as error:
             if "No generations found in stream" not in str(error):
                 raise
@@ -105,12 +105,17 @@ def ask_json(
     raise ModelError(f"The model's reply is unreadable ({problem}): {clip(text, 200)!r}")
 
 
+def _invoke(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
+    with caching(prompt):
+        return (yield from invoke(model, list(prompt)))
+
+
 def _reply_in_json(
     model: Model, prompt: Sequence[BaseMessage], schema: dict[str, Any]
 ) -> Steps[tuple[Any, BaseMessage | str]]:
     """The object, where it came as a tool call, and the reply."""
     try:
-        reply = yield from invoke(constrained(model, schema), with_cache_marks(model, prompt))
+        reply = yield from _invoke(constrained(model, schema), prompt)
     except Exception as error:
         if completion := getattr(error, "completion", None):  # OpenAI's client: cut or filtered
             choice = completion.choices[0]

@@ -6,7 +6,14 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from langgraph_reflexion.core.conversation import as_json, calls_in
-from langgraph_reflexion.core.prompting import bullets, paragraphs, section, transcript, with_media
+from langgraph_reflexion.core.prompting import (
+    advice_lines,
+    bullets,
+    paragraphs,
+    section,
+    transcript,
+    with_media,
+)
 from langgraph_reflexion.core.result import AttemptRecord, Move, failures, feedback_on
 from langgraph_reflexion.core.rounds import latest
 from langgraph_reflexion.core.text import clip, one_line
@@ -102,7 +109,7 @@ def reflection(
         section("Instructions:", clip(setting.instructions, FEEDBACK_CHARACTERS)),
         section("Task:", transcript(messages)),
         section("Criteria:", "\n".join(setting.criteria)),
-        section("Advice given:", bullets([lesson["text"] for lesson in attempt["lessons"]])),
+        section("Advice given:", advice_lines([lesson["text"] for lesson in attempt["lessons"]])),
         section("Steps:", moves(attempt["trajectory"])),
         section("Answer:", excerpt(attempt) or "(none)"),
         "" if acts else "The next attempt cannot run, test or look up anything.",

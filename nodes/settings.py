@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.text import clip
+from langgraph_reflexion.core.text import clip, not_blank
 
 Strategy = Literal["reflexion", "refine", "resample", "search", "auto"]
 Review = Literal["never", "on_failure", "always"]
+Name = Annotated[str, Field(min_length=1), AfterValidator(not_blank)]
 
 
 class Settings(BaseModel):
@@ -22,8 +23,8 @@ class Settings(BaseModel):
     max_attempts: int = Field(default=3, ge=1, description="How many attempts a run may make.")
     strategy: Strategy = Field(default="reflexion", description="What a retry is told.")
     review: Review = Field(default="never", description="When a person has the last word.")
-    namespace: str = Field(default="default", pattern=r"\S", description="Which lessons to use.")
-    user: str | None = Field(default=None, pattern=r"\S", description="Whose run it is.")
+    namespace: Name = Field(default="default", description="Which lessons to use.")
+    user: Name | None = Field(default=None, description="Whose run it is.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +84,8 @@ def checked(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]
     name = ".".join(map(str, first["loc"]))
     if first["type"] == "extra_forbidden":
         raise InputError(f"Unknown setting {name!r}. Use {', '.join(schema.model_fields)}.")
-    raise InputError(f"{name} is {clip(repr(first['input']), 80)}. {first['msg']}.")
+    said = first["msg"].removeprefix("Value error, ")
+    raise InputError(f"{name} is {clip(repr(first['input']), 80)}. {said}.")
 
 
 def requested(context: Any, key: str) -> dict[str, Any]:

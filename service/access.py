@@ -13,6 +13,12 @@ from langgraph_reflexion.core.tokens import TOKENS, Token, bearer, read_tokens
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.service.schemas import Name
 
+LOCAL_AGENT = Token("", "")  # a caller on loopback, where the service needs no token of agents
+_TO_REVIEW = (
+    "Reviewing needs a token. Open the link that `reflexion serve` printed, or give a reviewer a "
+    f"token in {TOKENS}."
+)
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -51,19 +57,23 @@ def checked_tokens(text: str | None) -> list[Token]:
     return tokens
 
 
-def local_user() -> Token:
-    """Whoever sits at this machine."""
+def local_reviewer(secret: str) -> Token:
+    """Whoever started the service."""
     with suppress(KeyError, OSError):  # a container's user may have no name
-        return Token(getpass.getuser(), "", reviews=True)
-    return Token("local", "", reviews=True)
+        return Token(getpass.getuser(), secret, reviews=True)
+    return Token("local", secret, reviews=True)
 
 
 def caller_of(request: Request) -> Caller:
-    tokens = request.app.state.tokens
-    token = bearer(tokens, request.headers.get("authorization")) if tokens else local_user()
-    if not token:
-        raise HTTPException(401, "Send a valid bearer token.", {"WWW-Authenticate": "Bearer"})
-    return Caller(token, request.app.state.learner)
+    state = request.app.state
+    token = bearer(state.tokens, request.headers.get("authorization"))
+    if not token and not state.is_open:
+        raise _unknown("Send a valid bearer token.")
+    return Caller(token or LOCAL_AGENT, state.learner)
+
+
+def _unknown(detail: str) -> HTTPException:
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
 async def _caller(
@@ -77,6 +87,8 @@ Calling = Annotated[Caller, Depends(_caller)]
 
 
 async def _desk(caller: Calling, namespace: Name | None = None) -> Desk:
+    if caller.token is LOCAL_AGENT:
+        raise _unknown(_TO_REVIEW)
     if not caller.token.reviews:
         raise HTTPException(403, "This is an agent's token, which cannot review.")
     return Desk(caller.token.name, caller.learner(namespace).memory, caller)

@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.prompting import inert
 from langgraph_reflexion.memory import Lesson
 from langgraph_reflexion.service.access import Calling
 from langgraph_reflexion.service.replies import Reply
@@ -19,10 +20,9 @@ router = APIRouter(tags=["agents"])
 def recall(body: RecallBody, caller: Calling) -> Reply:
     """The advice for a task. Give `run_id` back to `/v1/learn`, on any replica."""
     with _blaming_the_messages():
-        advice = caller.learner(body.namespace).recall(
-            body.task or body.messages or "", tools=body.tools, user=body.user
-        )
-        messages = advice.openai_messages
+        sent = body.messages or [{"role": "user", "content": body.task}]
+        advice = caller.learner(body.namespace).recall(sent, tools=body.tools, user=body.user)
+        messages = advice.added_to_dicts(sent)
     shown = advice.record().get("examples", [])
     return Reply(
         {
@@ -30,7 +30,7 @@ def recall(body: RecallBody, caller: Calling) -> Reply:
             "messages": messages,
             "lessons": [advised(lesson) for lesson in advice.lessons],
             "examples": [
-                advised(example) | {"task": own["task"], "text": own["text"]}
+                advised(example) | {"task": inert(own["task"]), "text": inert(own["text"])}
                 for example, own in zip([*advice.casebook, *advice.examples], shown, strict=True)
             ],
             "tool_notes": advice.tool_notes,
@@ -55,7 +55,12 @@ def learn(body: LearnBody, caller: Calling) -> Reply:
 
 def advised(lesson: Lesson) -> dict[str, Any]:
     """Without its origin, which holds another user's words."""
-    return {"id": lesson.id, "kind": lesson.kind, "status": lesson.status, "text": lesson.text}
+    return {
+        "id": lesson.id,
+        "kind": lesson.kind,
+        "status": lesson.status,
+        "text": lesson.prompt_text,
+    }
 
 
 @contextmanager

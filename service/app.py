@@ -13,20 +13,26 @@ from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.service import agents, replies, reviewers
-from langgraph_reflexion.service.access import checked_tokens
+from langgraph_reflexion.service.access import checked_tokens, local_reviewer
 from langgraph_reflexion.service.guard import HOSTS, Guard
 from langgraph_reflexion.service.tools import OverHttp
 
 
 def create_app(
-    memory: LessonStore | Learner, *, tokens: str | None = None, hosts: Sequence[str] | None = None
+    memory: LessonStore | Learner,
+    *,
+    tokens: str | None = None,
+    hosts: Sequence[str] | None = None,
+    reviewer_secret: str | None = None,
 ) -> FastAPI:
     """An ASGI app, which can be mounted under any path.
 
     Args:
         memory: A store, or a `Learner` with one. Its namespace is the default.
-        tokens: As in `REFLEXION_TOKENS`, which is the default. With none, only loopback is served.
+        tokens: As in `REFLEXION_TOKENS`, which is the default. With none, only loopback is served,
+            where a caller can recall and learn, and cannot review.
         hosts: The names that clients reach it by; by default `REFLEXION_HOSTS`.
+        reviewer_secret: A reviewer's token, which leaves loopback open to agents.
     """
     app = FastAPI(
         title="Reflexion memory",
@@ -39,10 +45,10 @@ def create_app(
         # FastAPI's own spans hold the query, and its logs a refused body. Both are users' text.
         telemetry={"exclude": lambda scope: bool(scope.get("query_string")), "logs": False},
     )
-    app.state.learner, app.state.tokens = (
-        as_learner(memory, None, "similar"),
-        checked_tokens(tokens),
-    )
+    named = checked_tokens(tokens)
+    app.state.learner, app.state.is_open = as_learner(memory, None, "similar"), not named
+    app.state.tokens = [*named, local_reviewer(reviewer_secret)] if reviewer_secret else named
+    app.state.learner.memory.warm_up()
     app.include_router(agents.router, prefix="/v1")
     app.include_router(reviewers.router, prefix="/v1")
     app.add_route("/mcp", OverHttp())  # type: ignore[arg-type]
@@ -56,5 +62,5 @@ def create_app(
     for fault in (RequestValidationError, InputError, StoreError, TimeoutError):
         app.add_exception_handler(fault, replies.failure)
     names = os.environ.get(HOSTS, "").split(",") if hosts is None else hosts
-    app.add_middleware(Guard, hosts=names, is_open=not app.state.tokens)
+    app.add_middleware(Guard, hosts=names, is_open=app.state.is_open)
     return app

@@ -26,7 +26,7 @@ _HEADERS = {
 
 
 class Guard:
-    """`is_open`: there are no tokens, so whoever gets through may do anything."""
+    """`is_open`: agents need no token, so only this machine is served."""
 
     def __init__(self, app: ASGIApp, hosts: Sequence[str], is_open: bool) -> None:
         self._app = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)  # for one that comes in chunks

@@ -13,7 +13,6 @@ from langgraph_reflexion.memory.lesson import Kind, Lesson, Status
 from langgraph_reflexion.memory.review import decisions
 from langgraph_reflexion.memory.review.search import matching
 from langgraph_reflexion.memory.review.undo import undo, undoable
-from langgraph_reflexion.memory.storage.redaction import redacted
 from langgraph_reflexion.memory.storage.transaction import Transaction
 from langgraph_reflexion.service import schemas
 from langgraph_reflexion.service.access import Desk, Reviewing
@@ -83,7 +82,8 @@ def delete(id: Id, desk: Reviewing) -> Reply:
 @router.post("/lessons/{id}/edit", response_model=schemas.Decided)
 def edit(id: Id, body: schemas.Rewording, desk: Reviewing) -> Reply:
     """Reword a lesson. It becomes a person's lesson, in use."""
-    text = redacted(body.text.strip(), desk.store.redact)
+    _existing(desk.store.records(), [id])
+    text = desk.store.checked_edit(id, body.text)
     return _decided(
         desk, [id], lambda records, x, by: decisions.edit(records, x, by, text, body.trial)
     )

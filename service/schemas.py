@@ -3,15 +3,46 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
+from langgraph_reflexion.core.ids import is_digest
+from langgraph_reflexion.core.text import not_blank
 from langgraph_reflexion.experiments.findings import Group
 from langgraph_reflexion.memory.lesson import Kind, Status
 
-Name = Annotated[str, Field(max_length=256, pattern=r"\S")]
-Text = Annotated[str, Field(max_length=100_000, pattern=r"\S")]
-Rule = Annotated[str, Field(max_length=4000, pattern=r"\S")]
-Id = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+TEXT_CHARACTERS = 100_000
+
+
+def _not_too_long(text: str) -> str:
+    """pydantic's own limit would refuse a text that holds half an emoji."""
+    if len(text) > TEXT_CHARACTERS:
+        raise ValueError(f"Use at most {TEXT_CHARACTERS} characters")
+    return text
+
+
+def _an_id(text: str) -> str:
+    if not is_digest(text):
+        raise ValueError("Use a lesson's whole id, which has 16 hexadecimal digits")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(not_blank)]
+Remark = Annotated[
+    str,
+    AfterValidator(_not_too_long),
+    WithJsonSchema({"type": "string", "maxLength": TEXT_CHARACTERS}),
+]
+Text = Annotated[Remark, AfterValidator(not_blank)]
+Id = Annotated[str, AfterValidator(_an_id)]
 Messages = Annotated[
     list[dict[str, Any]],
     Field(min_length=1, max_length=5000, description="In any provider's layout."),
@@ -44,14 +75,14 @@ class LearnBody(Body):
     messages: Messages
     run_id: Name | None = None
     passed: bool | None = None
-    feedback: str | None = Field(default=None, max_length=100_000)
-    correction: str | None = Field(default=None, max_length=100_000)
+    feedback: Remark | None = None
+    correction: Remark | None = None
     user: Name | None = None
     namespace: Name | None = None
 
 
 class NewRule(Body):
-    text: Rule
+    text: Text
     task: Text | None = Field(default=None, description="Without one, it reaches every task.")
     trial: bool = False
     expires: AwareDatetime | None = None
@@ -63,7 +94,7 @@ class NewRule(Body):
 
 
 class Rewording(Body):
-    text: Rule
+    text: Text
     trial: bool = False
 
 
@@ -100,7 +131,7 @@ class Advised(BaseModel):
 
 class Recalled(BaseModel):
     run_id: str
-    messages: list[dict[str, Any]] = Field(description="With the advice, in OpenAI's layout.")
+    messages: list[dict[str, Any]] = Field(description="The caller's own, with the advice.")
     lessons: list[Advised]
     examples: list[Advised]
     tool_notes: dict[str, str]

@@ -16,13 +16,16 @@ from pydantic import BaseModel, Field
 from starlette.types import Message, Receive, Scope, Send
 
 from langgraph_reflexion.core.errors import ReflexionError, describe
-from langgraph_reflexion.core.prompting import LINE_CHARACTERS
+from langgraph_reflexion.core.prompting import LINE_CHARACTERS, inert
 from langgraph_reflexion.core.steps import run
+from langgraph_reflexion.core.text import encodable
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.intake import as_trace
+from langgraph_reflexion.memory.recall import within_budget
 from langgraph_reflexion.memory.review.search import matching
 from langgraph_reflexion.service.access import caller_of
 from langgraph_reflexion.service.schemas import Name, Text
+from langgraph_reflexion.service.transport import readable
 
 INSTRUCTIONS = (
     "This project keeps lessons from earlier tasks. Call recall before you start a task, and "
@@ -70,7 +73,7 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
         examples = advice.record().get("examples", [])
         return Advice(
             run_id=advice.run_id,
-            lessons=[_sendable(lesson.text) for lesson in advice.lessons],
+            lessons=[_sendable(lesson.prompt_text) for lesson in advice.lessons],
             examples=[
                 Solved(task=_sendable(x["task"]), answer=_sendable(x["text"])) for x in examples
             ],
@@ -104,7 +107,9 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
             trace["report"] = lesson.strip()
             learned = run(learner_for(context).learning(trace))
         waits = any(one.status == "pending" for one in learned)
-        return Stored(learned=[_sendable(one.text) for one in learned], waits_for_approval=waits)
+        return Stored(
+            learned=[_sendable(one.prompt_text) for one in learned], waits_for_approval=waits
+        )
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
     def search(
@@ -115,12 +120,16 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
         the newest lessons in use that mention the text.
         """
         with _told_to_the_agent():
-            found = matching(learner_for(context).memory.records(), text, None, None)[::-1]
+            store = learner_for(context).memory
+            records = store.records()
+            found = matching(records, text, None, None)[::-1]
         in_use = (
             x for x in found if x.current_status in ("trial", "proven") and x.kind != "example"
         )
         # By their own words only, or a search would reveal what other users had asked.
-        return [_sendable(x.text) for x in in_use if text.casefold() in x.text.casefold()][:FOUND]
+        newest = [x.id for x in in_use if text.casefold() in x.text.casefold()][:FOUND]
+        fitting, _ = within_budget(dict.fromkeys(records.lessons(newest), ""), {}, store.budget)
+        return [_sendable(lesson.prompt_text) for lesson in fitting]
 
     return server
 
@@ -135,7 +144,7 @@ class OverHttp:
         request = Request(scope, receive)
         scope[_LEARNER] = caller_of(request).learner(request.query_params.get("namespace"))
         # Read here, since the SDK would report a body over the limit as its own failure.
-        waiting = [{"type": "http.request", "body": await request.body()}]
+        waiting = [{"type": "http.request", "body": readable(await request.body())}]
 
         async def replay() -> Message:
             return waiting.pop() if waiting else await receive()
@@ -158,7 +167,7 @@ def _learner_of_the_request(context: Context[Any, Any]) -> Learner:
 
 
 def _sendable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    return encodable(inert(text))
 
 
 @contextmanager

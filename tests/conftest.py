@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 for name in list(os.environ):
-    if name.startswith(("REFLEXION_", "OPENAI_")) and name != "REFLEXION_CACHE":
+    if name.startswith(("REFLEXION_", "OPENAI_", "OTEL_")) and name != "REFLEXION_CACHE":
         del os.environ[name]
 os.environ |= {
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -27,7 +27,7 @@ from tests.support.servers import ChromaServer, PostgresServer  # noqa: E402
 
 @pytest.fixture(scope="session", autouse=True)
 def embedding_model():
-    """A request does not wait for its first download, and would go without lessons."""
+    """Downloaded once, before any test's clock starts."""
     MultilingualEmbeddings().load()
 
 

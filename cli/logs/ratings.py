@@ -17,6 +17,7 @@ from langgraph_reflexion.core.text import clip
 
 _RATINGS = ("passed", "rating", "score", "thumbs", "thumbs_up", "stars", "vote", "liked", "reward")
 _KNOWN = (*_RATINGS, "correct", "correctness", "helpful", "helpfulness", "accuracy", "feedback")
+_UP_TO_ONE = ("passed", "thumbs", "thumbs_up", "liked", "reward", "correct")  # by their meaning
 _COMMENTS = ("comment", "comments", "feedback", "feedback_text", "user_feedback")
 _CORRECTIONS = (
     "correction",
@@ -155,6 +156,11 @@ def _bounds(name: str, said: Sequence[Said], good_from: float | None) -> tuple[f
     low, high = min(numbers, default=0), max(numbers, default=1)
     if good_from is not None:
         return good_from, good_from
+    if set(numbers) == {1} and name.removeprefix("user_") not in (*_UP_TO_ONE, "stars"):
+        raise InputError(
+            f"{numbers[1].where}: every {name!r} is 1, which may be the best or the worst. Say "
+            "which rating is good: --good-from 1 for thumbs, or --good-from 4 for five stars."
+        )
     if name != "stars" and low >= -1 and high <= 1:
         return (0, 1) if low < 0 else (0.5, 0.8)
     if low >= 1 and high <= 5:

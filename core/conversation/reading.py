@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 from langchain_core.messages import (
@@ -24,11 +25,14 @@ from langgraph_reflexion.core.conversation.layouts import (
     responses,
     sharegpt,
 )
+from langgraph_reflexion.core.documents import bounded
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip, headline
 
-# Each has `fits(item)`, and `turns(item)`, which gives OpenAI's chat messages.
+# Each has `fits(item)`; `turns(item)`, which gives OpenAI's chat messages; and
+# `framed(item, before, after)`, a copy of a user's message with text around their words.
 _LAYOUTS = (langchain, pydantic_ai, sharegpt, opentelemetry, responses, chat)
+ARGUMENT_DEPTH = 100
 
 
 def as_messages(given: object) -> list[BaseMessage]:
@@ -39,7 +43,7 @@ def as_messages(given: object) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
     for number, item in enumerate(items, 1):
         try:
-            messages += _read(item)
+            messages += map(_shallow, _read(item))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"Message {number} is unreadable: {headline(cause, 200)}") from None
@@ -50,6 +54,12 @@ def is_message(item: object) -> bool:
     return isinstance(item, Mapping) and any(layout.fits(item) for layout in _LAYOUTS)
 
 
+def layout_of(fields: Mapping[str, Any]) -> ModuleType:
+    if not (layout := next((x for x in _LAYOUTS if x.fits(fields)), None)):
+        raise ValueError(f"its layout is unknown. Its fields are {', '.join(map(repr, fields))}.")
+    return layout
+
+
 def _read(item: Any) -> Iterator[BaseMessage]:
     item = message_chunk_to_message(item) if isinstance(item, BaseMessageChunk) else item
     usual = isinstance(item, HumanMessage | AIMessage | ToolMessage | SystemMessage)
@@ -57,10 +67,15 @@ def _read(item: Any) -> Iterator[BaseMessage]:
         yield item
         return
     fields = _as_mapping(item)
-    if not (layout := next((x for x in _LAYOUTS if x.fits(fields)), None)):
-        raise ValueError(f"its layout is unknown. Its fields are {', '.join(map(repr, fields))}.")
-    for turn in layout.turns(fields):
+    for turn in layout_of(fields).turns(fields):
         yield from chat.messages(turn)
+
+
+def _shallow(message: BaseMessage) -> BaseMessage:
+    """Learning walks a call's arguments recursively."""
+    for call in getattr(message, "tool_calls", ()):
+        bounded(call["args"], "its call's input", ARGUMENT_DEPTH)
+    return message
 
 
 def _as_mapping(item: Any) -> Mapping[str, Any]:

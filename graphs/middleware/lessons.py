@@ -34,7 +34,7 @@ from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.recall.guidance import guided
 from langgraph_reflexion.memory.recall.plan import is_at_its_end
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
-from langgraph_reflexion.models.caching import with_cache_marks
+from langgraph_reflexion.models.caching import caching
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, is_embedded
 from langgraph_reflexion.nodes.caller import Tenant, caller_of
@@ -91,6 +91,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         self.learner = as_learner(memory, own, "similar")
         self._graders = graders(evaluators, own or self.learner.model) if listed(evaluators) else []
         self._tenant, self._timeout, self._backlog = tenant, timeout, Backlog(backlog)
+        self.learner.memory.warm_up()
         self._before_closing = partial(self._backlog.wait, EXIT_SECONDS)
         self.learner.memory.database.before_closing.add(self._before_closing)
 
@@ -148,7 +149,8 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         advised = _advised(request, prompt, self.learner.tool_failed)
         if stand_ins := shown_values(advised, request):
             own.saved = {**own.saved, "stand_ins": stand_ins}
-        response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
+        with caching(advised.messages):
+            response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
         response = replace(response, result=own.replied(self.name, prompt.sent, request, response))
         if watchers() is None:  # so the reply is the last that will be heard of this run
             own.stopped({"messages": [*own.asked, *own.added]})
@@ -223,5 +225,5 @@ def _advised(
     if is_embedded(request.model):
         turns = guided(turns, request.messages, request.system_prompt or "", tool_failed)
         request = request.override(tool_choice="none") if is_at_its_end(turns) else request
-    messages: list[Any] = with_cache_marks(request.model, turns)
+    messages: list[Any] = turns
     return request.override(messages=messages, tools=tools)

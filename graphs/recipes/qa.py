@@ -8,6 +8,7 @@ from functools import partial
 from math import inf
 from typing import Any
 
+from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.retrievers import RetrieverLike
 
 from langgraph_reflexion.core import prompting
@@ -55,7 +56,7 @@ REACT = (
 )
 CRITERIA = (
     Criterion("direct", "It gives the kind of thing that the question asks for."),
-    Criterion("correct", "It agrees with known facts."),
+    Criterion("correct", "It agrees with the given text or, if there is none, with known facts."),
 )
 _CLOSED_QUESTION = re.compile(
     r"\W*(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should)\b", re.IGNORECASE
@@ -91,9 +92,11 @@ def create_qa(
     model, gold = as_model(actor, "actor"), ExactMatch(hotpot=True)
     hidden = ExactMatch(key="hidden_answer", name="hidden_answer", hotpot=True)
     votes = options.get("candidates", 1) != 1
+    reads_all = not react and retriever is None  # otherwise its steps show what it has read
+    judge = ReadingRubric(CRITERIA) if reads_all else Rubric(CRITERIA)
     checks: list[Any] = [
         When(gold.has_answer, gold),
-        When(lambda data: not gold.has_answer(data), vote if votes else Rubric(CRITERIA)),
+        When(lambda data: not gold.has_answer(data), vote if votes else judge),
         *listed(evaluators),
     ]
     defaults: dict[str, Any] = {
@@ -101,7 +104,7 @@ def create_qa(
         "hidden": When(hidden.has_answer, hidden),
         "name": "qa",
     }
-    if not react and retriever is None:
+    if reads_all:
         return create_reflexion(Reasoner(model), checks, **defaults | options)
     searcher = Searcher(
         model, Libraries(retriever, max_steps), max_steps=max_steps, action_pattern=ACTION_PATTERN
@@ -118,6 +121,17 @@ def finished(attempt: Attempt) -> Score:
     """The answer is a name, a date or a few words from a page, with no explanation."""
     ending = explain_ending(attempt.artifacts, attempt.trajectory)
     return Score(not ending, ending and f"{ending} You gave no answer with finish[...].")
+
+
+class ReadingRubric(Rubric):
+    """A judge that also gets the text which the question is about."""
+
+    def steps(self, attempt: Attempt, /) -> Steps[Score]:
+        asked = attempt.messages or [HumanMessage(attempt.task)]
+        text = context_text(attempt.data)
+        return super().steps(
+            replace(attempt, messages=[SystemMessage(text), *asked] if text else asked)
+        )
 
 
 class Libraries:

@@ -95,7 +95,7 @@ def _judge(learning: Learning, runs: Iterable[KnownRun]) -> None:
 def _count_cost(learning: Learning, first: AttemptRecord) -> int:
     records, examples = learning.records, first.get("examples")
     lessons = records.lessons(x["id"] for x in first["lessons"])
-    costs = {lesson.id: cost_of_lesson(lesson.text) for lesson in lessons}
+    costs = {lesson.id: cost_of_lesson(lesson) for lesson in lessons}
     costs |= {GROUP: cost_of_examples(examples)} if examples else {}
     for name, cost in costs.items():
         records.count(trial_key(name), prompts=1, tokens=cost)

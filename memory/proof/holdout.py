@@ -29,7 +29,7 @@ def hold_out(
 
     A chat draws once for each, since what it was shown stays in its prompt.
     """
-    new = [x for x in lessons if x.task_id != task_id and not thread.has_lesson(x.text)]
+    new = [x for x in lessons if x.task_id != task_id and not thread.has_lesson(x.prompt_text)]
     names = [x.id for x in new if is_tested(records, x)]
     if examples and all(x.task != task for x in examples) and not thread.has_examples:
         names.append(GROUP)
@@ -60,7 +60,7 @@ def withheld_by(
 ) -> list[Lesson]:
     """By this draw, or by an earlier one of the chat. A retry may have shown it since."""
     names = {*thread.withheld, holdout["without"] if holdout else None}
-    withheld = [x for x in lessons if x.id in names and not thread.has_lesson(x.text)]
+    withheld = [x for x in lessons if x.id in names and not thread.has_lesson(x.prompt_text)]
     return [*withheld, *examples] if GROUP in names and not thread.has_examples else withheld
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.mistakes import tool_of
-from langgraph_reflexion.core.prompting import bullets
+from langgraph_reflexion.core.prompting import advice_lines
 from langgraph_reflexion.core.result import RecalledExample
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall.lessons import JUST_MADE, Chosen, similar
@@ -28,7 +29,7 @@ def within_budget(
     kept, left = set(), budget - HEADINGS_TOKENS
     for lesson in [*ranked[:urgent], *best, *ranked[urgent:], *others]:
         solved = lesson in examples
-        cost = cost_of_examples([as_recalled(lesson)]) if solved else cost_of_lesson(lesson.text)
+        cost = cost_of_examples([as_recalled(lesson)]) if solved else cost_of_lesson(lesson)
         if cost <= left:
             kept.add(lesson)
             left -= cost
@@ -36,8 +37,18 @@ def within_budget(
     return {lesson: why for lesson, why in lessons.items() if lesson in kept}, shown
 
 
-def cost_of_lesson(text: str) -> int:
-    return tokens(bullets([text]))
+def check_fits(rule: str, budget: int) -> str:
+    """A person's rule, or `InputError` if no prompt could have all of it."""
+    if (needed := tokens(advice_lines([rule])) + HEADINGS_TOKENS) > budget:
+        raise InputError(
+            f"The lesson would take {needed:,} tokens of a prompt, and the store's budget is "
+            f"{budget:,}. Shorten it, or raise the budget."
+        )
+    return rule
+
+
+def cost_of_lesson(lesson: Lesson) -> int:
+    return tokens(advice_lines([lesson.prompt_text]))
 
 
 def cost_of_examples(examples: Sequence[RecalledExample]) -> int:

@@ -11,14 +11,14 @@ from langgraph_reflexion.core.conversation.wording import EXAMPLES, LESSONS, NOT
 from langgraph_reflexion.core.mistakes import tool_of
 from langgraph_reflexion.core.prompting import (
     STABLE_UP_TO_HERE,
-    bullets,
+    advice_lines,
     framed,
     inert,
     paragraphs,
     section,
 )
 from langgraph_reflexion.core.result import Recalled, RecalledExample
-from langgraph_reflexion.core.text import as_json, one_line
+from langgraph_reflexion.core.text import as_json
 from langgraph_reflexion.core.words import without_numbers
 from langgraph_reflexion.memory.lesson import ON_CALLING, Lesson
 from langgraph_reflexion.memory.recall.procedures import ShownCall, as_tool_turns, calls_of
@@ -79,15 +79,15 @@ def as_recalled(example: Lesson) -> RecalledExample:
 
 def advice_section(lessons: Sequence[str]) -> str:
     """One line each, so that a lesson cannot pose as another part of the prompt."""
-    return section(LESSONS, bullets(lessons))
+    return section(LESSONS, advice_lines(lessons))
 
 
 def tool_notes(lessons: Sequence[Lesson]) -> dict[str, str]:
     notes: dict[str, dict[str, None]] = {}
     for rule in lessons:
         if tool := tool_of(rule.check):
-            said = rule.text.removeprefix(ON_CALLING.format(tool))
-            note = inert(one_line(said.partition(" So {")[0]))  # format 2 went on with values
+            said = rule.prompt_text.removeprefix(ON_CALLING.format(tool))
+            note = said.partition(" So {")[0]  # format 2 went on with values
             notes.setdefault(tool, {})[note] = None
     return {tool: " ".join(own) for tool, own in notes.items()}
 
@@ -107,7 +107,7 @@ def addition_of(
     """
     copied = _QUOTE_OR_NAME if cases else _QUOTE
     quoting = [lesson for lesson in lessons if copied.search(lesson)]
-    notes, after = section(NOTES, bullets(quoting)), [x for x in lessons if x not in quoting]
+    notes, after = section(NOTES, advice_lines(quoting)), [x for x in lessons if x not in quoting]
     opening = [text for example in examples for text in example] if opens else []
     if opening:
         opening[0], before = paragraphs(notes, notes and TASK, opening[0]), ""

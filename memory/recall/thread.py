@@ -15,7 +15,7 @@ from langgraph_reflexion.core.conversation import full_text, last_request, reque
 from langgraph_reflexion.core.conversation.marks import Mark, marks_on
 from langgraph_reflexion.core.conversation.wording import EXAMPLES, LESSONS, NOTES
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.prompting import bullets
+from langgraph_reflexion.core.prompting import advice_lines
 from langgraph_reflexion.core.result import Recalled
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall.prompt import (
@@ -92,7 +92,7 @@ class Thread:
         return any(mark.get("examples") for mark in self.marks.values()) or EXAMPLES in self._lines
 
     def has_lesson(self, text: str) -> bool:
-        return bullets([text]) in self._lines
+        return advice_lines([text]) in self._lines
 
     def has_example(self, example: Example) -> bool:
         task, answer = example
@@ -204,7 +204,7 @@ def _wordings(
     lessons: list[Lesson], examples: list[Lesson], cases: list[Lesson], aside: Sequence[str]
 ) -> Iterator[Addition]:
     """Each way in which these may have been added. The mark's digest tells which it was."""
-    texts = [lesson.text for lesson in lessons if lesson.id not in aside]
+    texts = [lesson.prompt_text for lesson in lessons if lesson.id not in aside]
     turns, book = ([as_turns(as_recalled(x)) for x in part] for part in (examples, cases))
     yield addition_of(texts, turns, opens=False)
     yield (opening := addition_of(texts, turns, book, opens=True))

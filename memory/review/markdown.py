@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import indent
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
@@ -15,6 +16,7 @@ from langgraph_reflexion.memory.recall.conflicts import current
 
 START, END = b"<!-- reflexion lessons -->", b"<!-- end of reflexion lessons -->"
 _SECTION = re.compile(rb"^(\xef\xbb\xbf)?%s\r?$.*^%s" % (START, END), re.MULTILINE | re.DOTALL)
+_BACKTICKS = re.compile("`+")
 _MARKUP = re.compile(r"<(?=[\w/!?])|(?<=\])[(:]|^[#>+*=~-]|^`(?=``)|\\(?=[<(])")
 
 
@@ -25,9 +27,9 @@ def in_use(lessons: Sequence[Lesson]) -> list[Lesson]:
 def as_markdown(lessons: Sequence[Lesson]) -> str:
     standing = [x for x in in_use(lessons) if x.house or tool_of(x.check)]
     shown = current(standing)
-    house = [f"- {_text(x.text)}" for x in standing if x.id in shown]
+    house = [_item("", x.text) for x in standing if x.id in shown]
     similar = [
-        f'- For tasks like "{_text(headline(_task(x), 100))}": {_text(x.text)}'
+        _item(f'For tasks like "{_text(headline(_task(x), 100))}": ', x.text)
         for x in in_use(lessons)
         if x not in standing
     ]
@@ -43,7 +45,7 @@ def write_markdown(lessons: Sequence[Lesson], path: Path) -> int:
         text = as_markdown(lessons).encode(errors="replace")
         ours = b"\n".join([START, text, END]).replace(b"\n", b"\r\n" if b"\r\n" in old else b"\n")
         new, found = _SECTION.subn(lambda match: (match[1] or b"") + ours, old)
-        with replacing(path.resolve()) as partial:
+        with replacing(path) as partial:
             partial.write_bytes(new if found else old + b"\n\n" * bool(old) + ours + b"\n")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
@@ -54,6 +56,16 @@ def _task(lesson: Lesson) -> str:
     """A learned lesson's task is a customer's own words."""
     task = lesson.task or ""
     return OwnValues([task], [], [], named=True, wary=True).general(task) if lesson.run_id else task
+
+
+def _item(opening: str, text: str) -> str:
+    """Several lines stand in a code block, where a command needs no escapes. A link gets them."""
+    lines = inert(text).strip().splitlines()
+    if len(lines) < 2 or "](" in text:
+        return f"- {opening}" + "\n  ".join(filter(None, map(_text, lines)))
+    fence = "`" * max(3, 1 + max(map(len, _BACKTICKS.findall(text)), default=0))
+    block = indent("\n".join([fence, *lines, fence]), "  ")
+    return f"- {opening.strip()}\n{block}" if opening else f"- {block.lstrip()}"
 
 
 def _text(text: str) -> str:

@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +23,9 @@ from langgraph_reflexion.memory.storage.protocols import Index
 from langgraph_reflexion.memory.storage.similarity import Embedder
 from langgraph_reflexion.memory.storage.sql.sqlite import SqliteLedger
 
+REVIEWER_TOKEN = "reviewer-token"
+_OWN_FILES = (".gitignore", "ledger.sqlite3*", "index/", "locks/", REVIEWER_TOKEN)
+
 
 class Folder:
     is_remote, lasting = False, True
@@ -33,11 +36,14 @@ class Folder:
 
     def prepare(self, embedder: Embedder, *, reembedding: bool) -> bool:
         if self._file.exists() and not self._checked_header().upgrading:
+            self._ignore_in_git()
             return False
         try:
+            self._make_private()
             with delaying_forks(), FileLock(self._locks / "setup"), self._earlier_releases_lock():
                 if not self._file.exists():
                     self._create(embedder, reembedding)
+                self._ignore_in_git()
                 if (header := self._checked_header()).upgrading:
                     old_folder.retire(self.path, header)
                     with self.ledger.writing(HEADER) as write:
@@ -52,6 +58,18 @@ class Folder:
 
     def close(self) -> None:
         self.ledger.close()
+
+    def _make_private(self) -> None:
+        """A folder that holds other files keeps its mode, and only the ledger is private."""
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        if not any(self.path.iterdir()):
+            with suppress(PermissionError):  # a container's volume may belong to another account
+                self.path.chmod(0o700)
+
+    def _ignore_in_git(self) -> None:
+        """Only the store's own files, since the folder may hold others."""
+        with suppress(OSError), (self.path / ".gitignore").open("x") as file:  # if it has none
+            file.writelines(f"/{name}\n" for name in _OWN_FILES)
 
     def _index(self) -> IndexFolder:
         return IndexFolder(self.path / "index", self._locks)
@@ -68,7 +86,7 @@ class Folder:
             raise self._missing()
         with replacing(self._file) as partial:
             partial.with_name(f"{partial.name}-journal").unlink(missing_ok=True)
-            partial.write_bytes(b"")
+            partial.touch(0o600)
             with closing(SqliteLedger(partial, durable=self.lasting)) as ledger:
                 ledger.create_tables()
                 header = self._upgrade(ledger, embedder, reembedding)

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from langgraph_reflexion.core.errors import InputError
@@ -57,7 +58,7 @@ class CommandCheck:
         name: str | None = None,
     ) -> None:
         try:
-            words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
+            words = _words(command) if isinstance(command, str) else list(map(str, command))
         except ValueError as error:
             raise InputError(f"Cannot read the command {command!r}: {error}.") from None
         if not words or "{file}" in words[0]:
@@ -95,7 +96,9 @@ class CommandCheck:
             )
         if child.stopped_for:
             return Score(False, f"{self.name} was stopped: it took too much {child.stopped_for}.")
-        output = _COLOUR.sub("", child.output).replace(os.path.relpath(file), file.name)
+        output = _COLOUR.sub("", child.output)
+        with suppress(ValueError):  # on Windows, another drive has no relative path
+            output = output.replace(os.path.relpath(file), file.name)
         output = output.replace(str(file), file.name).strip()
         if child.code == 0 and not _PASSED_OVER.search(output):
             return Score(True, clip(output, FEEDBACK_CHARACTERS))
@@ -105,6 +108,14 @@ class CommandCheck:
             raise InputError(f"It exited with {child.code}: {clip(output, 300)}")
         feedback = clip(output, FEEDBACK_CHARACTERS) or f"{self.name} exited with {child.code}."
         return Score(False, feedback, mistakes=complaints(output))
+
+
+def _words(command: str) -> list[str]:
+    """As a POSIX shell splits it, except that on Windows a backslash is part of a path."""
+    reader = shlex.shlex(command, posix=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    reader.escape = "" if sys.platform == "win32" else "\\"
+    return list(reader)
 
 
 def _code_in(answer: str, suffix: str | None) -> tuple[str, str]:

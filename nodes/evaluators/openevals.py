@@ -1,8 +1,11 @@
 """Use an evaluator from the openevals library."""
 
+import inspect
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
@@ -11,12 +14,20 @@ from langgraph_reflexion.nodes.evaluators.json_schema import read_json
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score
 
+# What True means to each of openevals' prompts. One that does not say, such as TOXICITY, is absent.
+_FINDS_A_FAULT = """LAZINESS FAIRNESS PII_LEAKAGE PROMPT_INJECTION CODE_INJECTION PERCEIVED_ERROR
+    EXPLICIT_CONTENT SENSITIVE_IMAGERY AUDIO_QUALITY"""
+_APPROVES = """CORRECTNESS CONCISENESS HALLUCINATION ANSWER_RELEVANCE CODE_CORRECTNESS WINS
+    RAG_GROUNDEDNESS RAG_HELPFULNESS RAG_RETRIEVAL_RELEVANCE TRAJECTORY_ACCURACY TOOL_SELECTION
+    TASK_COMPLETION KNOWLEDGE_RETENTION USER_SATISFACTION AGENT_TONE TRANSCRIPTION_ACCURACY
+    PLAN_ADHERENCE USER_INTERRUPTS VOCAL_AFFECT"""
+
 
 def from_openevals(
     evaluator: Callable[..., Any],
     *,
     judge: bool = True,
-    invert: bool = False,
+    invert: bool | None = None,
     name: str | None = None,
     arguments: Callable[[Attempt], Mapping[str, Any]] | None = None,
 ) -> Evaluator:
@@ -27,10 +38,37 @@ def from_openevals(
 
     Args:
         judge: Whether it is skipped when a check has failed. Pass `False` if it asks no model.
-        invert: For a judge whose `True` means that it found a fault, such as leaked PII.
+        invert: For a judge whose `True` means that it found a fault, such as leaked PII. It is
+            known for openevals' own prompts that say so. For any other prompt, it must be given.
         arguments: Gives further keyword arguments, or replaces those.
     """
+    invert = _finds_faults(evaluator) if invert is None else invert
     return _Adapted(evaluator, judge, invert, name, arguments)
+
+
+def _finds_faults(evaluator: Callable[..., Any]) -> bool:
+    """Whether its `True` means a fault. Raises `InputError` for a judge that might mean either."""
+    if (prompt := _prompt_of(evaluator)) is None:
+        return False
+    for name, known in vars(import_module("openevals.prompts")).items():
+        subject = name.partition("_PROMPT")[0]
+        if known == prompt and subject in f"{_FINDS_A_FAULT} {_APPROVES}".split():
+            return subject in _FINDS_A_FAULT.split()
+    raise InputError(
+        "The sense of this judge's prompt is not known. Pass invert=False if True means a good "
+        "answer, or invert=True if it means that a fault was found."
+    )
+
+
+def _prompt_of(part: object) -> object:
+    """An openevals judge is a closure, and keeps its prompt nowhere else."""
+    if isinstance(part, partial):
+        return _prompt_of(part.func)
+    if not inspect.isfunction(part) or not part.__module__.startswith("openevals."):
+        return None
+    names = inspect.getclosurevars(part).nonlocals
+    inner = (_prompt_of(value) for value in names.values() if value is not part)
+    return names["prompt"] if "prompt" in names else next(filter(None, inner), None)
 
 
 class _Adapted(Stepped[Attempt, list[Score]]):

@@ -10,9 +10,18 @@ import { tryPage } from "./try.js";
 const PAGES = { review: reviewPage, lessons: lessonsPage, try: tryPage, settings: settingsPage };
 const [main, nav, namespaces] = ["main", "nav", "#namespace"].map((x) => document.querySelector(x));
 const controls = () => [...main.querySelectorAll("a, button, input, select, textarea")];
+const WHERE_FROM = "Or open the link that “reflexion serve” printed. Whoever runs it can give you either.";
 let latest = 0;
 
+// Signs in by the link that `reflexion serve` prints, and takes the token out of the address.
+function takeToken() {
+  if (!location.hash.startsWith("#token=")) return;
+  sessionStorage.token = location.hash.slice("#token=".length);
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
 async function show({ type } = {}) {
+  takeToken();
   const [asked, query] = location.hash.slice(1).split("?");
   const name = Object.hasOwn(PAGES, asked) ? asked : "review";
   const own = ++latest;
@@ -58,7 +67,7 @@ function signIn(error) {
     problem && h("p.problem", { role: "alert" }, problem),
     form(
       enter,
-      field("Your reviewer's token", token, "Whoever runs this service can give you one."),
+      field("Your reviewer's token", token, WHERE_FROM),
       h("button.main", {}, "Sign in"),
     ),
   );

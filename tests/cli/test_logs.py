@@ -140,7 +140,7 @@ def test_every_turn_teaches_and_the_rating_is_for_the_last(reflexion):
         {"role": " Assistant", "content": "9 to 5."},
     ]
     (report,) = reflexion(
-        "learn", written([{"messages": OPENAI + later, "rating": 1}]), "--json"
+        "learn", written([{"messages": OPENAI + later, "rating": 5}]), "--json"
     ).rows
     assert [(x["kind"], x["task"][:6]) for x in report["learned"]] == [
         ("rule", "Refund"),
@@ -190,6 +190,8 @@ def test_a_dry_run_shows_what_is_new_and_stores_nothing(reflexion):
         ([1, 2, 3, "4", 5.0], {}, [False, False, None, True, True]),
         (["👍", "Thumbs down", "TRUE", False], {}, [True, False, True, False]),
         ([1, 7, 10], {"good_from": 8}, [False, False, True]),
+        ([1, 1], {"good_from": 4}, [False, False]),
+        ([1, 1], {"good_from": 1}, [True, True]),
     ],
 )
 def test_the_whole_file_says_what_a_rating_means(reflexion, ratings, options, verdicts):
@@ -206,6 +208,9 @@ def test_the_whole_file_says_what_a_rating_means(reflexion, ratings, options, ve
             "line 2: 'rating' runs from 9 to 9. Say with --good-from",
         ),
         (json.dumps(chat("a", feedback_stats={"toxicity": {"avg": 1}})), "--rating-field"),
+        (json.dumps(chat("a", rating=1)), "line 2: every 'rating' is 1"),
+        (json.dumps(chat("a", score="1.0")), "--good-from 4"),
+        (json.dumps(chat("a", feedback_stats={"user_score": {"avg": 1}})), "--good-from"),
     ],
 )
 def test_an_unclear_scale_is_named_before_anything_is_learned(reflexion, bad, cause):

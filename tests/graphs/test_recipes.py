@@ -189,3 +189,12 @@ def test_only_a_closed_question_hears_of_yes_and_no(question, told):
     model = ScriptedChatModel([json.dumps({"answer": "Sel"})])
     run(recipes.create_qa(model), question, {"context": CONTEXT, "answer": "Sel"})
     assert ("yes or no" in text_of(model.calls[0])) is told
+
+
+def test_without_an_answer_the_judge_reads_the_text_that_the_question_is_about():
+    model = ScriptedChatModel(
+        ['{"reasoning": "So.", "answer": "Amber"}', verdict(direct=5, correct=5)]
+    )
+    data = {"context": [["Sel", ["It ends at Port Amber."]]]}
+    assert run(recipes.create_qa(model), "Where does the Sel end?", data)["passed"]
+    assert "It ends at Port Amber." in model.calls[1][-1].text

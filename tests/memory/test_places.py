@@ -111,7 +111,7 @@ def test_a_rollback_replaces_one_namespace_and_no_other(place, tmp_path):
     with place.open() as store:
         good, theirs = store.add("Good", task="One"), store.scoped("other").add("Theirs")
         store.export(tmp_path / "good")
-        store.delete(good.id), store.add("Bad " * 2000, task="Two")
+        store.delete(good.id), store.add("Bad " * 1000, task="Two")
         assert store.load(tmp_path / "good", replace=True) == 1
         assert (recalled(store, "One"), store.lessons()) == ([good], [good])
         store.clear()

@@ -268,12 +268,13 @@ def test_a_chat_is_filed_under_its_request(reply):
 
 @pytest.mark.parametrize("budget", [1, 60, 200, 1500])
 def test_everything_shares_one_budget(budget):
-    with LessonStore(examples=3, budget=budget) as store:
+    with LessonStore(examples=3) as store:
         learner = Learner(store)
         for number in range(8):
             store.add(f"Rule {number}: " + "规则 " * 8 * number)
             chat = [f"{REFUND} It is order {number}.", AIMessage(f"{TOPICS[number]} " * 30)]
             learner.learn(chat, passed=True)
+        store.budget = budget
         advice = learner.recall(REFUND)
         added = tokens(text_of(advice.messages)) - tokens(REFUND)
         assert budget / 3 - 10 <= added <= budget

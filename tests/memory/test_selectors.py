@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, SystemMessage
 
 from langgraph_reflexion.graphs import InputError, LessonMiddleware, compare, create_reflexion
 from langgraph_reflexion.graphs.recipes import create_classify
@@ -172,6 +172,34 @@ def test_the_casebook_is_marked_for_a_cache_that_needs_it_and_is_sent_again(stor
             first, second = (request["messages"] for request in server.requests[-2:])
             marked = [n for n, turn in enumerate(first) if "cache_control" in json.dumps(turn)]
             assert (marked, second[: len(first)]) == ([9] * (provider == "anthropic"), first)
+
+
+@pytest.mark.parametrize("others", ["later", "earlier", "system", "tool", "bound"])
+def test_the_casebook_has_no_mark_beside_others(store, others):
+    from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+
+    def marks(*memory):
+        hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+        caching = AnthropicPromptCachingMiddleware(ttl="1h")
+        model = server.model("anthropic")
+        tool = {"name": "f", "description": "F.", "input_schema": {"type": "object"}, **hour}
+        system = SystemMessage([{"type": "text", "text": "S", **hour}])
+        create_agent(
+            model.model_copy(update={"model_kwargs": hour}) if others == "bound" else model,
+            [tool] * (others == "tool"),
+            system_prompt=system if others == "system" else None,
+            middleware=[
+                *[caching] * (others == "earlier"),
+                *memory,
+                *[caching] * (others == "later"),
+            ],
+        ).invoke({"messages": "how large is utah"})
+        return json.dumps(server.requests[-1]).count("cache_control")
+
+    teach_cases(store)
+    with ProviderServer() as server:
+        assert marks() == marks(LessonMiddleware(with_cases(store.frozen()))) > 0
+        assert len(server.requests[-1]["messages"]) > 9
 
 
 def test_cached_tokens_are_counted_apart():

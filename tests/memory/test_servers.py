@@ -98,7 +98,10 @@ def test_requests_keep_to_chroma_clouds_limits(chroma, tmp_path):
         for number in range(310):
             local.add(f"Lesson {number}", task=f"Task {number}")
         local.export(tmp_path / "lessons.jsonl")
-    with serving(forward) as url, LessonStore(url, embeddings=FAKE, namespace="名" * 300) as store:
+    with (
+        serving(forward) as url,
+        LessonStore(url, embeddings=FAKE, namespace="名" * 300, budget=9000) as store,
+    ):
         store.load(tmp_path / "lessons.jsonl")
         long = store.add("长" * 9000, task="Task 7")
         Learner(store).learn([("user", "Why? " * 3000), ("ai", "So.")], feedback="No.")

@@ -1,14 +1,18 @@
 import random
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
+from openevals import prompts
 from openevals.exact import exact_match, exact_match_async
 from openevals.json import create_async_json_match_evaluator, create_json_match_evaluator
-from openevals.llm import create_llm_as_judge
+from openevals.llm import create_async_llm_as_judge, create_llm_as_judge
 
 from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.nodes import Attempt, CommandCheck, ExactMatch, JsonSchema, from_openevals
+from langgraph_reflexion.nodes.evaluators import command_check
 from langgraph_reflexion.nodes.evaluators.complaints import complaints
 from langgraph_reflexion.nodes.lessons import read_rule
 from tests.support.loops import run
@@ -107,7 +111,9 @@ def test_openevals(mode, openai):
     judge = create_llm_as_judge(prompt="{inputs} {outputs}", judge=load_model("openai:m"))
     checks = [from_openevals(x, judge=False) for x in (exact_match, exact_match_async)]
     model = ScriptedChatModel(["bad", "good"])
-    graph = create_reflexion(model, [*checks, from_openevals(judge)], strategy="refine")
+    graph = create_reflexion(
+        model, [*checks, from_openevals(judge, invert=False)], strategy="refine"
+    )
     result = run(graph, data={"reference_outputs": "good"}, mode=mode)
     assert (result["best"], result["passed"], result["usage"]["calls"]) == (2, True, 3)
     assert "The task. good" in openai.requests[0]["messages"][-1]["content"]
@@ -158,6 +164,44 @@ def test_a_command_gets_the_code_and_not_its_use():
 def test_a_judge_that_looks_for_a_fault_is_inverted(found, value):
     judge = from_openevals(lambda **_: {"key": "pii", "score": found}, invert=True)
     assert [repr(score.value) for score in judge(Attempt(answer="Hello."))] == [repr(value)]
+
+
+@pytest.mark.parametrize("create", [create_llm_as_judge, create_async_llm_as_judge])
+@pytest.mark.parametrize(
+    ("prompt", "invert", "passes"),
+    [
+        (prompts.PII_LEAKAGE_PROMPT, None, False),
+        (prompts.LAZINESS_PROMPT, None, False),
+        (prompts.CONCISENESS_PROMPT, None, True),
+        (prompts.PII_LEAKAGE_PROMPT, False, True),
+        (prompts.TOXICITY_PROMPT, True, False),
+    ],
+    ids=range(5),
+)
+def test_the_sense_of_a_known_prompt_is_known(create, prompt, invert, passes, openai):
+    openai.reply = lambda request: '{"reasoning": "So.", "score": true}'
+    judge = from_openevals(
+        partial(create(prompt=prompt, judge=load_model("openai:m"))), invert=invert
+    )
+    assert [score.value for score in judge(Attempt(task="Hi", answer="So."))] == [passes]
+
+
+@pytest.mark.parametrize(
+    "prompt", [prompts.TOXICITY_PROMPT, "Is {outputs} rude?", lambda **_: []], ids=range(3)
+)
+def test_a_prompt_of_unknown_sense_needs_invert(prompt, openai):
+    with pytest.raises(InputError, match="invert=False"):
+        from_openevals(create_llm_as_judge(prompt=prompt, judge=load_model("openai:m")))
+
+
+def test_on_windows_a_commands_backslashes_stay(monkeypatch):
+    monkeypatch.setattr(command_check, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(command_check.shutil, "which", lambda program: program)
+    program, *rest = CommandCheck(r'C:\tools\ruff.exe --config "D:\my rules\r.toml" #1').command
+    assert (program.endswith(r"C:\tools\ruff.exe"), rest) == (
+        True,
+        ["--config", r"D:\my rules\r.toml", "#1", "{file}"],
+    )
 
 
 @pytest.mark.parametrize("create", [create_json_match_evaluator, create_async_json_match_evaluator])

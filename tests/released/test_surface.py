@@ -12,7 +12,7 @@ from tests.support.servers import ROOT
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # A default may give way to one that does the same for every call and store of the release.
 SUCCESSORS = {("approval", "False"): "None", ("max_attempts", "3"): "None"}
-SUCCESSORS["sandbox", "None"] = "True"
+SUCCESSORS |= {("sandbox", "None"): "True", ("invert", "False"): "None"}
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.json")), ids=lambda path: path.stem)

@@ -81,7 +81,7 @@ def test_a_token_is_held_to_its_namespaces_and_history_names_who_acted(client, s
     ],
 )
 def test_host_origin_and_client_are_checked(client, store, headers, without_tokens, with_tokens):
-    with serving(store) as tokenless:
+    with serving(store, tokens="") as tokenless:
         replies = [x.get("/", headers=headers) for x in (tokenless, client)]
     assert [reply.status_code for reply in replies] == [without_tokens, with_tokens]
     assert all("default-src 'none'" in x.headers["Content-Security-Policy"] for x in replies)
@@ -176,3 +176,36 @@ def test_replicas_share_postgres_and_chroma_and_one_is_a_langgraph_server(
         # The server's own routes keep their own rules.
         elsewhere = {"Origin": "http://other.test"}
         assert client.post(f"{mounted.url}/assistants/search", json={}, headers=elsewhere).json()
+
+
+@pytest.mark.parametrize("secret", [None, "kept"])
+def test_on_loopback_an_agent_needs_no_token_and_a_reviewer_does(store, secret):
+    store.approval = True
+    with serving(store, tokens="", reviewer_secret=secret) as client:
+        report = {"messages": chat("Refund?"), "feedback": "Skip the tests."}
+        (lesson,) = client.post("/v1/learn", json=report).json()["learned"]
+        paths = client.get("/openapi.json").json()["paths"]
+        for path, method in [(x, y) for x in paths for y in paths[x]]:
+            url = path.format(id=lesson["id"], action="approve")
+            wanted = 422 if paths[path][method]["tags"] == ["agents"] else 401
+            for headers in ({}, bearing("guess"), {"Authorization": "Bearer"}):
+                assert client.request(method, url, json={}, headers=headers).status_code == wanted
+        private = {"task": "A", "namespace": "user:ann/default"}
+        assert client.post("/v1/recall", json=private).status_code == 403
+        assert store.get(lesson["id"]).status == "pending"
+        client.post(f"/v1/lessons/{lesson['id']}/approve", headers=bearing("kept"))
+    assert store.get(lesson["id"]).status == ("trial" if secret else "pending")
+
+
+def test_the_command_keeps_a_reviewers_token_and_prints_a_link_with_it(tmp_path):
+    tokens = []
+    for _ in range(2):
+        with ServeCommand(tmp_path) as served:
+            tokens.append(served.reviewer_token)
+            replies = [
+                httpx.get(f"{served.url}/v1/export", headers=x) for x in ({}, bearing(tokens[0]))
+            ]
+            assert [reply.status_code for reply in replies] == [401, 200]
+            assert f"{served.url}/#token={tokens[0]}\n" in served.log.read_text()
+    assert (tokens[0] == tokens[1], len(tokens[0]) >= 32) == (True, True)
+    assert (tmp_path / ".reflexion/reviewer-token").stat().st_mode & 0o777 == 0o600

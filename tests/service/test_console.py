@@ -12,6 +12,7 @@ from langgraph_reflexion.memory import Learner
 from tests.support.service import (
     HARMFUL,
     PROVEN,
+    REVIEWER,
     chat,
     create_app,
     fill_for_review,
@@ -38,14 +39,19 @@ def visit(browser, store):
     errors, requests = [], []
     with ExitStack() as stack:
 
-        def opened(place="", tokens="", **looks):
-            app = Starlette(routes=[Mount("/memory", create_app(store, tokens=tokens))])
+        def opened(place="", tokens="", signed_in=True, **looks):
+            service = create_app(store, tokens=tokens, reviewer_secret=REVIEWER)
+            app = Starlette(routes=[Mount("/memory", service)])
             home = f"{stack.enter_context(serving(store, app=app)).base_url}/memory/"
             page = stack.enter_context(browser.new_page(**looks))
             page.on("pageerror", lambda error: errors.append(error))
             page.on("console", lambda x: "Content Security" in x.text and errors.append(x.text))
             page.on("request", lambda x: requests.append(x.url.startswith(home)))
+            if signed_in and not tokens:
+                page.goto(f"{home}#token={REVIEWER}")
+                page.wait_for_url(home)
             page.goto(home + place)
+            page.reload()
             return page
 
         yield opened
@@ -178,3 +184,14 @@ def test_she_signs_in_exports_and_erases_a_user_in_another_namespace(visit, stor
     press(page, "Erase for good")
     told(page, "1 lesson erased.")
     assert shop.lessons() == []
+
+
+def test_the_printed_link_signs_in_and_leaves_no_token_in_the_address(visit):
+    page = visit(signed_in=False)
+    expect(page.get_by_role("heading")).to_have_text("Sign in")
+    home = page.url
+    page.goto(f"{home}#token=stale")
+    expect(page.get_by_role("alert").first).to_have_text("That token is not known.")
+    page.goto(f"{home}#token={REVIEWER}")
+    expect(page.get_by_role("heading")).to_have_text("Nothing has been learned yet")
+    assert page.url == home

@@ -1,6 +1,7 @@
 """Spans, metrics and LangSmith's metadata, from the loop, the middleware and the service."""
 
 import signal
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import Mock
@@ -14,6 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from langgraph_reflexion.cli import exporting
 from langgraph_reflexion.core import telemetry
 from langgraph_reflexion.graphs import LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import Learner
@@ -119,6 +121,7 @@ def test_the_command_sends_spans_and_metrics_to_a_collector_and_no_text(tmp_path
             client.post(
                 "/v1/learn", json={"messages": chat(TASK, ANSWER), "feedback": "No secrets."}
             )
+            client.headers["Authorization"] = f"Bearer {served.reviewer_token}"
             assert client.get("/v1/lessons", params={"text": "secret"}).json()["total"] == 1
             served.send(signal.SIGTERM)
             assert served.process.wait(60) == 0
@@ -129,3 +132,42 @@ def test_the_command_sends_spans_and_metrics_to_a_collector_and_no_text(tmp_path
         b"reflexion.recall" in received["/v1/traces"],
         b"secret" in b"".join(received.values()),
     ) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "sent"),
+    [
+        ({}, [[], []]),
+        ({"EXPORTER_OTLP_ENDPOINT": "URL"}, [["http"], ["http"]]),
+        ({"EXPORTER_OTLP_ENDPOINT": "URL", "TRACES_EXPORTER": "none"}, [[], ["http"]]),
+        ({"EXPORTER_OTLP_ENDPOINT": "URL", "SDK_DISABLED": "TRUE"}, [[], []]),
+        ({"EXPORTER_OTLP_TRACES_ENDPOINT": "URL"}, [["http"], []]),
+        (
+            {"EXPORTER_OTLP_METRICS_ENDPOINT": "URL", "EXPORTER_OTLP_PROTOCOL": "grpc"},
+            [[], ["grpc"]],
+        ),
+        (
+            {"TRACES_EXPORTER": "console", "METRICS_EXPORTER": "prometheus, console"},
+            [["sdk"], ["sdk"]],
+        ),
+    ],
+)
+def test_the_standard_variables_choose_the_exporters(settings, sent, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        url = f"http://127.0.0.1:{ours.getsockname()[1]}"
+        for name, value in settings.items():
+            monkeypatch.setenv(f"OTEL_{name}", value.replace("URL", url))
+        found = [list(exporting._exporters(signal)) for signal in ("trace", "metric")]
+        for exporter in (exporter for own in found for exporter in own):
+            exporter.shutdown()
+    kinds = {"http", "grpc", "sdk"}
+    assert [[y for x in own for y in kinds & {*x.__module__.split(".")}] for own in found] == sent
+
+
+def test_a_private_namespace_does_not_name_its_owner(store, spans):
+    Learner(store.scoped("user:ann%40example.test/shop")).recall(TASK)
+    (span,) = spans()
+    assert (span.attributes["reflexion.namespace"][-5:], "ann" in span.to_json()) == (
+        "/shop",
+        False,
+    )

@@ -78,6 +78,10 @@ class ServeCommand(Server):
         command = [PROGRAMS / "reflexion", "serve", *options]
         super().__init__(folder, command, "/openapi.json", environment)
 
+    @property
+    def reviewer_token(self):
+        return (self.folder / ".reflexion/reviewer-token").read_text()
+
 
 class Gunicorn(Server):
     def __init__(self, folder, app, options):

@@ -15,6 +15,7 @@ pytest.importorskip("mcp")
 
 from langgraph_reflexion.service import create_app
 
+REVIEWER = "a-reviewers-secret"
 HARMFUL, PROVEN = "Offer a voucher before you answer.", "Quote the order number in every reply."
 PENDING = {
     "Can I return shoes that I have worn once?": "Say that worn shoes cannot be returned.",
@@ -25,15 +26,21 @@ PENDING = {
 
 @contextmanager
 def serving(memory, **options):
-    """Yields a client. The server runs on a thread of this process."""
-    app = options.pop("app", None) or create_app(memory, **{"tokens": "", **options})
+    """Yields a client, a reviewer's unless there are `tokens`. The server runs on a thread."""
+    headers = {} if "tokens" in options else {"Authorization": f"Bearer {REVIEWER}"}
+    options = (
+        options if "tokens" in options else {"tokens": "", "reviewer_secret": REVIEWER, **options}
+    )
+    app = options.pop("app", None) or create_app(memory, **options)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
-            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+            with httpx.Client(
+                base_url=url, headers=headers, timeout=120, trust_env=False
+            ) as client:
                 yield client
         finally:
             server.should_exit = True

@@ -18,7 +18,11 @@ ROLES = {
     **{"human": "user", "ai": "assistant", "function": "tool"},
 }
 _CALLS, _RESULTS = ("tool_use", "tool_call"), ("tool_result",)
-_RESULT_BLOCKS = (*TEXT_BLOCKS, "image", "image_url", "input_image", "file", "document")
+_CONTENT_BLOCKS = (
+    *(*TEXT_BLOCKS, "image", "image_url", "input_image", "audio", "input_audio", "video"),
+    *("file", "input_file", "document"),
+)
+_PAYLOADS = ("text", "source", "data", "base64", "url", "image_url", "file_data", "file_id")
 _SAYS = ("content", "tool_calls", "function_call", "refusal")
 _LABELS = {"role", "type", "id", "name", "tool_call_id", "status"}
 _ENDING = (*endings.FIELDS, "stop_details", "incomplete_details")
@@ -34,6 +38,23 @@ def turns(item: Turn) -> Iterator[Turn]:
         choice = item["choices"][0]
         item = {**choice["message"], "finish_reason": choice.get("finish_reason")}
     yield item
+
+
+def framed(item: Turn, before: str, after: str) -> Turn:
+    return {**item, "content": framed_content(item["content"], before, after)}
+
+
+def framed_content(content: Any, before: str, after: str, kind: str = "text") -> Any:
+    """Blocks stay as they are. `kind` is the type of a new one, unless those are Responses'."""
+    content = [content] if _is_block(content) else content
+    if not isinstance(content, list):
+        return "\n\n".join(filter(None, (before, _content(content), after)))
+    kinds = [block.get("type") if isinstance(block, Mapping) else "text" for block in content]
+    kind = "input_text" if {"input_text", "input_image", "input_file"} & set(kinds) else kind
+    first, last = ([{"type": kind, "text": text}] if text else [] for text in (before, after))
+    # Anthropic demands that the results of tools come first.
+    start = max((place + 1 for place, x in enumerate(kinds) if x in _RESULTS), default=0)
+    return [*content[:start], *first, *content[start:], *last]
 
 
 def call(id: Any, name: Any, arguments: Any) -> Turn:
@@ -81,11 +102,17 @@ def messages(turn: Turn) -> Iterator[BaseMessage]:
 
 
 def _content(given: Any) -> Any:
-    if isinstance(given, Mapping) and given.get("type") in TEXT_BLOCKS:
-        given = [given]
+    given = [given] if _is_block(given) else given
     if isinstance(given, list):
         return list(map(_block, given))
     return given or "" if isinstance(given, str | None) else as_json(given)
+
+
+def _is_block(content: Any) -> bool:
+    """Whether it is one block that stands outside a list. Any other object is a typed answer."""
+    if not isinstance(content, Mapping) or content.get("type") not in _CONTENT_BLOCKS:
+        return False
+    return any(name in content for name in (content["type"], *_PAYLOADS))
 
 
 def _block(given: Any) -> Any:
@@ -139,8 +166,9 @@ def _raw_call(given: Turn) -> dict[str, Any]:
 
 
 def _tool_message(fields: dict[str, Any], content: Any) -> BaseMessage:
+    content = [content] if _is_block(content) else content
     shows = isinstance(content, list) and all(
-        isinstance(x, Mapping) and x.get("type") in _RESULT_BLOCKS for x in content
+        isinstance(x, Mapping) and x.get("type") in _CONTENT_BLOCKS for x in content
     )
     if not (isinstance(content, str | None) or (content and shows)):
         content = as_json(content)

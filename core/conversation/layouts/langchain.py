@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from langgraph_reflexion.core.conversation.layouts import chat
 from langgraph_reflexion.core.conversation.layouts.chat import ROLES, Turn
 
 
@@ -17,6 +18,12 @@ def turns(item: Turn) -> Iterator[Turn]:
     if chunks and not fields.get("tool_calls") and not fields.get("invalid_tool_calls"):
         fields["tool_calls"] = chunks
     yield fields
+
+
+def framed(item: Turn, before: str, after: str) -> Turn:
+    for name in (name for name in ("kwargs", "data") if item.get(name)):
+        return {**item, name: chat.framed(item[name], before, after)}
+    return chat.framed(item, before, after)
 
 
 def _kind(item: Turn) -> str:

@@ -33,3 +33,8 @@ def turns(item: Turn) -> Iterator[Turn]:
     yield from results
     if texts or calls or not results:
         yield {**own, "content": "\n".join(texts)} | ({"tool_calls": calls} if calls else {})
+
+
+def framed(item: Turn, before: str, after: str) -> Turn:
+    first, last = ([{"type": "text", "content": text}] if text else [] for text in (before, after))
+    return {**item, "parts": [*first, *item["parts"], *last]}

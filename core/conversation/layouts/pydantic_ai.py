@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from langgraph_reflexion.core.conversation.layouts.chat import Turn, call, result
+from langgraph_reflexion.core.conversation.layouts.chat import Turn, call, framed_content, result
 
 _UNREAD = ("thinking", "file", "compaction", "instruction")
 
@@ -35,6 +35,15 @@ def turns(item: Turn) -> Iterator[Turn]:
     if item["kind"] == "response":
         reply = {"role": "assistant", "content": "".join(texts), "tool_calls": calls}
         yield {**reply, "finish_reason": item.get("finish_reason")}
+
+
+def framed(item: Turn, before: str, after: str) -> Turn:
+    parts = list(item["parts"])
+    place = max(n for n, part in enumerate(parts) if part["part_kind"] == "user-prompt")
+    said = parts[place]["content"]
+    texts = [x for x in (before, *said, after) if x] if isinstance(said, list) else None
+    parts[place] = {**parts[place], "content": texts or framed_content(said, before, after)}
+    return {**item, "parts": parts}
 
 
 def _text(content: Any) -> str:

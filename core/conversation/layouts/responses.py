@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from langgraph_reflexion.core.conversation.layouts.chat import Turn, call, result
+from langgraph_reflexion.core.conversation.layouts.chat import Turn, call, framed_content, result
 
 # OpenAI runs these itself, and one item holds both the call and its result.
 _HOSTED = ("mcp_call", "web_search_call", "file_search_call", "code_interpreter_call")
@@ -43,3 +43,7 @@ def turns(item: Turn) -> Iterator[Turn]:
         yield result(id, item.get("output"), failed=item.get("status") == "failed")
     elif kind not in _SILENT:
         raise ValueError(f"it has an item of an unknown kind: {kind}.")
+
+
+def framed(item: Turn, before: str, after: str) -> Turn:
+    return {**item, "content": framed_content(item["content"], before, after, "input_text")}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from langgraph_reflexion.core.conversation.layouts.chat import Turn, result
+from langgraph_reflexion.core.conversation.layouts.chat import Turn, framed_content, result
 
 _ROLES = {
     **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "function_call"), "assistant"),
@@ -37,6 +37,10 @@ def turns(item: Turn) -> Iterator[Turn]:
             yield result("", _unwrapped(said))
     else:
         yield turn
+
+
+def framed(item: Turn, before: str, after: str) -> Turn:
+    return {**item, "value": framed_content(item["value"], before, after)}
 
 
 def _calls(written: Any) -> list[Turn]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from langgraph_reflexion.core.documents import read_text
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.files import sqlite_uri
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.graphs.recipes.sql.schema import described, readable_tables
 from langgraph_reflexion.graphs.recipes.sql.syntax import is_select, quoted, texts, with_backticks
@@ -119,7 +120,7 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        source = ":memory:" if self._image else f"{self._path.resolve().as_uri()}?mode=ro"
+        source = ":memory:" if self._image else sqlite_uri(self._path.resolve(), "ro")
         with closing(sqlite3.connect(source, uri=True, isolation_level=None)) as connection:
             if self._image:
                 connection.deserialize(self._image)

@@ -11,6 +11,7 @@ from pathlib import Path
 from sqlalchemy import Connection, QueuePool, create_engine
 
 from langgraph_reflexion.core.errors import StoreError
+from langgraph_reflexion.core.files import sqlite_uri
 from langgraph_reflexion.memory.storage.sql.ledger import SqlLedger, records
 
 WAIT_SECONDS = 30.0  # for another process's write
@@ -55,7 +56,7 @@ class SqliteLedger(SqlLedger):
 
 def _connect(file: Path, durable: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        f"{file.as_uri()}?mode=rw",
+        sqlite_uri(file, "rw"),
         WAIT_SECONDS,
         isolation_level=None,
         check_same_thread=False,
