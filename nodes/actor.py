@@ -17,15 +17,15 @@ from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.telemetry import note_attempt
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.prompt import shown_turns
-from langgraph_reflexion.models.meter import current_meter, warn
+from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.actors.chat import check_reply
-from langgraph_reflexion.nodes.actors.effects import ToolWatch, in_arms, in_candidates
+from langgraph_reflexion.nodes.actors.effects import Refusal, ToolWatch, in_arms, in_candidates
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, addition_for
-from langgraph_reflexion.nodes.actors.rewrite import rewrite
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.quiet import audibly, quietly
+from langgraph_reflexion.nodes.rewriting import rewrite
 from langgraph_reflexion.nodes.state import (
     Left,
     State,
@@ -41,10 +41,6 @@ _HANDOFF = (
     "The actor handed off with a Command, and a handoff cannot be graded or retried. "
     "Let it answer, and route from the loop's result in the parent graph."
 )
-_REWRITTEN = (
-    "Attempt {number} called {tools}, so retries only rewrote its answer, with no tools. Name a "
-    "tool in Limits(repeatable_tools=) or --repeatable if it is safe to run again."
-)
 
 
 def actor(
@@ -55,13 +51,10 @@ def actor(
     if loop.policy and len(attempts) >= loop.policy.max_attempts:
         raise InputError(f"This server allows {loop.policy.max_attempts} attempts.")
     brief, began, acted = _brief(loop, state, candidate), time.time(), with_side_effects(state)
-    is_repeated = loop.candidates > 1 or state["progress"].get("in_several_arms", False)
-    watch = ToolWatch(loop.tools, blocking=is_repeated)
+    watch = ToolWatch(loop.tools, _refusal(loop, state))
 
     def recorded(draft: Draft) -> AttemptRecord:
-        effects = [] if acted else watch.side_effects(draft.trajectory)
-        if effects and is_repeated:
-            raise _repetition(loop, effects)
+        effects = [] if acted else watch.checked_side_effects(draft.trajectory)
         attempt = _recorded(state, brief, draft, number() if number else len(attempts) + 1)
         if effects:
             attempt["side_effects"] = effects
@@ -69,45 +62,59 @@ def actor(
             attempt["rewrites"] = acted["number"]
         return attempt
 
-    draft, empty = Draft(""), None
     try:
         with audibly() if loop.stream_drafts else quietly():
-            making = _rewrite(loop, state, brief, acted) if acted else _draft(loop, brief, watch)
-            draft = yield from making
+            if acted:
+                draft = yield from rewrite(loop, brief, acted, left_by(state, acted))
+            else:
+                draft = yield from _draft(loop, brief, watch)
             # An actor of the user's may have kept only a reply's text.
             cut_off = check_reply(draft.answer, brief)
     except GraphBubbleUp:
         raise
     except EmptyReplyError as error:
-        cut_off, empty = False, str(error)
+        update = _update(loop, state, brief, Draft(""), recorded(Draft("")), watch)
+        return _unanswered(loop, state, update, str(error))
     except Exception as error:
-        if is_repeated and (blocked := watch.side_effects([])):
-            raise _repetition(loop, blocked) from None
-        failed = {"progress": {"error": f"The actor failed. {describe(error)}"}}
+        called = ", ".join(watch.checked_side_effects([]))
+        said = f"The actor failed{called and f' after it had called {called}'}. {describe(error)}"
         if attempts:
-            return failed
+            return {"progress": {"error": said}}
         if isinstance(error, RefusalError | ModelRefusalError):  # an outcome, not a fault
-            return {**failed, "attempts": [recorded(Draft(""))]}
+            return {"progress": {"error": said}, "attempts": [recorded(Draft(""))]}
         raise
     moves = judged(_moves(draft), loop.learner.tool_failed) if loop.learner else _moves(draft)
     attempt = recorded(replace(draft, trajectory=moves))
     if cut_off or is_notice(draft.answer):
         attempt["unfinished"] = True
-    if acted:  # its messages and marks are those of the attempt that made the calls
+    update = _update(loop, state, brief, draft, attempt, watch)
+    update["progress"]["acted_at"] = began
+    return update
+
+
+def _refusal(loop: Loop, state: State) -> Refusal | None:
+    """Where other attempts run the same task from its start, none may have a side effect."""
+    if loop.candidates > 1:
+        return in_candidates
+    return in_arms if state["progress"].get("in_several_arms") else None
+
+
+def _update(
+    loop: Loop, state: State, brief: Brief, draft: Draft, attempt: AttemptRecord, watch: ToolWatch
+) -> Update:
+    """The state with the new attempt, and with what that leaves for the caller or a rewrite."""
+    if acted := with_side_effects(state):  # a rewrite has the messages of the calls that it used
         left = left_by(state, acted).copy()
         left["state"] = {**left["state"], **draft.state}
     else:
         left = _left(loop, state, brief, draft)
-    progress: Update = {"acted_at": began}
     if "side_effects" in attempt:
         left["system_prompt"] = watch.system_prompt(draft.answer)
-        left["calls"] = watch.calls_beyond(moves)
-        progress |= {"no_retry": why} if (why := loop.bars_a_retry(attempt)) else {}
-    update: Update = {"attempts": [*attempts, attempt], "progress": progress}
+        left["calls"] = watch.calls_beyond(attempt["trajectory"])
+    progress = {"no_retry": why} if (why := loop.bars_a_retry(attempt)) else {}
+    update: Update = {"attempts": [*state["attempts"], attempt], "progress": progress}
     if any(left.values()):
-        update["reflexion_left"] = [*(left_by(state, earlier) for earlier in attempts), left]
-    if empty:
-        progress["error"] = _unanswered(loop, state, update, empty)
+        update["reflexion_left"] = [*(left_by(state, x) for x in state["attempts"]), left]
     return update
 
 
@@ -153,11 +160,8 @@ def _recorded(state: State, brief: Brief, draft: Draft, number: int) -> AttemptR
     return attempt
 
 
-def _unanswered(loop: Loop, state: State, update: Update, cause: str) -> str | None:
-    """Fail an empty attempt here, since many checks find no fault with nothing.
-
-    Returns the run's error, unless a retry follows.
-    """
+def _unanswered(loop: Loop, state: State, update: Update, cause: str) -> Update:
+    """Fail the attempt here, since many checks find no fault with nothing. A retry may answer."""
     attempt = update["attempts"][-1]
     attempt["scores"] = [
         {
@@ -173,7 +177,8 @@ def _unanswered(loop: Loop, state: State, update: Update, cause: str) -> str | N
     emit("scored", state, attempt["number"], passed=False, score=None, scores=attempt["scores"])
     note_attempt(state["run"]["id"], attempt, None)
     after: Any = {**state, **update, "progress": {**state["progress"], **update["progress"]}}
-    return f"The actor failed. {cause}" if stop_reason(after, loop.limits) else None
+    error = f"The actor failed. {cause}" if stop_reason(after, loop.limits) else None
+    return {**update, "progress": {**update["progress"], "error": error}}
 
 
 def _brief(loop: Loop, state: State, candidate: int) -> Brief:
@@ -196,22 +201,6 @@ def _brief(loop: Loop, state: State, candidate: int) -> Brief:
         state={name: value for name, value in state.items() if name in loop.keys.inputs},
         added_before=thread_of(state).additions,
     )
-
-
-def _rewrite(loop: Loop, state: State, brief: Brief, acted: AttemptRecord) -> Steps[Draft]:
-    """A new answer to the same steps, so that evaluators still see what was done."""
-    if loop.rewriter is None:
-        raise InputError(f"There can be no retry: {loop.bars_a_retry(acted)}.")
-    warn(_REWRITTEN.format(number=acted["number"], tools=", ".join(acted["side_effects"])))
-    left = left_by(state, acted)
-    calls, system_prompt = [*acted["trajectory"], *left.get("calls", ())], left.get("system_prompt")
-    typed = left["state"].get(TYPED)
-    draft = yield from rewrite(loop.rewriter, brief, calls, system_prompt or "", typed)
-    return replace(draft, trajectory=acted["trajectory"], artifacts=acted["artifacts"])
-
-
-def _repetition(loop: Loop, tools: list[str]) -> InputError:
-    return in_candidates(tools) if loop.candidates > 1 else in_arms(tools)
 
 
 def _draft(loop: Loop, brief: Brief, watch: ToolWatch) -> Steps[Draft]:

@@ -12,7 +12,7 @@ from nbclient import NotebookClient
 from langgraph_reflexion.core.text import fenced_blocks
 from tests.support.servers import ROOT
 
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SOURCES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for folder in ("experiments", "graphs", "nodes", "memory", "models", "core")

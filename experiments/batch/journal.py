@@ -62,7 +62,7 @@ class Journal:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
     def finished(self, task: Task, arm: str | None = None) -> Result | None:
-        """Its result from an earlier sitting. One that ended in an error is run again."""
+        """Its result from an earlier sitting. One that only ended in an error is run again."""
         results = self._done[arm, task.id]
         return results[task.repeat] if task.repeat < len(results) else None
 
@@ -114,7 +114,9 @@ class Journal:
                     f"{path}, line {number} is not a result. It needs one JSON object on each "
                     "line, in UTF-8. Mend or remove the line, or name another file."
                 ) from None
-            if record["stop_reason"] != "error":
+            # Outside `compare`, which has leave to repeat them, a side effect is never had again.
+            acted = "arm" not in record and any("side_effects" in x for x in record["attempts"])
+            if record["stop_reason"] != "error" or acted:
                 self._done[record.pop("arm", None), record["task_id"]].append(record)
                 kept.append(line if line.endswith(b"\n") else line + b"\n")
         return kept

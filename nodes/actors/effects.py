@@ -1,6 +1,6 @@
 """Side effects: which of an actor's tools may run again, and which ones an attempt has run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.nodes.settings import Limits
+
+Refusal = Callable[[Sequence[str]], InputError]
 
 _current: ContextVar["ToolWatch | None"] = ContextVar("reflexion_tools", default=None)
 # Unlike a callback in the config, this also reaches an agent that is given callbacks of its own.
@@ -74,13 +76,13 @@ class ToolWatch(BaseCallbackHandler):
     """Records one attempt's tool calls, also those that the actor's messages do not show.
 
     Args:
-        blocking: Whether a tool that is not repeatable is stopped before it runs.
+        refusal: If given, a tool that is not repeatable is stopped with this error.
     """
 
     raise_error = run_inline = ignore_chain = True
 
-    def __init__(self, tools: Tools, *, blocking: bool) -> None:
-        self._tools, self._blocking = tools, blocking
+    def __init__(self, tools: Tools, refusal: Refusal | None) -> None:
+        self._tools, self._refusal = tools, refusal
         self._inherited = get_config().get("metadata", {})
         self._calls: dict[object, Move] = {}
         self._repeatable: dict[str, bool] = {}
@@ -95,8 +97,11 @@ class ToolWatch(BaseCallbackHandler):
         finally:
             _current.reset(token)
 
-    def side_effects(self, moves: Sequence[Move]) -> list[str]:
-        """The tools that ran and must not run again. A call that failed may have had its effect."""
+    def checked_side_effects(self, moves: Sequence[Move]) -> list[str]:
+        """The tools that were called and must not run again. A failed call may have had its effect.
+
+        With a refusal it raises that, since the actor may have caught the one from the call.
+        """
         answering = {tool_called(x) for x in moves if accepts_typed_answer(x["observation"])}
         found = dict(self._repeatable)
         for move in (*moves, *self._calls.values()):
@@ -104,7 +109,10 @@ class ToolWatch(BaseCallbackHandler):
             made_up = known and name not in known and move.get("status") == "error"
             if name and name not in answering and not made_up:
                 found.setdefault(name, self._tools.is_repeatable(name))
-        return [name for name, repeatable in found.items() if not repeatable]
+        names = [name for name, repeatable in found.items() if not repeatable]
+        if names and self._refusal:
+            raise self._refusal(names)
+        return names
 
     def calls_beyond(self, moves: Sequence[Move]) -> list[Move]:
         """The calls of tools that `moves` never shows."""
@@ -124,8 +132,8 @@ class ToolWatch(BaseCallbackHandler):
         name, arguments = serialized["name"], details.get("inputs") or {"input": input_str}
         repeatable = self._tools.is_repeatable(name, own)
         self._repeatable[name] = repeatable and self._repeatable.get(name, True)
-        if self._blocking and not repeatable:
-            raise InputError(f"{name} was not called, since it is not repeatable.")
+        if self._refusal and not repeatable:
+            raise self._refusal([name])
         action = f"{name}({as_json(arguments)})"
         self._calls[run_id] = {"thought": "", "action": action, "observation": ""}
 

@@ -120,3 +120,13 @@ def test_a_retry_pays_again_only_if_the_tool_is_named(reflexion, flags, paid):
     named = [word for flag in flags for word in ("--repeatable", flag)]
     shown = reflexion("run", *OWN, "--limit", 1, "--strategy", "refine", "--no-memory", *named)
     assert (len(sys.modules["mine"].refunds), "only rewrote" in shown.out) == (paid, paid == 1)
+
+
+def test_resuming_pays_nothing_again_after_an_evaluators_error(reflexion):
+    command = ("run", *OWN, "--evaluator", "mine:gullible", "--limit", 1, "--out", "o", "--json")
+    first, second = (reflexion(*command, "--no-memory").rows for _ in range(2))
+    assert (first[0]["stop_reason"], second, sys.modules["mine"].refunds) == (
+        "error",
+        first,
+        ["ORD-0"],
+    )

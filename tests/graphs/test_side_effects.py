@@ -320,3 +320,9 @@ def test_whatever_the_agent_and_the_checks_do_only_one_attempt_pays(seed):
     result = run(graph)
     best = result["attempts"][result["best"] - 1]
     assert shop.ran.count("refund") == ("refund(" in json.dumps(best["trajectory"]))
+
+
+def test_an_error_after_a_side_effect_names_it():
+    shop, script = Shop(), ["I cannot.", calling("refund", order="7"), ValueError("Down.")]
+    result = run(shop.loop(create_agent(ScriptedChatModel(script), [shop.tools["refund"]])))
+    assert result["error"].startswith("The actor failed after it had called refund.")
