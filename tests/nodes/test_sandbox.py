@@ -170,6 +170,8 @@ def test_a_bwrap_that_contains_nothing_is_passed_over(tmp_path, monkeypatch):
     script = f'#!/bin/sh\nwhile [ "$1 $2" != "{sys.executable} -I" ]; do shift; done\nexec "$@"\n'
     (tmp_path / "bwrap").write_text(script)
     (tmp_path / "bwrap").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path / "nowhere"))
+    assert flaw_in(sandbox.bubblewrap) == "cannot start (bwrap is not on PATH)"
     monkeypatch.setenv("PATH", str(tmp_path))
     assert flaw_in(sandbox.bubblewrap).startswith("lets code reach")
     assert sandbox.working_sandbox() is sandbox.landlock_or_seatbelt

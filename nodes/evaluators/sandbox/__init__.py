@@ -20,11 +20,13 @@ _SYSTEM = (
 
 def bubblewrap(folder: Path, /, *libraries: str) -> list[str]:
     """Run the command in new namespaces, which show only the readable paths and `folder`."""
+    if not (program := shutil.which("bwrap")):
+        raise FileNotFoundError("bwrap is not on PATH")
     readable, real = _readable(libraries), os.path.realpath(sys.executable)
     # Python may be reached through a link in a folder that the code must not see.
     hidden = [x for x in _links(Path(sys.executable)) if not any(map(x.is_relative_to, readable))]
     return [
-        *(shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent"),
+        *(program, "--unshare-all", "--die-with-parent"),
         *("--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"),
         *(word for path in readable for word in ("--ro-bind-try", path, path)),
         *(word for link in hidden for word in ("--symlink", real, str(link))),
