@@ -152,6 +152,8 @@ def create_reflexion(
         raise InputError(
             "memory needs a model to write rules, and the actor is not one. Pass model=."
         )
+    if policy and learner:  # it is served, and its first request should not wait
+        learner.memory.warm_up()
     saver = own_checkpointer(actor) if checkpointer is None else checkpointer
     graph = wire(loop).compile(saver, name=name or "reflexion")
     if isinstance(actor, Pregel):  # for Studio and `get_state`, which cannot see into a function

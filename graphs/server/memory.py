@@ -1,4 +1,4 @@
-"""The served lesson store. Importing this opens it, and loads its embedding model."""
+"""The served lesson store. Importing this opens it."""
 
 import os
 
@@ -10,4 +10,3 @@ memory = LessonStore(
     ledger=os.environ.get("REFLEXION_LEDGER"),  # named, so that it is refused beside a folder
     embeddings=load_embeddings(os.environ.get("REFLEXION_EMBEDDINGS") or "default"),
 )
-memory.warm_up()

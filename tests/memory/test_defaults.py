@@ -10,8 +10,15 @@ import pytest
 from markdown_it import MarkdownIt
 
 from langgraph_reflexion.core.files import sqlite_uri
-from langgraph_reflexion.graphs import InputError, LessonMiddleware, ModelError
+from langgraph_reflexion.graphs import (
+    InputError,
+    LessonMiddleware,
+    ModelError,
+    Policy,
+    create_reflexion,
+)
 from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
 COMMANDS = "export DB=test\n# slow\nuv run pytest \\\n  --all <in\n```\nunset DB"
@@ -110,11 +117,15 @@ def test_the_command_shows_a_lesson_that_was_said_twice(reflexion):
     assert "copies     1\n" in reflexion("lessons", "show", lesson.id).out
 
 
+def a_served_loop(store):
+    return create_reflexion(ScriptedChatModel([]), lambda _: True, memory=store, policy=Policy())
+
+
 def a_service(store):
     return pytest.importorskip("tests.support.service").create_app(store, tokens="")
 
 
-@pytest.mark.parametrize("start", [LessonMiddleware, a_service])
+@pytest.mark.parametrize("start", [LessonMiddleware, a_service, a_served_loop])
 def test_the_embedding_loads_at_the_start_and_a_failure_only_warns(
     store, start, monkeypatch, caplog
 ):
