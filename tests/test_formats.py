@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from langgraph_reflexion.graphs import compare
+from langgraph_reflexion.graphs import Limits, compare
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.formats import SAMPLES, assert_as_released, unpacked
+from tests.support.servers import ChromaServer
 
 
 def samples_with(name):
@@ -75,3 +76,18 @@ def test_a_results_file(sample, tmp_path):
     options = {"arms": ["refine"], "out": out, "settings": {"sample": 1}}
     found = compare(ScriptedChatModel([]), lambda attempt: False, ["A task."], **options)
     assert found.results["refine"][0]["answer"] == "good"
+
+
+@samples_with("limited.jsonl")
+def test_a_results_file_that_records_its_limits(sample, tmp_path):
+    out = shutil.copytree(sample, tmp_path / "copy") / "limited.jsonl"
+    options = {"arms": ["refine"], "out": out, "limits": Limits(patience=2)}
+    found = compare(ScriptedChatModel([]), lambda attempt: False, ["A task."], **options)
+    assert found.results["refine"][0]["answer"] == "good"
+
+
+@samples_with("server.tar.xz")
+def test_a_chroma_server_that_holds_its_own_ledger(sample, tmp_path):
+    unpacked(sample / "server.tar.xz", tmp_path / "data")
+    with ChromaServer(tmp_path) as server, LessonStore(server.url) as store:
+        assert_as_released(store, sample / "server.json")

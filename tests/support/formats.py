@@ -36,3 +36,15 @@ def assert_as_released(store, stored, only=None):
             assert {name: getattr(lesson, name) for name in fields} == fields
         for task, ids in then["recalled"].items():
             assert [lesson.id for lesson in view.recall(task)] == ids
+        if "history" in then:  # recorded from format 3 on
+            assert_same_records(view, then)
+
+
+def assert_same_records(view, then):
+    for id, events in then["history"].items():
+        assert list(map(list, view.history(id))) == events
+    assert [[older.id, newer.id] for older, newer in view.conflicts()] == then["conflicts"]
+    summary, counts = view.summary(), then["summary"]
+    counts["effect"] = counts["effect"] and pytest.approx(counts["effect"])
+    assert {name: getattr(summary, name) for name in counts} == counts
+    assert view.approval == then["approval"]
