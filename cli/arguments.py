@@ -46,11 +46,8 @@ def parser() -> Parser:
     _loop_options(run)
     run.add_argument("--strategy", choices=("reflexion", "refine", "resample", "search", "auto"))
     run.add_argument("--review", action="store_true", help="ask you about each final answer")
-    run.add_argument("--rev", action="store_true", dest="review", help=argparse.SUPPRESS)
     run.add_argument("--no-memory", action="store_true", help="keep and recall no lessons")
     run.add_argument("--frozen", action="store_true", help="recall lessons, and learn nothing")
-    run.add_argument("--f", type=rate, dest="fail_under", help=argparse.SUPPRESS)  # as released
-    run.add_argument("--fr", "--fro", action="store_true", dest="frozen", help=argparse.SUPPRESS)
     _store_options(run)
     _learning_options(run)
 
@@ -66,9 +63,6 @@ def parser() -> Parser:
     compare.add_argument(
         "--fail-on-harm", action="store_true", help="exit with 1 if memory makes things worse"
     )
-    abbreviations = ("--f", "--fa", "--fai", "--fail", "--fail-")  # released
-    compare.add_argument(*abbreviations, type=rate, dest="fail_under", help=argparse.SUPPRESS)
-    compare.add_argument("--a", nargs="+", dest="arms", help=argparse.SUPPRESS)
     compare.add_argument(
         "--allow-irreversible", action="store_true", help="let each arm call any tool again"
     )
@@ -125,12 +119,6 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--tests-field", metavar="NAME", help="Python tests")
     add("--id-field", metavar="NAME", help="what tells tasks apart")
     add("--match", choices=("exact", "judge", "none"), help="how the reference grades an answer")
-    # Released abbreviations, which those flags would make ambiguous.
-    add("--task", "--tas", type=Path, dest="tasks", help=argparse.SUPPRESS)
-    add("--l", type=count, dest="limit", help=argparse.SUPPRESS)
-    add("--d", action="store_true", dest="dry_run", help=argparse.SUPPRESS)
-    add("--h", action="help", dest="help", help=argparse.SUPPRESS)
-    add("--i", dest="instructions", help=argparse.SUPPRESS)
 
     add = command.add_argument_group("recipes").add_argument
     add("--one-prompt", action="store_true", help="draft, critique and mend in a single call")
@@ -188,7 +176,6 @@ def _log_options(learn: argparse.ArgumentParser) -> None:
     add("--encoding", help="of the file, where it is unclear")
     add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
     add("--daily-calls", type=whole, default=200, metavar="N", help="the model's budget (200)")
-    add("--d", dest="dry_run", action="store_true", help=argparse.SUPPRESS)  # as released
     _model_options(learn, reflects=True)
     _store_options(learn)
     _learning_options(learn)
@@ -256,11 +243,7 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
         if name == "add":
             action.add_argument("--task", help="recall it only for tasks like this one")
             action.add_argument("--trial", action="store_true", help="measure it, as if learned")
-            action.add_argument("--t", dest="task", help=argparse.SUPPRESS)  # as released
             action.add_argument("--expires", type=moment, metavar="DATE", help="when it is retired")
-            action.add_argument(
-                "--e", dest="embeddings", default=argparse.SUPPRESS, help=argparse.SUPPRESS
-            )
         if name == "retire":
             action.add_argument("--mentioning", required=True, metavar="TEXT")
         if name in ("approve", "reject"):

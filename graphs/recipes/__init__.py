@@ -1,5 +1,6 @@
 """Ready-made loops. Each takes a model, further evaluators, and `create_reflexion`'s options."""
 
+from langgraph_reflexion.graphs.recipes.acronym import create_acronym
 from langgraph_reflexion.graphs.recipes.alfworld import create_alfworld
 from langgraph_reflexion.graphs.recipes.classify import create_classify
 from langgraph_reflexion.graphs.recipes.code import create_code
@@ -8,7 +9,6 @@ from langgraph_reflexion.graphs.recipes.general import create_one_prompt
 from langgraph_reflexion.graphs.recipes.qa import create_qa
 from langgraph_reflexion.graphs.recipes.sql.recipe import create_sql
 from langgraph_reflexion.graphs.recipes.translation.translate import create_translate
-from langgraph_reflexion.graphs.recipes.writing import create_acronym
 
 __all__ = [
     "create_acronym",

@@ -21,7 +21,7 @@ from langgraph_reflexion.models.tuning import Model, terse
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, PythonTests, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
-from langgraph_reflexion.nodes.evaluators.python_tests import read_tests
+from langgraph_reflexion.nodes.evaluators.python.plan import read_tests
 
 INSTRUCTIONS = (
     "You write short Python code. Reply with one code block: the function, with no examples."

@@ -16,8 +16,6 @@ from langgraph_reflexion.nodes.evaluators.wording import (
     worked_result,
 )
 
-__all__ = ["ExactMatch", "words"]
-
 _CLOSED = (["yes"], ["no"], ["noanswer"])  # these are right or wrong, never partly right
 _QUANTITY = regex.compile(r"-?[0-9]{1,99}(?:\.[0-9]{1,99}| / [1-9][0-9]{0,99})?")
 # Words after a number that change it or hedge it, and so are not its unit.

@@ -27,8 +27,6 @@ from langgraph_reflexion.nodes.evaluators.python.solution import (
 )
 from langgraph_reflexion.nodes.evaluators.sandbox import working_sandbox
 
-__all__ = ["PythonTests", "read_tests"]
-
 PROBLEMS_SHOWN = 5
 _SUITE = re.compile(r"unittest|pytest|TestCase|(?:def |class |^ *|['\"])[tT]est", re.MULTILINE)
 _ENVIRONMENT = {

@@ -5,9 +5,9 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda
 
 from langgraph_reflexion.graphs import InputError, ResultView, recipes
-from langgraph_reflexion.graphs.recipes.acronyms import misfit
+from langgraph_reflexion.graphs.recipes.acronym import ACRONYM_CRITERIA, misfit
 from langgraph_reflexion.graphs.recipes.code import examples_in
-from langgraph_reflexion.graphs.recipes.writing import ACRONYM_CRITERIA, DIALOGUE_CRITERIA
+from langgraph_reflexion.graphs.recipes.dialogue import DIALOGUE_CRITERIA
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import run, steps, text_of, verdict
 

@@ -10,7 +10,7 @@ from langchain_core.messages import HumanMessage
 from langgraph_reflexion.core import steps
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs import recipes
-from langgraph_reflexion.graphs.recipes.acronyms import misfit
+from langgraph_reflexion.graphs.recipes.acronym import misfit
 from langgraph_reflexion.models import load_model
 from langgraph_reflexion.models.asking import log_odds_of_yes
 from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT

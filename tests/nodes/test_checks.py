@@ -10,11 +10,11 @@ from openevals.json import create_async_json_match_evaluator, create_json_match_
 from openevals.llm import create_async_llm_as_judge, create_llm_as_judge
 
 from langgraph_reflexion.graphs import InputError, create_reflexion
+from langgraph_reflexion.memory.learning.sources.rules import read_rule
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.nodes import Attempt, CommandCheck, ExactMatch, JsonSchema, from_openevals
 from langgraph_reflexion.nodes.evaluators import command_check
 from langgraph_reflexion.nodes.evaluators.complaints import complaints
-from langgraph_reflexion.nodes.lessons import read_rule
 from tests.support.loops import run
 
 

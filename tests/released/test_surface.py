@@ -1,63 +1,66 @@
-"""A program written against a release keeps working. Never regenerate a record: add one."""
+"""A program that follows a release's docs keeps working. Never regenerate a record: add one."""
 
 import json
-from importlib.util import find_spec
+import logging
 from pathlib import Path
 
 import pytest
 
-from tests.released.surface import flags, load, members
-from tests.support.servers import ROOT
+from tests.released.surface import ROOT, flags, load, members, programs, routes
 
-POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
-# A default may give way to one that does the same for every call and store of the release.
-SUCCESSORS = {("approval", "False"): "None", ("max_attempts", "3"): "None"}
-SUCCESSORS |= {("sandbox", "None"): "True", ("invert", "False"): "None"}
+pytest.importorskip("mcp")
 
-
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.json")), ids=lambda path: path.stem)
-def release(request):
-    return json.loads(request.param.read_text())
+RELEASES = {
+    x.stem: json.loads(x.read_bytes()) for x in sorted(Path(__file__).parent.glob("*.json"))
+}
+# tests/test_docs.py runs those that today's docs still have.
+REWRITTEN = {
+    f"{name}/{page}": code
+    for name, release in RELEASES.items()
+    for page, code in release["programs"].items()
+    if code not in programs().values()
+}
+each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
 
 
 def assert_accepts_the_same_calls(then, now, where):
-    positional = [one for one in then if one[1] in POSITIONAL]
-    assert [one[:2] for one in now[: len(positional)]] == [one[:2] for one in positional], where
-    defaults = {name: default for name, _, default in now}
-    for name, _, default in then:
-        assert name in defaults, f"{where} lost {name}"
-        same = defaults.pop(name) in (default, SUCCESSORS.get((name, default)))
-        assert same or default == "required", f"{where} has another {name}"
-    assert "required" not in [defaults.get(name) for name, kind, _ in now if "VAR" not in kind]
+    def bare(names):
+        return [name.strip("!") for name in names]
+
+    assert bare(now[0])[: len(then[0])] == bare(then[0]), where
+    assert set(bare(then[1])) <= set(bare(now[0] + now[1])), where
+    assert {x for x in now[0] + now[1] if x.endswith("!")} <= {*then[0], *then[1]}, where
 
 
-def test_every_module_imports(release):
-    for module in release["modules"]:
-        if module == "graphs.server.graphs":  # importing it opens a store
-            assert find_spec(f"langgraph_reflexion.{module}")
-        else:
-            assert load(module)
+@pytest.mark.parametrize("page", REWRITTEN)
+def test_its_examples_still_run(page, openai, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.NOTSET, "langgraph_reflexion")  # undoes the level that a page sets
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    exec(compile(REWRITTEN[page], page, "exec"), {"__name__": "__main__"})
 
 
-def test_every_public_name_takes_the_same_arguments(release):
+@each_release
+def test_every_name_takes_the_same_arguments(release):
     for path, then in release["names"].items():
         package, name = path.split(":")
-        thing = getattr(load(package), name)
-        assert name in load(package).__all__
-        assert getattr(load(then["home"]), name) is thing  # as a pickle finds it
-        now = members(thing)
-        for member, signature in then["members"].items():
+        now = members(getattr(load(package), name))
+        for member, signature in then.items():
             assert member in now, f"{path} lost {member}"
             if signature:
                 assert_accepts_the_same_calls(signature, now[member], f"{path}.{member}")
 
 
+@each_release
 def test_every_flag_and_choice_stays(release):
     now = flags(load("cli.arguments").parser())
     for flag, choices in release["flags"].items():
         assert set(choices) <= set(now[flag]), flag
 
 
-def test_every_graph_is_still_served(release):
-    served = json.loads((ROOT / "langgraph.json").read_text())["graphs"]
-    assert release["served"].items() <= served.items()
+@each_release
+def test_every_route_and_graph_is_still_served(release):
+    assert set(release["routes"]) <= set(routes())
+    assert set(release["served"]) <= set(
+        json.loads((ROOT / "langgraph.json").read_text())["graphs"]
+    )

@@ -1,22 +1,17 @@
-"""Self-Refine's acronym task. The dialogue task was released from here too."""
+"""Self-Refine's acronym task. Code checks the letters, which a model cannot be trusted to judge."""
 
+import re
+import unicodedata
 from typing import Any
 
 from langgraph_reflexion.core.steps import Steps
-from langgraph_reflexion.graphs.recipes.acronyms import grammar, misfit
-from langgraph_reflexion.graphs.recipes.dialogue import (
-    DIALOGUE_CRITERIA,
-    DIALOGUE_INSTRUCTIONS,
-    create_dialogue,
-)
+from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, held_to, terse
 from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
-
-__all__ = ["DIALOGUE_CRITERIA", "DIALOGUE_INSTRUCTIONS", "create_acronym", "create_dialogue"]
 
 ACRONYM_INSTRUCTIONS = (
     "Invent an acronym for the title, from the first letters of its words, in their order. "
@@ -31,6 +26,7 @@ ACRONYM_CRITERIA = (
     Criterion("positive connotation", "It brings something good to mind."),
     Criterion("well-known", "It is a familiar word."),
 )
+_LONGEST = 40  # letters, far beyond any acronym
 
 
 def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: Any) -> Graph:
@@ -61,3 +57,51 @@ class AcronymRubric(Rubric):
         if complaint := misfit(attempt.answer, attempt.task):
             return Score(0.0, complaint, passed=False, mistakes={"letters": complaint})
         return (yield from super().steps(attempt))
+
+
+def misfit(acronym: str, title: str) -> str:
+    """Why the acronym is not made of the beginnings of the title's words, in order. Empty if it is.
+
+    Example:
+        >>> misfit("RADAR", "Radio Detection and Ranging")
+        ''
+    """
+    words, letters = _words(title), "".join(_words(acronym))
+    if not _has_initials(words):
+        return ""
+    spelled = {0}
+    for word in words:
+        spelled |= {
+            end
+            for start in spelled
+            for end in range(start, min(len(letters), _LONGEST) + 1)
+            if word.startswith(letters[start:end])
+        }
+    if len(letters) > 1 and len(letters) in spelled and letters not in words:
+        return "" if letters != "".join(words) else "That is the whole title. Shorten it."
+    initials = ", ".join(f"{word[0]} ({word.title()})" for word in words[:_LONGEST])
+    return (
+        f"{clip(acronym, _LONGEST)} does not spell out the title. Take the first letters of "
+        f"several words, in this order, and add none: {initials}."
+    )
+
+
+def grammar(title: str) -> str:
+    """In GBNF, the beginnings of two or more of the title's words, in order. Empty for no limit."""
+    words = _words(title)[:_LONGEST]
+    if not _has_initials(words):
+        return ""
+    starts = [" | ".join(f'"{word[:end]}"' for end in (1, 2, 3)) for word in words]
+    # fromN is the beginning of word N or of a later one, and then perhaps of more.
+    rules = [f"from{n} ::= ({x}) from{n + 1}? | from{n + 1}" for n, x in enumerate(starts[:-1])]
+    root = " | ".join(f"({x}) from{n + 1}" for n, x in enumerate(starts[:-1]))
+    return "\n".join([f"root ::= {root}", *rules, f"from{len(rules)} ::= {starts[-1]}"])
+
+
+def _has_initials(words: list[str]) -> bool:
+    return len(words) > 1 and "".join(words).isascii()
+
+
+def _words(text: str) -> list[str]:
+    plain = re.sub(r"[\u0300-\u036f'’]", "", unicodedata.normalize("NFKD", text))
+    return re.findall(r"[^\W_]+", plain.upper())
