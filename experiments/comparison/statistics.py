@@ -1,10 +1,9 @@
 """Intervals and tests for small paired samples. All intervals are 95%."""
 
 from collections.abc import Sequence
-from math import sqrt
+from math import exp, lgamma, log, sqrt
 
 import numpy as np
-import scipy  # `scipy.stats` is slow to load, and this defers it to its first use
 from typing_extensions import TypedDict
 
 Z = 1.959964
@@ -21,8 +20,10 @@ def rate(outcomes: Sequence[bool]) -> Estimate:
     """A share, with Wilson's interval."""
     if not outcomes:
         return {"value": None, "low": None, "high": None}
-    low, high = scipy.stats.binomtest(sum(outcomes), len(outcomes)).proportion_ci(method="wilson")
-    return {"value": sum(outcomes) / len(outcomes), "low": float(low), "high": float(high)}
+    hits, n = sum(outcomes), len(outcomes)
+    middle, spread = hits + Z**2 / 2, Z * sqrt(hits * (n - hits) / n + Z**2 / 4)
+    low, high = (middle - spread) / (n + Z**2), (middle + spread) / (n + Z**2)
+    return {"value": hits / n, "low": low if hits else 0.0, "high": high if hits < n else 1.0}
 
 
 def difference(wins: int, losses: int, n: int) -> Estimate:
@@ -36,14 +37,15 @@ def difference(wins: int, losses: int, n: int) -> Estimate:
 
 def sign_test(wins: int, losses: int) -> float:
     """McNemar's exact two-sided p-value, from the tasks on which two arms differ."""
-    return float(scipy.stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+    n, rarer = wins + losses, min(wins, losses)
+    log_ways = (lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) for k in range(rarer + 1))
+    return min(1.0, 2 * sum(exp(ways - n * log(2)) for ways in log_ways))
 
 
 def quotient(above: Sequence[Sequence[float]], below: Sequence[Sequence[float]]) -> Estimate:
     """A product of column totals over another, with a seeded bootstrap over tasks.
 
-    A bound is `None` when too many resamples divide by zero for it to be finite. SciPy's bootstrap
-    would lose both bounds to a single 0 / 0.
+    A bound is `None` when too many resamples divide by zero for it to be finite.
     """
     columns = np.array([*above, *below], dtype=float)
     n = columns.shape[1]

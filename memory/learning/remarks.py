@@ -1,12 +1,12 @@
 """How a new lesson stands to the others. Only equal words merge, since opposites embed alike."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.learning.context import Learning, Question
@@ -89,11 +89,18 @@ def crowds(embedder: Embedder, lessons: Sequence[Lesson]) -> list[list[Lesson]]:
     """Large groups that are worded alike."""
     if len(lessons) < CROWD:
         return []
-    from scipy.cluster.hierarchy import fcluster, linkage  # slow to import
-
     alike = similarities(embedder, [lesson.statement for lesson in lessons])
-    tree = linkage((1 - alike[np.triu_indices(len(lessons), 1)]).clip(0), "average")
-    groups = defaultdict[int, list[Lesson]](list)
-    for label, lesson in zip(fcluster(tree, 1 - NEAR, "distance"), lessons, strict=True):
-        groups[int(label)].append(lesson)
-    return [group for group in groups.values() if len(group) >= CROWD]
+    return [[lessons[n] for n in group] for group in clusters(alike, NEAR) if len(group) >= CROWD]
+
+
+def clusters(alike: NDArray[Any], least: float) -> list[list[int]]:
+    """Average linkage: join the two groups that are most alike, while they are `least` alike."""
+    alike, groups = alike.astype(float), [[n] for n in range(len(alike))]
+    np.fill_diagonal(alike, -np.inf)
+    while alike.max() >= least:
+        one, other = sorted(divmod(int(alike.argmax()), len(alike)))
+        sizes = [len(groups[one]), len(groups[other])]
+        alike[one] = alike[:, one] = np.average(alike[[one, other]], axis=0, weights=sizes)
+        alike[other] = alike[:, other] = -np.inf
+        groups[one], groups[other] = sorted(groups[one] + groups[other]), []
+    return [group for group in groups if group]

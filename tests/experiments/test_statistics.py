@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from langgraph_reflexion.experiments.comparison.statistics import difference, quotient, sign_test
+from langgraph_reflexion.experiments.comparison.statistics import (
+    difference,
+    quotient,
+    rate,
+    sign_test,
+)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -39,3 +44,11 @@ def test_a_paired_difference_covers_the_truth(win, loss, tasks):
 
 def test_arms_that_never_differ_are_no_evidence():
     assert sign_test(0, 0) == 1
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 60, 5000])
+def test_the_interval_and_the_sign_test_agree_with_scipys(n):
+    for hits in {0, 1, n // 3, n // 2, n * 12 // 25, n}:
+        theirs, ours = stats.binomtest(hits, n), rate([True] * hits + [False] * (n - hits))
+        assert (ours["low"], ours["high"]) == pytest.approx(theirs.proportion_ci(method="wilson"))
+        assert sign_test(hits, n - hits) == pytest.approx(theirs.pvalue)

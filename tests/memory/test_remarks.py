@@ -3,11 +3,14 @@
 import json
 from itertools import product
 
+import numpy as np
 import pytest
 from langchain_core.messages import AIMessage
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from langgraph_reflexion.graphs import create_feedback, create_reflexion
 from langgraph_reflexion.memory import Learner
+from langgraph_reflexion.memory.learning.remarks import clusters
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import TOPICS, is_good, run
 from tests.support.servers import ROOT
@@ -160,3 +163,12 @@ def test_late_feedback_that_merges_returns_the_lesson_that_it_joined(store):
         for task, said in ((REFUND, "Name the deadline."), (AGAIN, "name the deadline"))
     )
     assert (second["id"], second["copies"]) == (first["id"], 1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_clusters_agree_with_scipys_average_linkage(seed):
+    points = np.random.default_rng(seed).normal(size=(40, 4))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    labels = fcluster(linkage(points, "average", "cosine"), 0.4, "distance")
+    theirs = [np.flatnonzero(labels == label).tolist() for label in set(labels)]
+    assert clusters(points @ points.T, 0.6) == sorted(theirs)
