@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
@@ -11,6 +12,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 
 from langgraph_reflexion.models.deferred import DeferredModel
+from langgraph_reflexion.models.scripted import ScriptedChatModel
 
 Model = Runnable[Any, Any]
 
@@ -190,6 +192,19 @@ def is_anthropic(model: Model) -> bool:
     if isinstance(model, RunnableBindingBase):
         return is_anthropic(model.bound)
     return any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__)
+
+
+def takes_made_up_calls(model: Model) -> bool:
+    """Whether it is known to accept earlier tool calls that come with no reasoning.
+
+    Other servers copy OpenAI's and Anthropic's protocols, and some refuse those in thinking mode.
+    """
+    if isinstance(model, RunnableBindingBase):
+        return takes_made_up_calls(model.bound)
+    openai = getattr(getattr(model, "root_client", None), "base_url", None)
+    host = urlsplit(str(openai or getattr(model, "anthropic_api_url", ""))).hostname
+    ours = is_embedded(model) or isinstance(model, ScriptedChatModel)
+    return ours or host in ("api.openai.com", "api.anthropic.com")
 
 
 def _without_lengths(schema: Any) -> Any:

@@ -20,7 +20,6 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langgraph_reflexion.core.conversation import ToolFailed
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
@@ -31,12 +30,11 @@ from langgraph_reflexion.graphs.middleware.starting import starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall.guidance import guided
-from langgraph_reflexion.memory.recall.plan import is_at_its_end
+from langgraph_reflexion.memory.recall.samples import with_samples
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
 from langgraph_reflexion.models.caching import caching
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_embedded
+from langgraph_reflexion.models.tuning import Model, is_embedded, takes_made_up_calls
 from langgraph_reflexion.nodes.caller import Tenant, caller_of
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, graders, listed
 from langgraph_reflexion.nodes.evaluators.traces import grade_trace
@@ -136,9 +134,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
     def _calling_the_model(
         self, request: ModelRequest[Any], handler: Callable[[Any], Any]
     ) -> Steps[Response]:
-        own = yield from self._run_of(
-            request.state, request.runtime, request.messages, request.tools
-        )
+        own = yield from self._run_of(request, request.messages, request.tools, request.model)
         if own is None:
             bare: Response = yield Step(*[partial(handler, request)] * 2)
             return bare
@@ -146,7 +142,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         mark, additions = own.saved["mark"], own.saved["additions"]
         thread = Thread(request.messages, self.name, additions)
         prompt = thread.prompt(mark["run"], additions.get(mark.get("added", "")))
-        advised = _advised(request, prompt, self.learner.tool_failed)
+        advised = _advised(request, prompt)
         if stand_ins := shown_values(advised, request):
             own.saved = {**own.saved, "stand_ins": stand_ins}
         with caching(advised.messages):
@@ -165,7 +161,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         """A resumed run may end with its tools, and call no model."""
         state, saved = request.state, self._saved(request.state)
         if saved and self.name not in (watchers() or {}):
-            yield from self._run_of(state, request.runtime, state["messages"], [])
+            yield from self._run_of(request, state["messages"], [], None)
         shown = saved.get("stand_ins") if saved else None
         if shown and (refused := refusal(request.tool_call, shown, state["messages"])):
             return refused
@@ -176,20 +172,25 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         return saved
 
     def _run_of(
-        self, state: Mapping[str, Any], runtime: Any, shown: Sequence[Any], tools: Sequence[Any]
+        self,
+        request: Any,
+        shown: Sequence[Any],
+        tools: Sequence[Any],
+        model: Model | None,
     ) -> Steps[Run | None]:
-        """`shown` is what other middleware has left of the state's messages."""
-        watching = watchers()
+        """For a model's or a tool's request. `shown` is what other middleware has left of the state's messages."""
+        state, watching = request.state, watchers()
         watching = {} if watching is None else watching
         if self.name not in watching:
             try:
-                caller = caller_of(runtime, self.learner.memory.namespace, self._tenant)
+                caller = caller_of(request.runtime, self.learner.memory.namespace, self._tenant)
                 learner, before = self.learner.scoped(caller.namespace), self._saved(state)
                 thread = Thread(shown, self.name, before["additions"] if before else {})
-                described = {x.name: x.description for x in tools if isinstance(x, BaseTool)}
+                names = [x.name for x in tools if isinstance(x, BaseTool)]
+                as_turns = model is not None and takes_made_up_calls(model)
                 with self._backlog.giving_way():
                     asked, saved, advice = yield from starting(
-                        learner, state["messages"], thread, before, described, self._timeout
+                        learner, state["messages"], thread, before, names, as_turns, self._timeout
                     )
                 if advice and advice.holdout:
                     self._backlog.add(partial(run, learner.drawing(advice)))
@@ -211,9 +212,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         yield from self.learner.scoped(own.caller.namespace).learning(trace, began=own.began)
 
 
-def _advised(
-    request: ModelRequest[Any], prompt: Prompt, tool_failed: ToolFailed | None
-) -> ModelRequest[Any]:
+def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
     notes = prompt.tool_notes
     tools = [
         tool.model_copy(update={"description": f"{tool.description} {notes[tool.name]}"})
@@ -221,9 +220,7 @@ def _advised(
         else tool
         for tool in request.tools
     ]
-    turns = prompt.messages
+    messages: list[Any] = prompt.messages
     if is_embedded(request.model):
-        turns = guided(turns, request.messages, request.system_prompt or "", tool_failed)
-        request = request.override(tool_choice="none") if is_at_its_end(turns) else request
-    messages: list[Any] = turns
+        messages = with_samples(messages, request.messages, request.system_prompt or "")
     return request.override(messages=messages, tools=tools)

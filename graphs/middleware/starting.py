@@ -30,13 +30,15 @@ def starting(
     messages: Sequence[BaseMessage],
     thread: Thread,
     before: Saved | None,
-    tools: Mapping[str, str],
+    tools: Sequence[str],
+    as_turns: bool,
     timeout: float,
 ) -> Steps[tuple[Sequence[BaseMessage], Saved, Advice | None]]:
     """The conversation up to the request, what the run keeps, and any advice just recalled.
 
     Args:
         before: What the thread's checkpoint has.
+        as_turns: Whether the model can be shown a procedure as tool turns.
     """
     if before and not request_places(messages):  # a summary has replaced the request
         return [HumanMessage(before["request"])], before, None
@@ -59,14 +61,14 @@ def starting(
     except Exception as error:
         log_failure("A run goes without its lessons", error)
         advice = None
-    saved = _saved(thread, id, advice, tools)
+    saved = _saved(thread, id, advice, tools if as_turns else ())
     if under_way and under_way.get("added") in thread.additions:
         saved["mark"] = _of_the_run(under_way)
     saved["mark"]["task_id"], saved["request"] = task_id, request_of(asked)
     return asked, saved, advice
 
 
-def _saved(thread: Thread, id: str, advice: Advice | None, tools: Mapping[str, str]) -> Saved:
+def _saved(thread: Thread, id: str, advice: Advice | None, tools: Sequence[str]) -> Saved:
     recalled: Recalled = advice.record() if advice else {"lessons": []}
     cases, examples = shown_turns(recalled)
     # After the first turn, a tool's description must stay as it is.

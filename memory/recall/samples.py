@@ -1,13 +1,18 @@
 """What stands for a run's values in a procedure that is shown. No tool must be given one."""
 
 import calendar
+import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
+
+from langgraph_reflexion.core.conversation import as_json, full_text
+from langgraph_reflexion.core.conversation.wording import TASK
 from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.lesson import DATE, PLACEHOLDER
-from langgraph_reflexion.memory.recall.procedures import RESULT
+from langgraph_reflexion.memory.recall.procedures import RESULT, is_shown
 
 _NAMES = [
     "Alice",
@@ -38,6 +43,26 @@ _MONTHS = list(calendar.month_name)
 _DAY = re.compile(rf"\b({'|'.join(_MONTHS[1:])}) <number>")
 _ISO_DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
 _SAMPLE_DAY, _EACH_EXAMPLE = 14, 3
+
+Exchange = list[BaseMessage]  # from a user's message up to the next
+
+
+def with_samples(
+    prompt: Sequence[BaseMessage], chat: Sequence[BaseMessage], instructions: str
+) -> list[BaseMessage]:
+    """The prompt with sample values in its procedures, for a model that copies placeholders.
+
+    Nothing in it depends on a later turn, so each prompt still begins with the one before.
+
+    Args:
+        prompt: The `chat`, opened by examples.
+    """
+    exchanges = _exchanges(prompt)
+    request = len(exchanges) - len(_exchanges(chat)) + 1
+    for place in (n for n in range(request) if any(map(is_shown, _calls(exchanges[n])))):
+        samples = Samples(full_text(exchanges[request][0]), instructions)
+        exchanges[place] = _together(_sampled(exchanges[place], samples, place))
+    return [message for exchange in exchanges for message in exchange]
 
 
 class Samples:
@@ -74,3 +99,44 @@ class Samples:
 def stand_ins(texts: Iterable[str]) -> set[str]:
     """The placeholders and sample values in these."""
     return {found for text in texts for found in _ANY.findall(text)}
+
+
+def _exchanges(messages: Sequence[BaseMessage]) -> list[Exchange]:
+    exchanges: list[Exchange] = [[]]
+    for message in messages:
+        if isinstance(message, HumanMessage):
+            exchanges.append([])
+        exchanges[-1].append(message)
+    return exchanges
+
+
+def _calls(exchange: Exchange) -> list[ToolCall]:
+    return [call for x in exchange if isinstance(x, AIMessage) for call in x.tool_calls]
+
+
+def _sampled(example: Exchange, samples: Samples, place: int) -> Exchange:
+    """Lessons ahead of the task keep their placeholders, which state a form."""
+    *lessons, task = re.split(f"(?<={TASK})", example[0].text)
+    filled = samples.filler(task, place)
+    turns = [example[0].model_copy(update={"content": "".join([*lessons, filled(task)])})]
+    for message in example[1:]:
+        update: dict[str, object] = {"content": filled(message.text)}
+        if isinstance(message, AIMessage):
+            update["tool_calls"] = json.loads(filled(json.dumps(message.tool_calls)))
+        turns.append(message.model_copy(update=update))
+    return turns
+
+
+def _together(example: Exchange) -> Exchange:
+    """Calls of one tool share a turn. One at a time, the model stops after the first."""
+    asked, *steps, answer = example
+    turns: list[tuple[list[ToolCall], Exchange]] = []
+    for call, result in zip(_calls(steps), steps[1::2], strict=True):
+        calls, results = turns[-1] if turns else ([], [])
+        waits = stand_ins([as_json(call["args"])]) & stand_ins(x.text for x in results)
+        if waits or call["name"] not in [x["name"] for x in calls]:
+            turns.append(([], []))
+        turns[-1][0].append(call)
+        turns[-1][1].append(result)
+    made = (x for calls, results in turns for x in (AIMessage("", tool_calls=calls), *results))
+    return [asked, *made, answer]

@@ -9,9 +9,11 @@ from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learning.requests import without_values
 from langgraph_reflexion.memory.recall.procedures import calls_of
-from langgraph_reflexion.models import ScriptedChatModel
+from langgraph_reflexion.models import ScriptedChatModel, load_model
+from langgraph_reflexion.models.tuning import takes_made_up_calls
 from tests.support.agents import calling, clerk, served, support_agent, teach
 from tests.support.loops import text_of
+from tests.support.providers import ProviderServer
 
 
 @pytest.fixture
@@ -257,3 +259,19 @@ def test_a_new_wording_gets_the_procedure_with_its_words_and_as_many_people(requ
             teach(store, task, (name, people, "Saved."))
         (shown,) = Learner(store).recall(request_).examples
     assert calls_of(shown.steps)[0]["name"] == tool
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_server_that_may_refuse_made_up_calls_is_told_in_words(taught, provider):
+    with ProviderServer() as server:
+        agent = support_agent(LessonMiddleware(taught), model=server.model(provider))
+        agent.invoke({"messages": "Refund order 88."})
+    asked, _, _ = server.requests[0]["messages"]
+    assert "You called refund" in asked["content"]
+
+
+@pytest.mark.parametrize("name", ["openai:gpt-5-mini", "anthropic:claude-sonnet-4-5"])
+def test_the_providers_own_servers_take_them(name, monkeypatch):
+    for variable in ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"):
+        monkeypatch.delenv(variable, raising=False)
+    assert takes_made_up_calls(load_model(name, api_key="unused").bind(stop=["."]))

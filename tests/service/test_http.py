@@ -193,6 +193,7 @@ def test_the_schema_is_true(store, tmp_path):
         command += ["--exclude-method", "DELETE"]  # so that the lesson lasts
         # Well-formed input may still be refused: a chat needs a reply, and an undoing its seal.
         command += ["--exclude-checks", "positive_data_acceptance", "--phases", "coverage,fuzzing"]
+        command += ["--suppress-health-check", "too_slow"]  # which a busy machine fails
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
 
