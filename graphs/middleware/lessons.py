@@ -178,7 +178,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         tools: Sequence[Any],
         model: Model | None,
     ) -> Steps[Run | None]:
-        """For a model's or a tool's request. `shown` is what other middleware has left of the state's messages."""
+        """`shown` is what other middleware has left of the state's messages."""
         state, watching = request.state, watchers()
         watching = {} if watching is None else watching
         if self.name not in watching:

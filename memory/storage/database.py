@@ -19,7 +19,7 @@ from langgraph_reflexion.memory.storage.similarity import Embedder
 class Database:
     def __init__(self, backend: Backend, embedder: Embedder, *, reembedding: bool = False) -> None:
         self.backend, self.ledger, self.embedder = backend, backend.ledger, embedder
-        self.commits = Batcher[Any, Any](100)
+        self._commits = weakref.WeakValueDictionary[str, Batcher[Any, Any]]()
         self.before_closing = weakref.WeakSet[Callable[[], object]]()
         self.warned = set[object]()  # so that a warning about a namespace is given once
         self._reads = Batcher[Sequence[str], dict[str, str]](100)
@@ -38,6 +38,10 @@ class Database:
             if upgraded:
                 self.reindex()
             self.scrub_or_warn()  # after a kill in the middle of an erasure
+
+    def commits(self, namespace: str) -> Batcher[Any, Any]:
+        """The queue of its changes. A file has one writer, and a server one for each namespace."""
+        return self._commits.setdefault(namespace if self.backend.is_remote else "", Batcher(100))
 
     def header(self) -> Header:
         return self.read([])[0]

@@ -45,7 +45,9 @@ def write(
             outcomes |= zip(group, _commit(database, name, list(group.values())), strict=True)
         return [outcomes[place] for place in range(len(batch))]
 
-    outcome: Future[T] = database.commits.run([_Request(namespace, change, keys)], serve)[0]
+    outcome: Future[T] = database.commits(namespace).run(
+        [_Request(namespace, change, keys)], serve
+    )[0]
     return outcome.result()
 
 

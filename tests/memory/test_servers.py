@@ -2,6 +2,7 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.graphs import InputError
-from langgraph_reflexion.memory import Learner, LessonStore, StoreError
+from langgraph_reflexion.memory import SOURCES, Learner, LessonStore, StoreError
 from langgraph_reflexion.memory.storage.chroma import lock
 from langgraph_reflexion.memory.storage.records import check_key
 from tests.support.places import Place
@@ -192,3 +193,30 @@ def test_a_ledger_needs_a_server_and_a_server_says_that_it_has_one(
     with place.open(ledger=None) as store, LessonStore(tmp_path) as own:
         assert (len(store.lessons()), own.lessons()) == (1, [])
     assert "REFLEXION_LEDGER is unused" in caplog.text
+
+
+@pytest.mark.parametrize("option", ["pgbouncer=true", "schema=public", "sslmode=prefer&supa=x"])
+def test_a_postgres_url_with_another_clients_option_is_refused_at_once(postgres, chroma, option):
+    with pytest.raises(InputError, match=r"has '(pgbouncer|schema|supa)', which Postgres does not"):
+        LessonStore(chroma.url, ledger=f"{postgres.url}?{option}", embeddings=FAKE)
+
+
+def test_on_postgres_a_stall_or_a_lost_connection_costs_only_its_own_write(postgres, chroma):
+    import psycopg
+
+    stalled, go = threading.Event(), threading.Event()
+    said, chat = {"feedback": "Be brief."}, ["A refund?", ("ai", "No.")]
+    ledger = f"{postgres.url}?options=-csearch_path=lessons"
+    with psycopg.connect(postgres.url, autocommit=True) as admin, ThreadPoolExecutor() as pool:
+        admin.execute("CREATE SCHEMA lessons")
+        with LessonStore(chroma.url, ledger=ledger, embeddings=FAKE) as store:
+            stalling = Learner(store, sources=[lambda _: (stalled.set(), go.wait(60)), *SOURCES])
+            waiting = pool.submit(stalling.learn, chat, **said)
+            stalled.wait(60)
+            assert len(Learner(store.scoped("other")).learn(chat, **said)) == 1
+            ours = "pg_stat_activity WHERE application_name = 'reflexion'"
+            admin.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {ours}")
+            go.set()
+            assert isinstance(waiting.exception(), StoreError)
+            assert len(Learner(store).learn(chat, **said)) == 1
+        assert admin.execute("SELECT count(*) FROM lessons.reflexion_records").fetchone()[0]

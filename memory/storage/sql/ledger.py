@@ -66,6 +66,7 @@ _PUT_VECTOR = sql.text(
 class SqlLedger(ABC):
     def __init__(self, engine: Engine, label: str) -> None:
         self.label, self._engine = label, engine
+        sql.event.listen(engine, "handle_error", self._as_store_error)
         after_fork(self, lambda ledger: ledger._engine.dispose(close=False))
 
     def create_tables(self) -> None:
@@ -126,6 +127,11 @@ class SqlLedger(ABC):
     def _explain(self, error: BaseException) -> str:
         return f"The lesson store {self.label} failed. {describe(error)}"
 
+    def _as_store_error(self, context: sql.engine.ExceptionContext) -> None:
+        """At the statement itself, since a change that shares a transaction keeps its own error."""
+        if isinstance(context.sqlalchemy_exception, DBAPIError) and not context.is_pre_ping:
+            raise StoreError(self._explain(context.original_exception))
+
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
         """What is not committed by the end is rolled back."""
@@ -133,8 +139,7 @@ class SqlLedger(ABC):
             with delaying_forks(), self._engine.connect() as connection:
                 yield connection
         except SQLAlchemyError as error:
-            cause = (error.orig if isinstance(error, DBAPIError) else None) or error
-            raise StoreError(self._explain(cause)) from cause
+            raise StoreError(self._explain(error)) from error
 
 
 class SqlSession:

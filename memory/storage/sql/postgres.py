@@ -1,5 +1,7 @@
 """The ledger of many machines."""
 
+from collections.abc import Iterable
+
 from sqlalchemy import BigInteger, Connection, bindparam, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
@@ -25,6 +27,7 @@ class PostgresLedger(SqlLedger):
         if not url or url.drivername not in _SCHEMES:
             raise InputError("A ledger's URL is postgresql://USER:PASSWORD@HOST:PORT/DATABASE.")
         try:
+            _check_options(url.query)
             engine = create_engine(
                 url.set(drivername="postgresql+psycopg", query={**_DEFAULTS, **url.query}),
                 # A writer must see all that was committed while it waited for the lock.
@@ -45,3 +48,15 @@ class PostgresLedger(SqlLedger):
 
     def _compact(self) -> None:
         """Left to autovacuum, since `VACUUM FULL` would stop every reader."""
+
+
+def _check_options(names: Iterable[str]) -> None:
+    """Hosts hand out URLs with options for other clients. With one, libpq would never connect."""
+    from psycopg.pq import Conninfo
+
+    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"The ledger's URL has {', '.join(map(repr, unknown))}, which Postgres does not take. "
+            "Leave that out. A pooler needs no option, and a schema is options=-csearch_path=NAME."
+        )
