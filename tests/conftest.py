@@ -25,6 +25,17 @@ from tests.support.openai_server import OpenAIServer  # noqa: E402
 from tests.support.servers import ChromaServer, PostgresServer  # noqa: E402
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test is slow if it is marked so, or starts a database server."""
+    for item in [] if config.getoption("--slow") else items:
+        if item.get_closest_marker("slow") or {"chroma", "postgres"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.skip(reason="It is slow. Pass --slow."))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def embedding_model():
     """Downloaded once, before any test's clock starts."""

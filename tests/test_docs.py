@@ -45,6 +45,7 @@ def test_docstring_examples(module):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_notebooks_run_and_are_committed_with_output(path, openai, tmp_path, monkeypatch):
     monkeypatch.setenv("REFLEXION_MODEL", "openai:m")
     notebook = nbformat.read(path, as_version=4)
@@ -54,5 +55,5 @@ def test_notebooks_run_and_are_committed_with_output(path, openai, tmp_path, mon
 
 
 def test_ci_runs_the_readmes_test_command():
-    command = (ROOT / ".ci/run").read_text().splitlines()[-1]
+    command = (ROOT / ".ci/run").read_text().splitlines()[-1].removesuffix(" --slow")
     assert command in (ROOT / "README.md").read_text(encoding="utf-8").splitlines()

@@ -87,6 +87,7 @@ def test_a_results_file_that_records_its_limits(sample, tmp_path):
 
 
 @samples_with("server.tar.xz")
+@pytest.mark.slow
 def test_a_chroma_server_that_holds_its_own_ledger(sample, tmp_path):
     unpacked(sample / "server.tar.xz", tmp_path / "data")
     with ChromaServer(tmp_path) as server, LessonStore(server.url) as store:

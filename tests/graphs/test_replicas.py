@@ -12,6 +12,8 @@ from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.memory.storage.records import CURVE
 from tests.support.servers import ROOT, ChromaServer, LangGraphServer, PostgresServer
 
+pytestmark = pytest.mark.slow
+
 USERS = ("acme.ann", "acme.bob", "acme.cy", "zeta.dee")
 
 

@@ -14,6 +14,8 @@ from langgraph_reflexion.graphs import create_reflexion
 from tests.support.openai_server import OpenAIServer
 from tests.support.servers import ROOT, ChromaServer, LangGraphServer
 
+pytestmark = pytest.mark.slow
+
 REFUND, AGAIN = "How do I get a refund?", "How can I have my money refunded?"
 REVIEWED = {"reflexion": {"review": "always"}}
 

@@ -21,7 +21,7 @@ def folder(tmp_path):
     return Place(location=str(tmp_path / "store"))
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=[pytest.param(x, marks=[pytest.mark.slow] * (x != "folder")) for x in KINDS])
 def place(request, folder):
     """An empty store of each kind."""
     if request.param == "folder":

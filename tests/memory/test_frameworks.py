@@ -139,6 +139,7 @@ def test_a_history_gets_each_lesson_once_and_later_feedback_finds_the_users_word
     assert [sent.count(x) for x in ("Be brief.", "Order ids", "Refund order 5.")] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs_run(tmp_path):
     pytest.importorskip("agents")
     page = (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")

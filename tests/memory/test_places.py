@@ -64,6 +64,7 @@ def test_any_text_comes_back_as_it_was(place):
         assert store.history(lesson.id)[0].by == text
 
 
+@pytest.mark.slow
 def test_3_processes_lose_no_lesson_and_no_count_even_to_kill_9(place):
     with place.open() as store:
         rule, processes = store.add("A house rule"), [place.start(WORKER, x) for x in "abc"]

@@ -47,6 +47,7 @@ def eager(store):
         ("useless, beside a good one", "trial"),
     ],
 )
+@pytest.mark.slow
 def test_lives_through_the_learner(kind, verdict):
     store, runs = LessonStore(), 60 if verdict == "trial" else 300
     lives = [live(store.scoped(str(seed)), kind, seed, runs) for seed in range(10)]

@@ -10,6 +10,8 @@ import pytest
 from langgraph_reflexion.memory import LessonStore
 from tests.support.formats import SAMPLES, assert_as_released, unpacked
 
+pytestmark = pytest.mark.slow
+
 needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It marks the memory.")
 
 OPENING = """

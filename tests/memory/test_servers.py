@@ -18,6 +18,8 @@ from langgraph_reflexion.memory.storage.chroma import lock
 from langgraph_reflexion.memory.storage.records import check_key
 from tests.support.places import Place
 
+pytestmark = pytest.mark.slow
+
 FAKE = DeterministicFakeEmbedding(size=8)
 
 

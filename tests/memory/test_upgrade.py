@@ -17,6 +17,8 @@ from tests.support.formats import SAMPLES, assert_as_released, unpacked
 from tests.support.places import Place, fake, holding, indexed, indexed_in_folder
 from tests.support.servers import ChromaServer
 
+pytestmark = pytest.mark.slow
+
 STORES = [SAMPLES[0] / "namespaces.tar.xz", SAMPLES[1] / "full.tar.xz"]
 each_store = pytest.mark.parametrize("old", STORES, ids=["format 1", "format 2"])
 

@@ -44,7 +44,7 @@ create_agent(ScriptedChatModel(["Done."]), [], middleware=[lessons]).invoke({"me
 begun.wait()
 """
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs fork")]
 
 
 @pytest.mark.parametrize("options", [[], ["--preload"]], ids=["plain", "preload"])

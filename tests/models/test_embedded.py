@@ -19,6 +19,8 @@ from tests.models.test_real_models import SMALL
 from tests.support.loops import run
 from tests.support.openai_server import OpenAIServer
 
+pytestmark = pytest.mark.slow
+
 ARGUMENTS = {"type": "object", "properties": {"code": {"enum": ["K2"]}}, "required": ["code"]}
 TOOL = {"type": "function", "function": {"name": "stock", "parameters": ARGUMENTS}}
 

@@ -24,6 +24,8 @@ from tests.models.test_embedded import TOOL
 from tests.models.test_real_models import SMALL
 from tests.support.loops import run
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("openvino_genai")  # after `int8`, which turns its telemetry off
 
 MULTIPLIERS = {

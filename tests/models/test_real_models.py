@@ -13,6 +13,8 @@ from langgraph_reflexion.models.local import converted
 from langgraph_reflexion.nodes import Rubric
 from tests.support.loops import run
 
+pytestmark = pytest.mark.slow
+
 SMALL = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "12fd25f77366fa6b3b4b768ec3050bf629380bac",

@@ -197,6 +197,7 @@ def test_on_loopback_an_agent_needs_no_token_and_a_reviewer_does(store, secret):
     assert store.get(lesson["id"]).status == ("trial" if secret else "pending")
 
 
+@pytest.mark.slow
 def test_the_command_keeps_a_reviewers_token_and_prints_a_link_with_it(tmp_path):
     tokens = []
     for _ in range(2):

@@ -184,6 +184,7 @@ def test_a_store_that_is_down_gets_a_503(client, store):
     assert client.post("/v1/recall", json={"task": TASK}).status_code == 503
 
 
+@pytest.mark.slow
 def test_the_schema_is_true(store, tmp_path):
     id = store.add("Be brief.", trial=True).id
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.id" = "{id}"\n')

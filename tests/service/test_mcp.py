@@ -41,6 +41,7 @@ def over_http(store, work):
         return asyncio.run(connected(f"{http.base_url}/mcp"))
 
 
+@pytest.mark.slow
 def test_two_editors_share_a_folder_over_stdio(tmp_path):
     command = mcp.StdioServerParameters(
         command=str(PROGRAMS / "reflexion"), args=["mcp"], cwd=tmp_path, env=dict(os.environ)
@@ -100,6 +101,7 @@ def test_each_tool_gives_lessons_cleaned_and_within_the_budget(store):
         assert not any(len(x) > 700 or "<|im_start|>" in x or "\n" in x for x in texts)
 
 
+@pytest.mark.slow
 def test_half_an_emoji_is_read_over_stdio_and_http(store, tmp_path):
     def request(id, method, **params):
         return json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params}) + "\n"

@@ -101,6 +101,7 @@ def test_a_langsmith_trace_gets_the_same_metadata(store, way):
     assert ([id], "none") in [(x.get("reflexion.lesson_ids"), x.get("reflexion.arm")) for x in sent]
 
 
+@pytest.mark.slow
 def test_the_command_sends_spans_and_metrics_to_a_collector_and_no_text(tmp_path):
     received = {}
 
