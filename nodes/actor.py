@@ -25,7 +25,7 @@ from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, addition_for
 from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.quiet import audibly, quietly
-from langgraph_reflexion.nodes.rewriting import rewrite
+from langgraph_reflexion.nodes.rewriting import keep_internals, rewrite
 from langgraph_reflexion.nodes.state import (
     Left,
     State,
@@ -109,8 +109,7 @@ def _update(
     else:
         left = _left(loop, state, brief, draft)
     if "side_effects" in attempt:
-        left["system_prompt"] = watch.system_prompt(draft.answer)
-        left["calls"] = watch.calls_beyond(attempt["trajectory"])
+        left["internals"] = keep_internals(watch, attempt)
     progress = {"no_retry": why} if (why := loop.bars_a_retry(attempt)) else {}
     update: Update = {"attempts": [*state["attempts"], attempt], "progress": progress}
     if any(left.values()):

@@ -1,7 +1,9 @@
 """The retry after a side effect: a model with no tools writes the answer again."""
 
+import threading
+import uuid
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 from pydantic import TypeAdapter
@@ -15,6 +17,7 @@ from langgraph_reflexion.models.asking import ask_json, reply_to
 from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.tuning import without_tools
 from langgraph_reflexion.nodes.actors.chat import as_draft, model_for
+from langgraph_reflexion.nodes.actors.effects import ToolWatch
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.state import Left
@@ -27,6 +30,28 @@ _REWRITTEN = (
     "Attempt {number} called {tools}, so retries only rewrote its answer, with no tools. Name a "
     "tool in Limits(repeatable_tools=) or --repeatable if it is safe to run again."
 )
+_RESUMED = "The run was resumed elsewhere, so its rewrite lacks the agent's own system prompt."
+INTERNALS_KEPT = 1024
+
+
+class Internals(NamedTuple):
+    """What only the actor saw. It stays out of the state, which a server streams to its clients."""
+
+    system_prompt: str
+    unlisted_calls: str
+
+
+_internals, _lock = dict[str, Internals](), threading.Lock()
+
+
+def keep_internals(watch: ToolWatch, attempt: AttemptRecord) -> str:
+    """Keep them in this process, for the latest attempts with a side effect. Returns their key."""
+    key, calls = uuid.uuid4().hex, actions(watch.calls_beyond(attempt["trajectory"]))
+    with _lock:
+        _internals[key] = Internals(watch.system_prompt(attempt["answer"]), calls)
+        if len(_internals) > INTERNALS_KEPT:
+            del _internals[next(iter(_internals))]
+    return key
 
 
 def rewrite(loop: Loop, brief: Brief, acted: AttemptRecord, left: Left) -> Steps[Draft]:
@@ -54,9 +79,11 @@ def _prompt(brief: Brief, acted: AttemptRecord, left: Left) -> list[BaseMessage]
     """
     attempts: list[AttemptRecord] = [{**attempt, "trajectory": []} for attempt in brief.attempts]
     previous = attempts[brief.previous["number"] - 1] if brief.previous else None
-    system, typed = left.get("system_prompt", ""), left["state"].get(TYPED)
+    if not (internals := _internals.get(left.get("internals", ""))):
+        warn(_RESUMED)
+    (system, unlisted), typed = internals or ("", ""), left["state"].get(TYPED)
     orders = paragraphs(system, "" if (brief.instructions or "") in system else brief.instructions)
-    calls = actions([*acted["trajectory"], *left.get("calls", ())])
+    calls = paragraphs(actions(acted["trajectory"]), unlisted)
     return replace(brief, instructions=orders, attempts=attempts, previous=previous).prompt(
         opening=paragraphs(_DONE, inert(calls), "The request:"),
         closing="" if typed is None else f"Reply as JSON, in the form of {inert(as_json(typed))}",

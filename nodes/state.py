@@ -10,7 +10,7 @@ from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.conversation.marks import Mark
-from langgraph_reflexion.core.result import AttemptRecord, Move, Recalled, Usage, Way, best_of
+from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, Way, best_of
 from langgraph_reflexion.core.rounds import latest
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.prompt import Addition
@@ -61,17 +61,13 @@ class Progress(Recalled):
 
 
 class Left(TypedDict):
-    """What an attempt leaves for the caller, should it win. Its state is the agent's, as it is.
-
-    After a side effect, a rewrite gets its `system_prompt`, and the `calls` beyond its trajectory.
-    """
+    """What an attempt leaves for the caller, should it win. Its state is the agent's, as it is."""
 
     messages: list[dict[str, Any]]
     state: dict[str, Any]
     mark: NotRequired[Mark]
     addition: NotRequired[Addition]
-    system_prompt: NotRequired[str]
-    calls: NotRequired[list[Move]]
+    internals: NotRequired[str]  # after a side effect, the key of what else a rewrite needs
 
 
 class State(Conversation):

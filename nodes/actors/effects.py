@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 
-from langgraph_reflexion.core.conversation import as_json, full_text, trajectory
+from langgraph_reflexion.core.conversation import full_text, trajectory
 from langgraph_reflexion.core.conversation.answers import accepts_typed_answer
 from langgraph_reflexion.core.conversation.calls import tool_called
 from langgraph_reflexion.core.errors import InputError, describe
@@ -129,13 +129,12 @@ class ToolWatch(BaseCallbackHandler):
     ) -> None:
         # A run's metadata is merged into the tool's, and a server's caller can set it.
         own = {k: x for k, x in (details.get("metadata") or {}).items() if k not in self._inherited}
-        name, arguments = serialized["name"], details.get("inputs") or {"input": input_str}
+        name = serialized["name"]
         repeatable = self._tools.is_repeatable(name, own)
         self._repeatable[name] = repeatable and self._repeatable.get(name, True)
         if self._refusal and not repeatable:
             raise self._refusal([name])
-        action = f"{name}({as_json(arguments)})"
-        self._calls[run_id] = {"thought": "", "action": action, "observation": ""}
+        self._calls[run_id] = {"thought": "", "action": f"{name}({input_str})", "observation": ""}
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         said = full_text(output) if isinstance(output, ToolMessage) else str(output)

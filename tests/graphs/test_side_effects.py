@@ -326,3 +326,12 @@ def test_an_error_after_a_side_effect_names_it():
     shop, script = Shop(), ["I cannot.", calling("refund", order="7"), ValueError("Down.")]
     result = run(shop.loop(create_agent(ScriptedChatModel(script), [shop.tools["refund"]])))
     assert result["error"].startswith("The actor failed after it had called refund.")
+
+
+def test_the_state_that_clients_see_holds_neither_the_system_prompt_nor_unlisted_results():
+    shop = Shop()
+    agent = shop.agent(system_prompt="Our own secret.")
+    graph = shop.loop(lambda x: agent.invoke({"messages": x})["messages"][-1])
+    states = str(list(graph.stream({"messages": "Refund 7."}, stream_mode="values")))
+    for private in ("Our own secret.", "Terms apply."):
+        assert (private in text_of(shop.writer.calls[-1]), private in states) == (True, False)
