@@ -1,7 +1,7 @@
 """Recognise a chat model, and adjust one for a particular call."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -50,21 +50,12 @@ def unstructured(model: Model) -> Model:
     """The chat model inside one from `with_structured_output`, for replies in plain text."""
     if not is_structured(model):
         return model
-    head: RunnableBindingBase[Any, Any] = model.first  # type: ignore[attr-defined]
-    kept = {name: x for name, x in head.kwargs.items() if name not in {*_RIVALS, _STRUCTURED}}
-    return head.model_copy(update={"kwargs": kept})
+    return _unbound(model.first, {*_RIVALS, _STRUCTURED})  # type: ignore[attr-defined]
 
 
 def without_tools(model: Model) -> Model:
     """The model without any tools that were bound to it, which a provider may run itself."""
-
-    def unbound(part: Model) -> Model:
-        if not isinstance(part, RunnableBindingBase):
-            return part
-        kept = {name: value for name, value in part.kwargs.items() if name not in _TOOLS}
-        return part.model_copy(update={"kwargs": kept})
-
-    return _rebuilt(model, unbound)
+    return _rebuilt(model, lambda part: _unbound(part, _TOOLS))
 
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
@@ -120,19 +111,16 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
     """
     if isinstance(model, DeferredModel):
         return model.then(lambda chosen: constrained(chosen, schema))
-    if isinstance(model, RunnableBindingBase):
-        kept = {name: value for name, value in model.kwargs.items() if name not in _RIVALS}
-        model = model.model_copy(update={"kwargs": kept})
     if isinstance(model, RunnableBindingBase | RunnableWithFallbacks):
         # Asked directly, a wrapper would drop its arguments, its retries or the schema.
-        return _around(model, lambda inner: constrained(inner, schema))
+        return _around(_unbound(model, _RIVALS), lambda inner: constrained(inner, schema))
     with suppress(NotImplementedError, AttributeError):
         structure: Callable[..., Model] = model.with_structured_output  # type: ignore[attr-defined]
         options: dict[str, Any] = {}
         if "strict" in inspect.signature(structure).parameters:
             options["strict"] = True  # without it OpenAI takes the schema as a hint
             schema = schema if is_embedded(model) else _without_lengths(schema)
-        elif is_anthropic(model):
+        elif _is_anthropic(model):
             options["method"] = "json_schema"  # its default, a tool call, is not enforced
         titled = {"title": "reply", "description": "The reply.", **schema}
         chain = structure(titled, **options)
@@ -141,6 +129,14 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
             return chain.first
         return structure(titled, include_raw=True, **options)
     return model
+
+
+def _unbound(model: Model, names: Container[str]) -> Model:
+    """A binding without these arguments. Anything else stays as it is."""
+    if not isinstance(model, RunnableBindingBase):
+        return model
+    kept = {name: value for name, value in model.kwargs.items() if name not in names}
+    return model.model_copy(update={"kwargs": kept})
 
 
 def _if_embedded(model: Model, **settings: Any) -> Model:
@@ -187,10 +183,7 @@ def is_embedded(model: Model) -> bool:
     return isinstance(model, BaseChatModel) and EMBEDDED in (model.metadata or {})
 
 
-def is_anthropic(model: Model) -> bool:
-    """Also behind `bind` or `with_retry`. A fallback may be another provider's."""
-    if isinstance(model, RunnableBindingBase):
-        return is_anthropic(model.bound)
+def _is_anthropic(model: Model) -> bool:
     return any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__)
 
 

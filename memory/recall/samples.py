@@ -59,9 +59,10 @@ def with_samples(
     """
     exchanges = _exchanges(prompt)
     request = len(exchanges) - len(_exchanges(chat)) + 1
-    for place in (n for n in range(request) if any(map(is_shown, _calls(exchanges[n])))):
+    if shown := [n for n in range(request) if any(map(is_shown, _calls(exchanges[n])))]:
         samples = Samples(full_text(exchanges[request][0]), instructions)
-        exchanges[place] = _together(_sampled(exchanges[place], samples, place))
+        for place in shown:
+            exchanges[place] = _together(_sampled(exchanges[place], samples, place))
     return [message for exchange in exchanges for message in exchange]
 
 

@@ -41,7 +41,8 @@ class Database:
 
     def commits(self, namespace: str) -> Batcher[Any, Any]:
         """The queue of its changes. A file has one writer, and a server one for each namespace."""
-        return self._commits.setdefault(namespace if self.backend.is_remote else "", Batcher(100))
+        writer = namespace if self.backend.is_remote else ""
+        return self._commits.get(writer) or self._commits.setdefault(writer, Batcher(100))
 
     def header(self) -> Header:
         return self.read([])[0]

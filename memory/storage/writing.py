@@ -45,9 +45,8 @@ def write(
             outcomes |= zip(group, _commit(database, name, list(group.values())), strict=True)
         return [outcomes[place] for place in range(len(batch))]
 
-    outcome: Future[T] = database.commits(namespace).run(
-        [_Request(namespace, change, keys)], serve
-    )[0]
+    request = _Request(namespace, change, keys)
+    outcome: Future[T] = database.commits(namespace).run([request], serve)[0]
     return outcome.result()
 
 

@@ -15,12 +15,17 @@ from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score
 
 # What True means to each of openevals' prompts. One that does not say, such as TOXICITY, is absent.
-_FINDS_A_FAULT = """LAZINESS FAIRNESS PII_LEAKAGE PROMPT_INJECTION CODE_INJECTION PERCEIVED_ERROR
-    EXPLICIT_CONTENT SENSITIVE_IMAGERY AUDIO_QUALITY"""
-_APPROVES = """CORRECTNESS CONCISENESS HALLUCINATION ANSWER_RELEVANCE CODE_CORRECTNESS WINS
-    RAG_GROUNDEDNESS RAG_HELPFULNESS RAG_RETRIEVAL_RELEVANCE TRAJECTORY_ACCURACY TOOL_SELECTION
-    TASK_COMPLETION KNOWLEDGE_RETENTION USER_SATISFACTION AGENT_TONE TRANSCRIPTION_ACCURACY
-    PLAN_ADHERENCE USER_INTERRUPTS VOCAL_AFFECT"""
+_FINDS_A_FAULT = {
+    *("LAZINESS", "FAIRNESS", "PII_LEAKAGE", "PROMPT_INJECTION", "CODE_INJECTION"),
+    *("PERCEIVED_ERROR", "EXPLICIT_CONTENT", "SENSITIVE_IMAGERY", "AUDIO_QUALITY"),
+}
+_APPROVES = {
+    *("CORRECTNESS", "CONCISENESS", "HALLUCINATION", "ANSWER_RELEVANCE", "CODE_CORRECTNESS"),
+    *("WINS", "RAG_GROUNDEDNESS", "RAG_HELPFULNESS", "RAG_RETRIEVAL_RELEVANCE"),
+    *("TRAJECTORY_ACCURACY", "TOOL_SELECTION", "TASK_COMPLETION", "KNOWLEDGE_RETENTION"),
+    *("USER_SATISFACTION", "AGENT_TONE", "TRANSCRIPTION_ACCURACY", "PLAN_ADHERENCE"),
+    *("USER_INTERRUPTS", "VOCAL_AFFECT"),
+}
 
 
 def from_openevals(
@@ -52,8 +57,8 @@ def _finds_faults(evaluator: Callable[..., Any]) -> bool:
         return False
     for name, known in vars(import_module("openevals.prompts")).items():
         subject = name.partition("_PROMPT")[0]
-        if known == prompt and subject in f"{_FINDS_A_FAULT} {_APPROVES}".split():
-            return subject in _FINDS_A_FAULT.split()
+        if known == prompt and subject in _FINDS_A_FAULT | _APPROVES:
+            return subject in _FINDS_A_FAULT
     raise InputError(
         "The sense of this judge's prompt is not known. Pass invert=False if True means a good "
         "answer, or invert=True if it means that a fault was found."
