@@ -20,6 +20,12 @@ from referencing.jsonschema import specification_with
 from langgraph_reflexion.core.errors import InputError
 
 _TOKEN = regex.compile(r"\\[pP](?:\{[^}]*\}|\w)|\\.|\(\?<(?![=!])|\[\^?|.", regex.DOTALL)
+_FORMATS = Draft202012Validator.FORMAT_CHECKER
+# The standard's formats for which jsonschema needs a library. Without it, any value would pass.
+_OPTIONAL_FORMATS = {
+    *("date-time", "time", "duration", "hostname", "idn-hostname", "iri", "iri-reference"),
+    *("uri", "uri-reference", "uri-template", "json-pointer", "relative-json-pointer"),
+}
 _ASCII = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
 _OUTSIDE_A_SET = {"$": r"\Z", "(?<": "(?P<", r"\D": "[^0-9]", r"\W": "[^A-Za-z0-9_]"}
 
@@ -40,12 +46,16 @@ def build_validator(given: Mapping[str, Any], *, strings: bool) -> Validator:
             part.pop("$schema", None)  # or jsonschema would go back to its own multipleOf
         if not part.get("multipleOf", 1) < math.inf:
             raise InputError(f"The JSON schema has multipleOf {part['multipleOf']}. Use a number.")
+        if strings and (name := part.get("format")) in _OPTIONAL_FORMATS - _FORMATS.checkers.keys():
+            raise InputError(
+                f'The format {name!r} needs the "json-formats" extra: pip install ".[json-formats]"'
+            )
         pattern, by_name = part.pop("pattern", None), part.pop("patternProperties", {})
         if strings and pattern is not None:
             part["pattern"] = Pattern(pattern)
         if strings and by_name:
             part["patternProperties"] = {Pattern(key): value for key, value in by_name.items()}
-    formats = Draft202012Validator.FORMAT_CHECKER if strings else None
+    formats = _FORMATS if strings else None
     exact: type[Validator] = extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
     return exact(schema, registry=Registry(), format_checker=formats)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import regex
-from spellchecker import SpellChecker
 
 from langgraph_reflexion.graphs.recipes.translation.markdown import Outline
 
@@ -48,5 +48,7 @@ def leftovers(
 
 
 @cache
-def _dictionary() -> SpellChecker:
+def _dictionary() -> Any:
+    from spellchecker import SpellChecker
+
     return SpellChecker()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -89,6 +90,9 @@ class Translator(BuiltInActor):
     one_prompt: bool
 
     def check_data(self, data: Mapping[str, Any]) -> None:
+        # Checked for each task, so that a server without the extra still serves its other graphs.
+        if not find_spec("spellchecker"):
+            raise InputError('Translation needs the "translate" extra: pip install ".[translate]"')
         self._job(data)
 
     def translation(self, attempt: Attempt) -> list[Score]:

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from langgraph_reflexion.core.errors import InputError
@@ -36,6 +37,9 @@ def bubblewrap(folder: Path, /, *libraries: str) -> list[str]:
 
 def landlock_or_seatbelt(folder: Path, /, *libraries: str) -> list[str]:
     """Start the command through `confine.py`, which needs no namespaces."""
+    needed = ["nono_py", "pyseccomp"] if sys.platform == "linux" else ["nono_py"]
+    if missing := next((name for name in needed if not find_spec(name)), None):
+        raise FileNotFoundError(f'it needs {missing}, from the "code" extra: pip install ".[code]"')
     imports = [os.path.realpath(path) for path in sys.path if path]
     policy = {"folder": str(folder), "readable": _readable(libraries), "imports": imports}
     return [sys.executable, "-I", str(Path(__file__).with_name("confine.py")), json.dumps(policy)]
