@@ -22,12 +22,15 @@ _REPAIRED_CHARACTERS = 16_000  # of an unreadable reply, in the request to repai
 
 
 def text_of(reply: BaseMessage | str) -> str:
-    """A reply without its thinking, whether that is a block or a leading tag."""
+    """A reply's text, without its thinking blocks or a leading `<think>` section."""
     return without_thinking(str(reply if isinstance(reply, str) else reply.text))
 
 
 def reply_to(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
-    """The model's reply. A refusal raises `RefusalError`, and an error with status 200 is named."""
+    """Call the model, and return its reply.
+
+    A refusal raises `RefusalError`, and an error that came with status 200 raises `ModelError`.
+    """
     try:
         try:
             reply = yield from _invoke(model, prompt)
@@ -45,12 +48,13 @@ def reply_to(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
 
 
 def ask(model: Model, prompt: Sequence[BaseMessage]) -> Steps[str]:
+    """Call the model, and return only the text after its thinking."""
     reply = yield from reply_to(model, prompt)
     return text_of(reply).rpartition("</think>")[2].strip()
 
 
 def log_odds_of_yes(model: Model, prompt: Sequence[BaseMessage]) -> Steps[float]:
-    """How much likelier the reply is to open with yes than with no. For the embedded model."""
+    """The log odds that the embedded model's first token is "yes" rather than "no"."""
     asked = unstreamed(terse(model, 1)).bind(logprobs=True, top_logprobs=12)
     reply = yield from invoke(asked, list(prompt))
     chances = {"yes": 1e-9, "no": 1e-9}
@@ -71,6 +75,7 @@ def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def text_field(reply: dict[str, Any], name: str) -> str:
+    """Return a field's text, for a `read` of `ask_json`. A blank one raises `ValueError`."""
     value = reply.get(name)
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise ValueError(f'it needs text in "{name}"')
@@ -86,15 +91,18 @@ def ask_json(
     repair: bool = True,
     choose: Callable[[list[T]], T] = itemgetter(0),
 ) -> Steps[T]:
-    """Return what `read` makes of the reply. It raises `ValueError` to say what is wrong.
+    """Ask for a JSON object that fits `schema`, and return it as converted by `read`.
 
-    So may `choose`, which gets all that could be read, last first.
+    Args:
+        read: Converts one object of the reply, or raises `ValueError` to say what is wrong.
+        repair: After an unusable reply, tell the model what is wrong and ask once more.
+        choose: Picks among the converted objects, which come last first. It may raise as `read`.
     """
     for last in (not repair, True):
         parsed, reply = yield from _reply_in_json(model, prompt, schema)
         text = text_of(reply)
         try:
-            return choose(_readings(parsed, text, read))
+            return choose(_read_objects(parsed, text, read))
         except ValueError as error:
             problem = "it was cut off at the token limit" if is_cut_off(origin(reply)) else error
         if last:
@@ -113,7 +121,10 @@ def _invoke(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
 def _reply_in_json(
     model: Model, prompt: Sequence[BaseMessage], schema: dict[str, Any]
 ) -> Steps[tuple[Any, BaseMessage | str]]:
-    """The object, where it came as a tool call, and the reply."""
+    """Ask with the schema enforced, or without it if the provider rejects it.
+
+    Returns the object if the client has parsed it, as from a tool call, and the reply.
+    """
     try:
         reply = yield from _invoke(constrained(model, schema), prompt)
     except Exception as error:
@@ -121,7 +132,7 @@ def _reply_in_json(
             choice = completion.choices[0]
             ending = {"finish_reason": choice.finish_reason}
             reply = AIMessage(choice.message.content or "", response_metadata=ending)
-        elif _may_be_the_schema(error):
+        elif _may_reject_schema(error):
             reply = yield from reply_to(model, prompt)
         else:
             raise
@@ -133,7 +144,7 @@ def _reply_in_json(
     return None if is_cut_off(origin(reply)) else parsed, reply
 
 
-def _may_be_the_schema(error: Exception) -> bool:
+def _may_reject_schema(error: Exception) -> bool:
     if isinstance(error, ContextOverflowError):
         return False
     # The last two are how OpenAI's client, given a schema, trips over an error with status 200.
@@ -142,7 +153,7 @@ def _may_be_the_schema(error: Exception) -> bool:
 
 
 def _error_in_body(error: Exception) -> str | None:
-    """What clients make of an error that comes with status 200."""
+    """The server's message, if the client raised `error` over an error with status 200."""
     if str(error) == "'NoneType' object is not iterable":
         return "a body with no reply in it, whose text the provider's client drops."
     body = error.args[0] if type(error) is ValueError and error.args else None
@@ -150,7 +161,8 @@ def _error_in_body(error: Exception) -> str | None:
     return str(said) if said else None
 
 
-def _readings(parsed: Any, text: str, read: Callable[[dict[str, Any]], T]) -> list[T]:
+def _read_objects(parsed: Any, text: str, read: Callable[[dict[str, Any]], T]) -> list[T]:
+    """Convert each object of the reply that `read` accepts. With none, raise the first problem."""
     found, problems = [], []
     for candidate in list(json_objects(text)) or ([parsed] if isinstance(parsed, dict) else []):
         try:

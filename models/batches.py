@@ -10,7 +10,10 @@ _NOT_ABOUT_SIZE = (401, 403, 404, 408, 429, 502, 503, 504)
 
 
 class FittedBatches:
-    """Servers neither publish their limit nor word a refusal alike, so it is found by halving."""
+    """Sends texts in batches, and halves a batch that the server refuses.
+
+    Servers do not publish their limit, and each words its error differently.
+    """
 
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
@@ -29,7 +32,7 @@ class FittedBatches:
                 if not vectors:  # if one text fails too, halving is futile
                     vectors += self._request(batch[:1])
                 size = (len(batch) + 1) // 2
-                # A passing fault, or one batch of long texts, must not slow every later call.
+                # A transient error, or one batch of long texts, must not slow every later call.
                 self._size = max(size, self._largest_taken)
         return vectors
 

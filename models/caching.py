@@ -18,6 +18,8 @@ from langgraph_reflexion.core.prompting import STABLE_UP_TO_HERE
 
 
 class _Marker(BaseCallbackHandler):
+    """Adds `cache_control` to the stable message just before the request is sent."""
+
     run_inline = ignore_chain = True
 
     def on_chat_model_start(
@@ -25,7 +27,7 @@ class _Marker(BaseCallbackHandler):
     ) -> None:
         settings, (prompt, *_) = details.get("invocation_params") or {}, messages
         for message in filter(_is_stable, prompt):  # made by memory, and never the caller's
-            message.content = text = str(message.text)  # a retry or a fallback gets it again
+            message.content = text = str(message.text)  # clears the mark of an earlier try
             others = [settings, *([x.content, x.additional_kwargs] for x in prompt)]
             if settings.get("_type") == "anthropic-chat" and not _has_mark(others):
                 mark = {"type": "ephemeral"}
@@ -38,7 +40,7 @@ register_configure_hook(_marker, inheritable=False)
 
 @contextmanager
 def caching(prompt: Sequence[BaseMessage]) -> Iterator[None]:
-    """Around the call of a model with this prompt."""
+    """Wrap a model call in this, to have Anthropic cache the stable part of `prompt`."""
     token = _marker.set(_Marker() if any(map(_is_stable, prompt)) else None)
     try:
         yield

@@ -8,10 +8,15 @@ from langchain_core.runnables import Runnable, RunnableConfig
 
 
 class DeferredModel(Runnable[Any, Any]):
-    """Lets one compiled graph serve several models, and a server start before any download."""
+    """Lets one compiled graph serve several models, and a server start before any download.
+
+    Args:
+        choose: Returns the model, at each call.
+        embedded: True if that is known to be the embedded model, without loading it.
+    """
 
     def __init__(self, choose: Callable[[], Any], *, embedded: bool = False) -> None:
-        self._choose, self.embedded = choose, embedded  # if that is known before it is chosen
+        self._choose, self.embedded = choose, embedded
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         return self._choose().invoke(input, config, **options)
@@ -23,7 +28,7 @@ class DeferredModel(Runnable[Any, Any]):
         return await model.ainvoke(input, config, **options)
 
     def then(self, change: Callable[[Any], Any]) -> "DeferredModel":
-        """The same choice, with `change` applied to the chosen model."""
+        """A deferred model with `change` applied to the chosen model."""
         return DeferredModel(lambda: change(self._choose()), embedded=self.embedded)
 
     def with_structured_output(self, schema: Any, **options: Any) -> "DeferredModel":

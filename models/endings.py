@@ -6,7 +6,7 @@ from langgraph_reflexion.models.meter import current_meter
 
 
 def origin(reply: object) -> BaseMessage | None:
-    """The reply as a message. Bare text is traced to the model call that it came from, if any."""
+    """The message behind a reply. For bare text, that is the last model reply that contains it."""
     if isinstance(reply, BaseMessage):
         return reply
     last = current_meter().last_reply

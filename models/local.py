@@ -1,9 +1,16 @@
-"""The embedded model: a GGUF file that llama.cpp serves in this process, or one for OpenVINO."""
+"""Start an engine for an embedded model, and connect to it by OpenAI's protocol on loopback.
+
+llama.cpp serves a GGUF file in this process. OpenVINO serves Granite in 8 bits in a child process.
+"""
 
 import atexit
+import json
 import os
 import secrets
+import subprocess
+import sys
 import threading
+import weakref
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,10 +19,8 @@ from langchain_openai import ChatOpenAI
 from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
 from langgraph_reflexion.core.errors import InputError, ModelError, describe
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, Checkpoint
-from langgraph_reflexion.models.gguf_files import locate
-from langgraph_reflexion.models.int8.process import Process
-from langgraph_reflexion.models.templates import chat_template
+from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, locate
+from langgraph_reflexion.models.embedded import chat_template
 from langgraph_reflexion.models.tuning import CONTEXT_TOKENS, EMBEDDED
 
 # A long prompt on two cores takes minutes, and requests wait for each other.
@@ -30,7 +35,7 @@ _starting = threading.Lock()
 atexit.register(_servers.clear)
 
 
-def local_model(source: str = "", **options: Any) -> ChatOpenAI:
+def local_model(source: str, **options: Any) -> ChatOpenAI:
     """Serve `source` (a model's name, a GGUF file, or a file on the hub) and connect to it."""
     named = CHECKPOINTS.get(source or DEFAULT)
     int8 = named is not None and named.on_openvino
@@ -41,7 +46,7 @@ def local_model(source: str = "", **options: Any) -> ChatOpenAI:
     path = named.converted() if named else locate(source)
     with _starting:
         if path not in _servers:
-            _servers[path] = (Process if int8 else _serve)(path, threads, slots, _KEY)
+            _servers[path] = (_OpenVinoServer if int8 else _llama_server)(path, threads, slots)
     connection: dict[str, Any] = {
         "model": path.stem,
         "base_url": f"{_servers[path].listening_address}/v1",
@@ -57,11 +62,6 @@ def local_model(source: str = "", **options: Any) -> ChatOpenAI:
     return ChatOpenAI(**{**connection, **DEFAULTS, **options})
 
 
-def converted(repository: str, revision: str, size: str) -> Path:
-    """Return the GGUF file of any SmolLM2 checkpoint, converting it on first use."""
-    return Checkpoint(repository, revision, size).converted()
-
-
 def _count(variable: str) -> int | None:
     text = os.environ.get(variable)
     if text and (not text.isdecimal() or int(text) < 1):
@@ -69,7 +69,7 @@ def _count(variable: str) -> int | None:
     return int(text) if text else None
 
 
-def _serve(path: Path, threads: int | None, slots: int, key: str) -> Any:
+def _llama_server(path: Path, threads: int | None, slots: int) -> Any:
     # By default llama.cpp's threads spin while they wait, and crawl beside any busy process.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     import xllamacpp
@@ -78,7 +78,7 @@ def _serve(path: Path, threads: int | None, slots: int, key: str) -> Any:
     params.model.path = str(path)
     params.n_parallel = slots
     params.n_ctx = CONTEXT_TOKENS * slots
-    params.api_keys = [key]
+    params.api_keys = [_KEY]
     params.offline = True
     params.ui = False
     params.verbosity = 0
@@ -94,3 +94,27 @@ def _serve(path: Path, threads: int | None, slots: int, key: str) -> Any:
         return xllamacpp.Server(params)
     except RuntimeError as error:
         raise ModelError(f"llama.cpp cannot load {path}. {describe(error)}") from error
+
+
+class _OpenVinoServer:
+    """`int8_server` in a child process, since OpenVINO holds the GIL while it works.
+
+    The child exits when its input closes, so it cannot outlive this program.
+    """
+
+    def __init__(self, folder: Path, threads: int | None, slots: int) -> None:
+        child = subprocess.Popen(
+            # -P keeps files in the user's folder from shadowing the modules that it imports.
+            [sys.executable, "-P", "-m", "langgraph_reflexion.models.embedded.int8_server"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # an interrupted notebook keeps its model
+        )
+        assert child.stdin and child.stdout
+        weakref.finalize(self, child.communicate)
+        arguments = {"folder": str(folder), "threads": threads, "slots": slots, "key": _KEY}
+        print(json.dumps(arguments), file=child.stdin, flush=True)
+        if not (port := child.stdout.readline().strip()).isdecimal():
+            raise ModelError(f"OpenVINO cannot load {folder}. Delete it to convert it again.")
+        self.listening_address = f"http://127.0.0.1:{port}"

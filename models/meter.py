@@ -15,6 +15,8 @@ from langgraph_reflexion.core.result import Usage
 
 
 class Meter(BaseCallbackHandler):
+    """A callback that adds up the usage of model calls, and keeps the last reply."""
+
     run_inline = True
     ignore_chain = True
 
@@ -38,7 +40,10 @@ class Meter(BaseCallbackHandler):
         self._add({**_reported(replies), "calls": 0})
 
     def at_least(self, replies: Sequence[BaseMessage]) -> None:
-        """Take in calls that no callback saw: on a remote graph, or before an interrupt."""
+        """Use the usage that these replies report, if they show more calls than were counted.
+
+        No callback sees a call on a remote graph, or one from before an interrupt.
+        """
         reported = _reported(replies)
         if reported["calls"] > self.usage["calls"]:
             self.usage = reported
@@ -54,6 +59,7 @@ register_configure_hook(_current, inheritable=True)
 
 @contextmanager
 def metering() -> Iterator[Meter]:
+    """Count every model call inside the block, whoever makes it."""
     meter = Meter()
     token = _current.set(meter)
     try:
@@ -63,6 +69,7 @@ def metering() -> Iterator[Meter]:
 
 
 def current_meter() -> Meter:
+    """The meter of the enclosing `metering` block. Outside any, a new one that nobody reads."""
     return _current.get() or Meter()
 
 

@@ -61,6 +61,7 @@ def load_model(name: str, **options: Any) -> BaseChatModel:
 
 
 def as_model(value: object, argument: str) -> Model:
+    """Accept a chat model or load one by name. An error names `argument`."""
     model = load_model(value) if isinstance(value, str) else value
     if isinstance(model, Runnable) and is_model(model):
         return model
@@ -78,19 +79,20 @@ def load_embeddings(name: str) -> Embeddings:
     from openai import DefaultHttpxClient
 
     access = _openai_access(name, {})
-    if "base_url" in access and not os.environ.get("OPENAI_PROXY"):  # which excludes a client
-        access["http_client"] = DefaultHttpxClient(event_hooks={"response": [_notice_error]})
+    if "base_url" in access and not os.environ.get("OPENAI_PROXY"):  # it forbids our own client
+        access["http_client"] = DefaultHttpxClient(event_hooks={"response": [_correct_status]})
     # The length check would send token ids, which compatible servers refuse.
     return OpenAIEmbeddings(model=model, timeout=30, check_embedding_ctx_length=False, **access)
 
 
-def _notice_error(response: Any) -> None:
-    """Some servers send an error with status 200, and OpenAI's client then drops its message."""
+def _correct_status(response: Any) -> None:
+    """Give status 400 to an error that came with 200, or OpenAI's client drops its message."""
     if response.status_code == 200 and b'"embedding"' not in response.read():
         response.status_code = 400
 
 
 def _openai_access(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The URL and key that the client needs. A user's own server gets a dummy key."""
     url = os.environ.get("OPENAI_BASE_URL")
     access = {"base_url": url} if url else {}
     if os.environ.get("OPENAI_API_KEY") or "api_key" in options:

@@ -1,6 +1,5 @@
 """A chat model that plays a script, for tests."""
 
-import json
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -57,15 +56,7 @@ class ScriptedChatModel(BaseChatModel):
             content=pieces[-1] if pieces else reply.content,
             usage_metadata=reply.usage_metadata,
             response_metadata=reply.response_metadata,
-            tool_call_chunks=[
-                {
-                    "name": call["name"],
-                    "args": json.dumps(call["args"]),
-                    "id": call["id"],
-                    "index": i,
-                }
-                for i, call in enumerate(reply.tool_calls)
-            ],
+            tool_calls=reply.tool_calls,
         )
         yield ChatGenerationChunk(message=last)
 

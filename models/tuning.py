@@ -22,14 +22,14 @@ _STRUCTURED = "ls_structured_output_format"
 SAMPLING_TEMPERATURE = 0.8
 _TOOLS = ("tools", "tool_choice", "tool_config", "parallel_tool_calls", "functions", "mcp_servers")
 # Arguments that were bound for an actor's sake, and would compete with a schema.
-_RIVALS = {
+_OUTPUT_ARGUMENTS = {
     *(*_TOOLS, "stop"),
     *("response_format", "format", "response_mime_type", "response_schema", "response_json_schema"),
 }
 
 
 def is_model(candidate: object) -> bool:
-    """A chat model, also behind `bind`, `with_retry`, `with_fallbacks` or at a pipe's head."""
+    """True for a chat model, also inside `bind`, `with_retry`, `with_fallbacks` or a pipe."""
     if isinstance(candidate, BaseChatModel | DeferredModel):
         return True
     if not isinstance(candidate, Runnable):
@@ -41,7 +41,7 @@ def is_model(candidate: object) -> bool:
 
 
 def is_structured(candidate: object) -> bool:
-    """Whether it came from `with_structured_output`."""
+    """True for a model that came from `with_structured_output`."""
     head = candidate.first if isinstance(candidate, RunnableSequence) else None
     return isinstance(head, RunnableBindingBase) and _STRUCTURED in head.kwargs
 
@@ -50,31 +50,33 @@ def unstructured(model: Model) -> Model:
     """The chat model inside one from `with_structured_output`, for replies in plain text."""
     if not is_structured(model):
         return model
-    return _unbound(model.first, {*_RIVALS, _STRUCTURED})  # type: ignore[attr-defined]
+    return without_arguments(model.first, {*_OUTPUT_ARGUMENTS, _STRUCTURED})  # type: ignore[attr-defined]
 
 
 def without_tools(model: Model) -> Model:
     """The model without any tools that were bound to it, which a provider may run itself."""
-    return _rebuilt(model, lambda part: _unbound(part, _TOOLS))
+    return map_parts(model, lambda part: without_arguments(part, _TOOLS))
 
 
 def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
-    """Cut the embedded model short, since it rambles. A cap would break a reasoning model."""
-    return _if_embedded(model, max_tokens=tokens, stop=stop)
+    """Cap the embedded model's reply, since it rambles. Other models stay as they are.
+
+    A cap would break a reasoning model.
+    """
+    return _update_embedded(model, lambda _: {"max_tokens": tokens, "stop": stop})
 
 
 def held_to(model: Model, grammar: str) -> Model:
-    """Hold the embedded model to a grammar in llama.cpp's GBNF. Other models take none."""
+    """Constrain the embedded model to a GBNF grammar. Other models stay as they are."""
 
-    def held(part: Model) -> Model:
-        body = getattr(part, "extra_body", None) or {}
-        return _if_embedded(part, extra_body={**body, "grammar": grammar})
+    def settings(part: Model) -> dict[str, Any]:
+        return {"extra_body": {**(getattr(part, "extra_body", None) or {}), "grammar": grammar}}
 
-    return _rebuilt(model, lambda part: held(part) if is_embedded(part) else part)
+    return _update_embedded(model, settings)
 
 
 def reads_slowly(model: Model) -> bool:
-    """Whether it is the embedded model, which takes a minute for a long conversation."""
+    """True for the embedded model, which takes a minute to read a long conversation."""
     return model.embedded if isinstance(model, DeferredModel) else is_embedded(model)
 
 
@@ -87,33 +89,39 @@ def sampling(model: Model) -> Model:
 
     def warmed(part: Model) -> Model:
         if isinstance(part, BaseChatModel):
-            return part.model_copy(update={"cache": False, **_warmer(vars(part))})
+            return part.model_copy(update={"cache": False, **_raised_temperatures(vars(part))})
         if isinstance(part, RunnableBindingBase):
-            return part.model_copy(update={"kwargs": {**part.kwargs, **_warmer(part.kwargs)}})
+            return part.model_copy(
+                update={"kwargs": {**part.kwargs, **_raised_temperatures(part.kwargs)}}
+            )
         return part
 
-    return _rebuilt(model, warmed)
+    return map_parts(model, warmed)
 
 
 def unstreamed(model: Model) -> Model:
+    """The model with streaming turned off."""
+
     def whole(part: Model) -> Model:
         if isinstance(part, BaseChatModel):
             return part.model_copy(update={"disable_streaming": True})
         return part
 
-    return _rebuilt(model, whole)
+    return map_parts(model, whole)
 
 
 def constrained(model: Model, schema: dict[str, Any]) -> Model:
-    """The model, held to the schema if its provider offers that.
+    """The model with the JSON schema enforced, if its provider offers that.
 
-    It replies with a message, except for a class that is unknown here, which may give a dict.
+    It replies with a message. An unfamiliar class may give a dict of `raw` and `parsed` instead.
     """
     if isinstance(model, DeferredModel):
         return model.then(lambda chosen: constrained(chosen, schema))
     if isinstance(model, RunnableBindingBase | RunnableWithFallbacks):
         # Asked directly, a wrapper would drop its arguments, its retries or the schema.
-        return _around(_unbound(model, _RIVALS), lambda inner: constrained(inner, schema))
+        return map_wrapped(
+            without_arguments(model, _OUTPUT_ARGUMENTS), lambda inner: constrained(inner, schema)
+        )
     with suppress(NotImplementedError, AttributeError):
         structure: Callable[..., Model] = model.with_structured_output  # type: ignore[attr-defined]
         options: dict[str, Any] = {}
@@ -124,37 +132,37 @@ def constrained(model: Model, schema: dict[str, Any]) -> Model:
             options["method"] = "json_schema"  # its default, a tool call, is not enforced
         titled = {"title": "reply", "description": "The reply.", **schema}
         chain = structure(titled, **options)
-        # Without its parser, which completes JSON that was cut off, and hides why a reply ended.
+        # Drop the parser: it completes JSON that was cut off, and hides why a reply ended.
         if isinstance(chain, RunnableSequence) and is_model(chain.first):
             return chain.first
         return structure(titled, include_raw=True, **options)
     return model
 
 
-def _unbound(model: Model, names: Container[str]) -> Model:
-    """A binding without these arguments. Anything else stays as it is."""
+def without_arguments(model: Model, names: Container[str]) -> Model:
+    """Drop these arguments from a model that came from `bind`. Return any other as it is."""
     if not isinstance(model, RunnableBindingBase):
         return model
     kept = {name: value for name, value in model.kwargs.items() if name not in names}
     return model.model_copy(update={"kwargs": kept})
 
 
-def _if_embedded(model: Model, **settings: Any) -> Model:
-    return _rebuilt(
-        model,
-        lambda part: part.model_copy(update=settings) if is_embedded(part) else part,  # type: ignore[attr-defined]
-    )
+def _update_embedded(model: Model, settings: Callable[[Model], dict[str, Any]]) -> Model:
+    def update(part: Any) -> Any:
+        return part.model_copy(update=settings(part)) if is_embedded(part) else part
+
+    return map_parts(model, update)
 
 
-def _rebuilt(model: Model, change: Callable[[Model], Model]) -> Model:
+def map_parts(model: Model, change: Callable[[Model], Model]) -> Model:
     """A copy with `change` applied to each chat model in it, and to each wrapper."""
     if isinstance(model, DeferredModel):
-        return model.then(lambda chosen: _rebuilt(chosen, change))
-    return change(_around(model, lambda inner: _rebuilt(inner, change)))
+        return model.then(lambda chosen: map_parts(chosen, change))
+    return change(map_wrapped(model, lambda inner: map_parts(inner, change)))
 
 
-def _around(wrapper: Model, change: Callable[[Any], Model]) -> Model:
-    """The same wrapper around changed models. What wraps nothing stays as it is."""
+def map_wrapped(wrapper: Model, change: Callable[[Any], Model]) -> Model:
+    """Copy a wrapper, with `change` applied to what it wraps. Return a bare model as it is."""
     if isinstance(wrapper, RunnableBindingBase):
         return wrapper.model_copy(update={"bound": change(wrapper.bound)})
     if isinstance(wrapper, RunnableWithFallbacks):
@@ -167,10 +175,10 @@ def _around(wrapper: Model, change: Callable[[Any], Model]) -> Model:
     return wrapper
 
 
-def _warmer(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What raises a temperature that is set. Some models refuse one, so none is added."""
+def _raised_temperatures(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The updates that raise any temperature in `settings`. None is added, as models may refuse."""
     changes: dict[str, Any] = {
-        name: {**nested, **_warmer(nested)}
+        name: {**nested, **_raised_temperatures(nested)}
         for name in ("options", "generation_config", "model_kwargs", "extra_body")
         if isinstance(nested := settings.get(name), Mapping)
     }
@@ -188,7 +196,7 @@ def _is_anthropic(model: Model) -> bool:
 
 
 def takes_made_up_calls(model: Model) -> bool:
-    """Whether it is known to accept earlier tool calls that come with no reasoning.
+    """True if the model is known to accept earlier tool calls that come with no reasoning.
 
     Other servers copy OpenAI's and Anthropic's protocols, and some refuse those in thinking mode.
     """
@@ -201,7 +209,7 @@ def takes_made_up_calls(model: Model) -> bool:
 
 
 def _without_lengths(schema: Any) -> Any:
-    """`maxLength` is for the embedded model. Azure and fine-tuned models refuse it when strict."""
+    """Drop `maxLength` from a schema, since Azure and fine-tuned models refuse it when strict."""
     if not isinstance(schema, dict):
         return schema
     kept = (name for name in schema if name != "maxLength" or isinstance(schema[name], dict))

@@ -33,7 +33,7 @@ def test_any_limit_is_found_once(limit, error):
     assert limit / 2 <= max(server.sizes) <= limit
 
 
-def test_a_passing_fault_does_not_shrink_later_requests():
+def test_a_transient_error_does_not_shrink_later_requests():
     batches = FittedBatches(server := Limited(128, RuntimeError("Busy.")))
     batches.embed(TEXTS)
     server.limit = 4
@@ -46,7 +46,7 @@ def test_a_passing_fault_does_not_shrink_later_requests():
 @pytest.mark.parametrize(
     ("error", "sizes"), [(ValueError("No such model."), [128, 1]), (TimeoutError("Slow."), [128])]
 )
-def test_another_fault_is_raised_promptly(error, sizes):
+def test_an_error_that_is_not_about_size_is_raised_promptly(error, sizes):
     with pytest.raises(type(error), match=str(error)):
         FittedBatches(server := Limited(0, error)).embed(TEXTS)
     assert server.sizes == sizes

@@ -7,15 +7,14 @@ import threading
 import time
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
 
 from langgraph_reflexion.cli.main import main
-from langgraph_reflexion.core.errors import InputError, ModelError
-from langgraph_reflexion.models import retries
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS
-from langgraph_reflexion.models.gguf_files import locate
+from langgraph_reflexion.graphs import InputError, ModelError
+from langgraph_reflexion.models.checkpoints import locate
 from langgraph_reflexion.models.hub import fetch, folder_of
 
 CONTENT = b"GGUF" + random.Random(0).randbytes(996)
@@ -80,7 +79,7 @@ def hub(caches, monkeypatch):
         server.content, server.ranges, server.portions, server.starts = CONTENT, True, [], []
         server.files, server.commit, server.faults = ["weights"], "c" * 40, {}
         server.requests, server.waits = [], []
-        monkeypatch.setattr(retries, "sleep", server.waits.append)
+        monkeypatch.setattr("langgraph_reflexion.models.hub.sleep", server.waits.append)
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         template = f"{constants.ENDPOINT}/{{repo_id}}/{{revision}}/{{filename}}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -114,12 +113,12 @@ def test_a_broken_download_resumes_and_a_whole_one_is_not_fetched_again(hub, ran
         ([(503, ("RateLimit", '"resolvers";r=90;t=41'))], [0.5]),
     ],
 )
-def test_a_passing_fault_is_waited_out(hub, method, faults, waits):
+def test_a_transient_error_is_retried_after_a_wait(hub, method, faults, waits):
     hub.faults[method] = list(faults)
     assert (download(), hub.waits) == (CONTENT, waits)
 
 
-def test_the_time_to_come_back_may_be_a_date(hub):
+def test_retry_after_may_be_a_date(hub):
     hub.faults["GET"] = [(503, ("Retry-After", formatdate(time.time() + 90, usegmt=True)))]
     assert (download(), hub.waits) == (CONTENT, [pytest.approx(85, abs=5)])
 
@@ -134,14 +133,14 @@ def test_the_time_to_come_back_may_be_a_date(hub):
         ([(403,)], "403", 0),
     ],
 )
-def test_a_lasting_fault_is_named(hub, method, faults, named, waits):
+def test_a_permanent_error_is_named(hub, method, faults, named, waits):
     hub.faults[method] = list(faults)
     with pytest.raises(ModelError, match=f"Cannot download some/model.*{named}"):
         download()
     assert len(hub.waits) == waits
 
 
-def test_only_new_bytes_earn_more_tries(hub):
+def test_only_new_bytes_reset_the_count_of_tries(hub):
     hub.ranges, hub.portions = False, [200, 300] * 20
     with pytest.raises(ModelError, match="6 tries failed"):
         download()
@@ -209,18 +208,25 @@ def test_a_damaged_download_is_not_kept(hub):
     assert download() == CONTENT
 
 
-def test_the_command_lists_models_and_removes_only_the_one_named(caches, capsys):
-    one, other = CHECKPOINTS["granite"], CHECKPOINTS["smollm2"]
+def test_the_command_lists_models_and_removes_only_the_one_named(caches, tmp_path, capsys):
+    one = SimpleNamespace(
+        download=tmp_path / "hub/models--ibm-granite--granite-3.3-2b-instruct",
+        file=tmp_path / "granite-3.3-2b-instruct-Q4_K.gguf",
+    )
+    other = SimpleNamespace(
+        download=tmp_path / "hub/models--HuggingFaceTB--SmolLM2-1.7B-Instruct",
+        file=tmp_path / "SmolLM2-1.7B-Instruct-Q4_0.gguf",
+    )
     assert (main(["models"]), capsys.readouterr().out) == (0, "No model is downloaded.\n")
     for checkpoint in (one, other):
-        folder_of(checkpoint.repository).mkdir(parents=True)
-        (folder_of(checkpoint.repository) / "weights").write_bytes(CONTENT * 3)
+        checkpoint.download.mkdir(parents=True)
+        (checkpoint.download / "weights").write_bytes(CONTENT * 3)
         checkpoint.file.write_bytes(CONTENT)
     assert (main(["models"]), capsys.readouterr().out.count("3.0 kB")) == (0, 2)
 
     assert main(["models", "remove", "granite", "--keep-converted"]) == 0
-    assert (folder_of(one.repository).exists(), one.file.exists()) == (False, True)
+    assert (one.download.exists(), one.file.exists()) == (False, True)
     assert (main(["models", "remove", "granite"]), one.file.exists()) == (0, False)
     assert main(["models", "remove", ".."]) == 2
     assert "Unknown model '..'" in capsys.readouterr().err
-    assert (folder_of(other.repository).exists(), other.file.exists()) == (True, True)
+    assert (other.download.exists(), other.file.exists()) == (True, True)

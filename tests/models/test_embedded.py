@@ -8,13 +8,11 @@ from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 
 from langgraph_reflexion.core import steps
-from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.graphs import recipes
+from langgraph_reflexion.graphs import InputError, recipes
 from langgraph_reflexion.graphs.recipes.acronym import misfit
 from langgraph_reflexion.models import load_model
 from langgraph_reflexion.models.asking import log_odds_of_yes
 from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT
-from langgraph_reflexion.models.local import converted
 from tests.models.test_real_models import SMALL
 from tests.support.loops import run
 from tests.support.openai_server import OpenAIServer
@@ -29,7 +27,7 @@ TOOL = {"type": "function", "function": {"name": "stock", "parameters": ARGUMENT
 def small():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REFLEXION_THREADS", "1")
-        yield converted(*SMALL)
+        yield SMALL.converted()
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy", "OPENAI_PROXY"])
@@ -45,10 +43,13 @@ def test_no_proxy_gets_the_calls(variable, small, monkeypatch):
     assert proxy.requests == []
 
 
-@pytest.mark.parametrize("name", ["smollm3", "granite"])
-def test_each_template_shows_tool_calls_and_their_results(name, small, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("smollm3", "SmolLM3-3B-Q4_K.gguf"), ("granite", "granite-3.3-2b-instruct-Q4_K.gguf")],
+)
+def test_each_template_shows_tool_calls_and_their_results(name, file, small, tmp_path, monkeypatch):
     monkeypatch.setenv("REFLEXION_CACHE", str(tmp_path))
-    CHECKPOINTS[name].file.symlink_to(small)
+    (tmp_path / file).symlink_to(small)
     model = load_model(f"local:{name}")
 
     def prompt(messages):

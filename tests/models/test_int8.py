@@ -15,10 +15,9 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 from safetensors.numpy import save_file
 
-from langgraph_reflexion.core.errors import ModelError
-from langgraph_reflexion.graphs import recipes
-from langgraph_reflexion.models import checkpoints, int8, load_model, local
-from langgraph_reflexion.models.conversion import weights_in
+from langgraph_reflexion.graphs import ModelError, recipes
+from langgraph_reflexion.models import checkpoints, load_model, local
+from langgraph_reflexion.models.embedded.conversion import weights_in
 from langgraph_reflexion.models.hub import fetch
 from tests.models.test_embedded import TOOL
 from tests.models.test_real_models import SMALL
@@ -26,7 +25,8 @@ from tests.support.loops import run
 
 pytestmark = pytest.mark.slow
 
-pytest.importorskip("openvino_genai")  # after `int8`, which turns its telemetry off
+# Through our own module, which turns OpenVINO's telemetry off before it imports it.
+pytest.importorskip("langgraph_reflexion.models.embedded.int8_server")
 
 MULTIPLIERS = {
     "embedding_multiplier": 12.0,
@@ -42,7 +42,7 @@ COUNTING = "Count on: one two three four five six seven"
 def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("granite")
     files = (*checkpoints.SETTINGS, "model.safetensors")
-    small = fetch(SMALL[0], files, size=SMALL[2], revision=SMALL[1])
+    small = fetch(SMALL.repository, files, size=SMALL.size, revision=SMALL.revision)
     for name in checkpoints.SETTINGS:
         shutil.copyfile(small / name, folder / name)
     config = json.loads((small / "config.json").read_bytes())
@@ -85,7 +85,7 @@ def test_it_reads_and_predicts_as_llama_cpp_does(model, cache, monkeypatch):
 
 
 def test_it_copies_from_far_back_in_a_long_prompt(model):
-    """In 16 bits, places that far on would run together."""
+    """In 16 bits, positions that far on would be indistinguishable."""
     code = "58203916475"
     prompt = f"{COUNTING * 100}\nThe code is {code}. Once more, the code is {code}. The code?"
     held = {"grammar": 'root ::= "The code is " [0-9]{11}'}
@@ -112,7 +112,7 @@ def test_it_ends_at_a_stop_word_or_says_that_it_was_cut_off(model):
 
 
 def test_a_required_tool_is_called_within_its_schema(model):
-    asked = model.bind_tools([TOOL], tool_choice="stock")
+    asked = model.bind_tools([TOOL], tool_choice="stock", temperature=0)
     reply = asked.invoke('Say [{"name": "stock", "arguments": {"code": "K2"}}]', max_tokens=99)
     assert [(x["name"], x["args"]) for x in reply.tool_calls] == [("stock", {"code": "K2"})]
     result = {"role": "tool", "content": "17", "tool_call_id": reply.tool_calls[0]["id"]}
@@ -131,7 +131,7 @@ def test_a_recipes_grammar_holds(model):
     assert sorted(x["answer"] for x in run(graph)["attempts"]) == sorted(labels)
 
 
-def test_a_beginning_that_was_read_before_counts_as_cached(model):
+def test_a_prefix_that_was_read_before_counts_as_cached(model):
     first, second = (
         model.invoke("Red, green and blue. " * 16 + end).usage_metadata for end in "?!"
     )
@@ -139,7 +139,7 @@ def test_a_beginning_that_was_read_before_counts_as_cached(model):
     assert 64 <= second["input_token_details"]["cache_read"] < second["input_tokens"]
 
 
-def test_it_outlives_bad_and_abandoned_requests(model):
+def test_it_survives_bad_and_abandoned_requests(model):
     with pytest.raises(ContextOverflowError, match="8192 tokens"):
         model.invoke("a b " * 9000)
     with pytest.raises(openai.BadRequestError, match="only text"):
@@ -161,7 +161,8 @@ from langgraph_reflexion.models import load_model
 print(load_model("local:granite-int8").openai_api_base, flush=True)
 os._exit(1)
 """
-    kept = {name: x for name, x in os.environ.items() if name not in ("CI", int8.OPT_OUT)}
+    opt_outs = ("CI", "OPENVINO_TELEMETRY_OPTOUT")
+    kept = {name: x for name, x in os.environ.items() if name not in opt_outs}
     # The server shares the pipe for errors, so this returns only when it has ended too.
     done = subprocess.run(
         [sys.executable, "-c", script],
@@ -175,6 +176,6 @@ os._exit(1)
 
 def test_a_damaged_model_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("REFLEXION_CACHE", str(tmp_path))
-    checkpoints.CHECKPOINTS["granite-int8"].file.mkdir()
+    (tmp_path / "granite-3.3-2b-instruct-int8.openvino").mkdir()
     with pytest.raises(ModelError, match=r"int8\.openvino\. Delete it"):
         load_model("local:granite-int8")

@@ -134,7 +134,7 @@ def test_an_empty_reply_is_retried_and_never_the_best():
     assert "empty" in model.calls[1][-1].text
 
 
-def test_silence_is_graded_after_tool_calls_and_in_a_draft():
+def test_an_empty_answer_is_graded_after_tool_calls_and_in_a_draft():
     def save() -> str:
         """Save."""
         return "Saved."
@@ -211,7 +211,7 @@ def test_a_judge_does_not_get_the_actors_tools(provider, server, models):
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
-def test_resampling_warms_a_wrapped_model_and_leaves_the_original(wrapper, server):
+def test_resampling_raises_the_temperature_of_a_copy_of_a_wrapped_model(wrapper, server):
     server.play("bad")
     model = WRAPPERS[wrapper](server.model("openai", temperature=0))
     outcome(model, is_good, strategy="resample")

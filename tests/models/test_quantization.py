@@ -1,8 +1,10 @@
+"""Our Q4_K encoder, read back by the gguf package."""
+
 import gguf
 import numpy as np
 import pytest
 
-from langgraph_reflexion.models.quantization import quantize
+from langgraph_reflexion.models.embedded.conversion import quantize
 
 Q4_0, Q4_K = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q4_K
 

@@ -1,3 +1,5 @@
+"""A small chat model and the default embedding, on their real weights."""
+
 import os
 import subprocess
 import sys
@@ -7,15 +9,16 @@ import numpy as np
 import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.models import MultilingualEmbeddings, conversion, load_model
+from langgraph_reflexion.models import MultilingualEmbeddings, load_model
+from langgraph_reflexion.models.checkpoints import Checkpoint
+from langgraph_reflexion.models.embedded import conversion
 from langgraph_reflexion.models.embeddings import embed_quickly
-from langgraph_reflexion.models.local import converted
 from langgraph_reflexion.nodes import Rubric
 from tests.support.loops import run
 
 pytestmark = pytest.mark.slow
 
-SMALL = (
+SMALL = Checkpoint(
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "270 MB",
@@ -31,10 +34,10 @@ def test_a_small_model_converts_atomically_and_runs_the_loop(tmp_path, monkeypat
     monkeypatch.setenv("REFLEXION_THREADS", "1")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(conversion, "convert", interrupted)
-        converted(*SMALL)
+        SMALL.converted()
     assert {path.suffix for path in tmp_path.iterdir()} <= {".lock"}
 
-    model = load_model(f"local:{converted(*SMALL)}", temperature=0, max_tokens=300)
+    model = load_model(f"local:{SMALL.converted()}", temperature=0, max_tokens=300)
     checks = [lambda attempt: "Paris" in attempt.answer, Rubric(["correct"])]
     graph = create_reflexion(model, checks, memory=store, max_attempts=1)
     result = run(graph, "What is the capital of France?")
@@ -65,6 +68,17 @@ def test_the_quick_embedding_is_close_to_the_exact_one():
     ]
     exact = MultilingualEmbeddings().embed_documents(texts)
     assert np.vecdot(embed_quickly(texts), exact).min() > 0.997
+
+
+def test_without_onnxruntime_the_quick_embedding_is_the_exact_one():
+    script = """
+import sys
+sys.modules["onnxruntime"] = None
+from langgraph_reflexion.models.embeddings import MultilingualEmbeddings, embed_quickly
+print(embed_quickly(["A refund"]) == MultilingualEmbeddings().embed_documents(["A refund"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "True", done.stderr
 
 
 def test_importing_opens_no_connection_and_writes_nothing(tmp_path):

@@ -11,18 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as it loads
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it on import
 
 import onnxruntime
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from langgraph_reflexion.models.bert import Encoder, Matrix
+from langgraph_reflexion.models.embeddings.bert import Encoder, Matrix
 
 LARGEST_WEIGHT = 63  # with more, a sum of two products overflows on a CPU that has only AVX2
 _FUSED = "com.microsoft"
 
 
 class Int8Layers:
+    """The quick `Layers`. An attention mask keeps the concatenated texts apart."""
+
     def __init__(self, encoder: Encoder) -> None:
         graph = _Graph(encoder.weight)
         x = graph.norm("tokens", "embeddings")
@@ -37,14 +39,14 @@ class Int8Layers:
 
     def __call__(self, x: Matrix, lengths: list[int]) -> Matrix:
         text = np.repeat(np.arange(len(lengths)), lengths)
-        apart = np.where(text[:, None] == text, np.float32(0), np.float32(-10_000))
-        inputs = {"tokens": x[None], "apart": apart[None, None]}
+        mask = np.where(text[:, None] == text, np.float32(0), np.float32(-10_000))
+        inputs = {"tokens": x[None], "mask": mask[None, None]}
         output: Matrix = self._session.run(None, inputs)[0][0]
         return output
 
 
 class _Graph:
-    """Each method adds nodes, and returns the name of their output."""
+    """Builds the ONNX graph. Each method adds nodes, and returns the name of their output."""
 
     def __init__(self, weight: Callable[[str], Matrix]) -> None:
         self._weight = weight
@@ -55,7 +57,7 @@ class _Graph:
         parts = (f"{name}.attention.self.{part}" for part in ("query", "key", "value"))
         query, key, value = self.dense(x, *parts)
         mixed = self.node(
-            "MultiHeadAttention", query, key, value, "", "", "apart", domain=_FUSED, num_heads=heads
+            "MultiHeadAttention", query, key, value, "", "", "mask", domain=_FUSED, num_heads=heads
         )
         added = self.node("Add", x, *self.dense(mixed, f"{name}.attention.output.dense"))
         x = self.norm(added, f"{name}.attention.output")
@@ -95,7 +97,7 @@ class _Graph:
     def serialized(self, output: str) -> bytes:
         *inputs, last = (
             helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-            for name in ("tokens", "apart", output)
+            for name in ("tokens", "mask", output)
         )
         graph = helper.make_graph(self._nodes, "bert", inputs, [last], self._constants)
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]

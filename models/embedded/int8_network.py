@@ -1,17 +1,21 @@
 """Write a Granite checkpoint as an OpenVINO model with 8-bit weights, without torch."""
 
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import openvino as ov
-import openvino.opset13 as op
 from numpy.typing import NDArray
 
-from langgraph_reflexion.models.conversion import weights_in, write_vocabulary
-from langgraph_reflexion.models.int8 import VOCABULARY
+os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # otherwise it reports each import
+
+import openvino as ov
+import openvino.opset13 as op
+
+from langgraph_reflexion.models.embedded import VOCABULARY
+from langgraph_reflexion.models.embedded.conversion import weights_in, write_vocabulary
 from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
 
 Node = Any
@@ -26,11 +30,14 @@ def write_model(checkpoint: Path, target: Path) -> None:
 
 
 class _Network:
-    """OpenVINO's pipeline looks for these names of inputs, and for the form of `_remembered`."""
+    """Builds Granite's graph.
+
+    OpenVINO's pipeline finds the inputs by their names, and the cache by the nodes of `_kv_cache`.
+    """
 
     def __init__(self, config: dict[str, Any], weight: Callable[[str], NDArray[Any]]) -> None:
         self.config, self.weight = config, weight
-        self.heads, self.shared = config["num_attention_heads"], config["num_key_value_heads"]
+        self.heads, self.kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self.width = config["hidden_size"] // self.heads
         self.ids, self.mask, self.positions = (
             _named(op.parameter([-1, -1], np.int64), name)
@@ -39,7 +46,7 @@ class _Network:
         self.beams = _named(op.parameter([-1], np.int32), "beam_idx")
         self.stores: list[Node] = []
         rates = config["rope_theta"] ** -(np.arange(0, self.width, 2) / self.width)
-        # From tables, since OpenVINO may compute in 16 bits, which blurs places past 256.
+        # From tables, since OpenVINO may compute in 16 bits, which blurs positions past 256.
         angles = np.outer(np.arange(CONTEXT_TOKENS), np.tile(rates, 2))
         self.cos, self.sin = (
             op.unsqueeze(op.gather(_floats(wave(angles)), self.positions, 0), _ints(1))
@@ -67,14 +74,14 @@ class _Network:
             op.transpose(op.reshape(part, _ints(0, 0, heads, self.width), True), _ints(0, 2, 1, 3))
             for part, heads in zip(
                 op.variadic_split(both, -1, _ints(len(query), len(key), len(value))).outputs(),
-                (self.heads, self.shared, self.shared),
+                (self.heads, self.kv_heads, self.kv_heads),
                 strict=True,
             )
         )
         seen = op.scaled_dot_product_attention(
             self._rotated(q),
-            self._remembered(self._rotated(k), f"{name}.key"),
-            self._remembered(v, f"{name}.value"),
+            self._kv_cache(self._rotated(k), f"{name}.key"),
+            self._kv_cache(v, f"{name}.value"),
             op.convert(op.unsqueeze(self.mask, _ints(1, 2)), "f32"),  # replaced by paging
         )
         joined = op.reshape(op.transpose(seen, _ints(0, 2, 1, 3)), _ints(0, 0, len(query)), True)
@@ -95,17 +102,17 @@ class _Network:
         first, second = op.split(x, -1, 2).outputs()
         return x * self.cos + op.concat([op.multiply(second, _floats(-1)), first], -1) * self.sin
 
-    def _remembered(self, new: Node, name: str) -> Node:
-        """All keys or values so far, repeated for each head that shares them."""
+    def _kv_cache(self, new: Node, name: str) -> Node:
+        """Append keys or values to the cache, and return all of it for each query head."""
         about = ov.op.util.VariableInfo()
         about.variable_id, about.data_type = name, ov.Type.f32
-        about.data_shape = ov.PartialShape([-1, self.shared, -1, self.width])
+        about.data_shape = ov.PartialShape([-1, self.kv_heads, -1, self.width])
         variable = ov.op.util.Variable(about)
         batch = op.gather(op.shape_of(self.ids), _ints(0), 0)
-        empty = op.broadcast(_floats(0), op.concat([batch, _ints(self.shared, 0, self.width)], 0))
+        empty = op.broadcast(_floats(0), op.concat([batch, _ints(self.kv_heads, 0, self.width)], 0))
         whole = op.concat([op.gather(op.read_value(empty, variable), self.beams, 0), new], 2)
         self.stores.append(op.assign(whole, variable))
-        copies = _ints(1, 1, self.heads // self.shared, 1, 1)
+        copies = _ints(1, 1, self.heads // self.kv_heads, 1, 1)
         each = op.broadcast(op.unsqueeze(whole, _ints(2)), copies, broadcast_spec="BIDIRECTIONAL")
         return op.reshape(each, _ints(0, self.heads, -1, self.width), True)
 
@@ -116,7 +123,7 @@ def _linear(x: Node, matrix: NDArray[Any]) -> Node:
 
 
 def _quantized(x: Node) -> tuple[Node, Node]:
-    """Eight bits on each token's own scale, so that products run on integers."""
+    """Round each token to 8 bits on its own scale, so that products run on integers."""
     scale = op.reduce_max(op.abs(x), _ints(-1), True) + _floats(1e-12)
     low, high = _floats(-128 / 127), _floats(1)
     return op.fake_quantize(x / scale, low, high, low, high, 256), scale

@@ -9,8 +9,7 @@ from langchain_core.embeddings import Embeddings
 
 from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.forking import delaying_forks
-from langgraph_reflexion.models import bert
-from langgraph_reflexion.models.bert_numpy import NumpyLayers
+from langgraph_reflexion.models.embeddings import bert
 from langgraph_reflexion.models.hub import fetch
 
 REPOSITORY = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -42,7 +41,10 @@ class MultilingualEmbeddings(Embeddings):
 
 
 def embed_quickly(texts: list[str]) -> list[list[float]]:
-    """Nearly the vectors of `MultilingualEmbeddings`, in a third of the time."""
+    """Approximate `MultilingualEmbeddings` with 8-bit weights, in a third of the time.
+
+    Without onnxruntime, it returns the exact vectors.
+    """
     return _quick_batches.run(texts, partial(_encode, _quick_layers))
 
 
@@ -61,13 +63,13 @@ def _encoder() -> bert.Encoder:
 
 @cache
 def _exact_layers() -> bert.Layers:
-    return NumpyLayers(_encoder())
+    return bert.NumpyLayers(_encoder())
 
 
 @cache
 def _quick_layers() -> bert.Layers:
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         return _exact_layers()
-    from langgraph_reflexion.models.bert_int8 import Int8Layers
+    from langgraph_reflexion.models.embeddings.bert_int8 import Int8Layers
 
     return Int8Layers(_encoder())
