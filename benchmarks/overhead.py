@@ -67,9 +67,12 @@ def our_loop(attempts):
 task = {"messages": "The task.", "rubric": "It is good."}
 assert len(rubric_middleware(5).invoke(task)["messages"]) == 2 * 5
 loops = {"bare": bare_loop, "ours": our_loop, "deepagents' RubricMiddleware": rubric_middleware}
-runs = {(name, n): partial(build(n).invoke, task) for name, build in loops.items() for n in (1, 5)}
+runs = {
+    (name, n): partial(build(n).invoke, task) for name, build in loops.items() for n in (1, 3, 5)
+}
 times = medians(runs, rounds=150)
 for name, target in zip(list(loops)[1:], (1.1, None), strict=True):
     each, bare = ((times[loop, 5] - times[loop, 1]) / 4 for loop in (name, "bare"))
     report(f"Each further attempt, {name}, against a bare loop", each, bare, target)
     report(f"A whole run of five, {name}, against a bare loop", times[name, 5], times["bare", 5])
+report("A whole run of three, ours, against a bare loop", times["ours", 3], times["bare", 3], 1.25)

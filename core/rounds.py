@@ -1,4 +1,4 @@
-"""How a run's attempts are related. Those of one round are siblings, and a repair has a parent."""
+"""How a run's attempts are related: candidates share a round, and a repair has a parent."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,8 +18,8 @@ def next_round(attempt: AttemptRecord, attempts: Sequence[AttemptRecord]) -> lis
 
 
 def latest(attempts: Sequence[AttemptRecord]) -> AttemptRecord:
-    """The last attempt, or the best of the last candidates."""
-    return best_of(last_round(attempts))
+    """The last attempt or, with candidates, the best of the last round."""
+    return best_of(last_round(attempts)) if "round" in attempts[-1] else attempts[-1]
 
 
 def with_repairs(
@@ -32,7 +32,7 @@ def with_repairs(
 
 
 def lines_of_descent(attempts: Sequence[AttemptRecord]) -> list[list[AttemptRecord]]:
-    """From each fresh start to each of its last repairs."""
+    """Every chain of attempts from a fresh start, through its repairs, to one not repaired."""
     lines: dict[int | None, list[AttemptRecord]] = {}
     for attempt in attempts:
         lines[attempt["number"]] = [*lines.get(_parent(attempt), ()), attempt]
@@ -41,16 +41,16 @@ def lines_of_descent(attempts: Sequence[AttemptRecord]) -> list[list[AttemptReco
 
 
 def merit(attempt: AttemptRecord) -> tuple[float, int]:
-    """At the same score, fewer mistakes is progress too."""
+    """A sort key for progress: a higher score and, at the same score, fewer mistakes."""
     return attempt["score"] or 0, -sum(len(score["mistakes"]) for score in attempt["scores"])
 
 
 def same_answer(one: AttemptRecord, other: AttemptRecord) -> bool:
-    """An agent that says "Done" twice has made progress if it acted differently."""
+    """Whether the answers and the actions match. An agent may say "Done" after different work."""
     first, second = ([move["action"] for move in x["trajectory"]] for x in (one, other))
     return one["answer"].strip() == other["answer"].strip() and first == second
 
 
 def _parent(attempt: AttemptRecord) -> int | None:
-    """In results that record none, each attempt followed from the one before."""
+    """The number of the attempt that it repairs. Old results imply the one before."""
     return attempt.get("parent", attempt["number"] - 1)

@@ -20,7 +20,7 @@ In = TypeVar("In")
 
 @dataclass(frozen=True)
 class Step:
-    """One piece of waiting, in both forms."""
+    """One blocking operation, in its sync and its async form."""
 
     sync: Callable[[], Any]
     asynchronous: Callable[[], Awaitable[Any]]
@@ -30,7 +30,7 @@ Steps = Generator[Step, Any, T]
 
 
 class Stepped(ABC, Generic[In, T]):
-    """A callable that needs no thread under `ainvoke`."""
+    """A callable written as steps, so that it needs no thread under `ainvoke`."""
 
     @abstractmethod
     def steps(self, argument: In, /) -> Steps[T]: ...
@@ -40,6 +40,7 @@ class Stepped(ABC, Generic[In, T]):
 
 
 def run(steps: Steps[T]) -> T:
+    """Run the steps in their sync form, and return the generator's result."""
     resume: Callable[[Any], Step] = steps.send
     value: Any = None
     while True:
@@ -54,6 +55,7 @@ def run(steps: Steps[T]) -> T:
 
 
 async def arun(steps: Steps[T]) -> T:
+    """Run the steps in their async form, and return the generator's result."""
     resume: Callable[[Any], Step] = steps.send
     value: Any = None
     while True:
@@ -74,7 +76,7 @@ def call(function: Callable[..., Any], *arguments: Any) -> Steps[Any]:
 
     def sync() -> Any:
         result = function(*arguments)
-        if inspect.iscoroutine(result):  # on a thread, since a notebook's loop is running here
+        if inspect.iscoroutine(result):  # on a thread: in a notebook, this one has a loop already
             return detach(lambda: asyncio.run(result)).result()
         return result
 
@@ -109,7 +111,7 @@ def bounded(seconds: float, work: Callable[[], T]) -> Steps[T]:
 
 
 class Inline(Runnable[Any, Any]):
-    """A node or an edge. LangGraph traces it already, so it adds no span and no thread."""
+    """Runs a function as a node or an edge, with no trace span or thread of its own."""
 
     def __init__(self, name: str, logic: Callable[[Any], Any]) -> None:
         self.name, self._logic = name, logic

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph_reflexion.core.errors import InputError, ModelError, ReflexionError
 from langgraph_reflexion.graphs.feedback import create_feedback
-from langgraph_reflexion.graphs.reducers import merge_results
-from langgraph_reflexion.graphs.reflexion import create_reflexion
+from langgraph_reflexion.graphs.reflexion import create_reflexion, merge_results
 from langgraph_reflexion.nodes.policy import Policy
 from langgraph_reflexion.nodes.settings import Limits
 
@@ -33,7 +32,7 @@ if find_spec("langchain"):  # an extra, without which `import *` must still work
 
 
 def __getattr__(name: str) -> Any:
-    """These load when used: the middleware, and three names from `experiments`."""
+    """Import the middleware and the three names from `experiments` on first use."""
     if name == "LessonMiddleware":
         if name not in __all__:
             raise ImportError("LessonMiddleware needs langchain: install the `agents` extra.")

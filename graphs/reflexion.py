@@ -1,4 +1,4 @@
-"""`create_reflexion`: check the arguments, and build the loop."""
+"""`create_reflexion`, which checks its arguments and builds the loop."""
 
 from collections.abc import Callable
 from typing import Any, Literal, get_args
@@ -10,13 +10,12 @@ from langgraph.types import Checkpointer
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.wiring import wire
-from langgraph_reflexion.graphs.wrapped import own_checkpointer, own_keys, tools_of
+from langgraph_reflexion.graphs.wrapped import adapt, own_checkpointer, own_keys, tools_of
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner, checked_reach
 from langgraph_reflexion.memory.learning.context import FeedbackReach
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, is_model, unstructured, without_tools
-from langgraph_reflexion.nodes.actors.adapt import adapt
 from langgraph_reflexion.nodes.actors.effects import in_candidates
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor
@@ -24,12 +23,13 @@ from langgraph_reflexion.nodes.evaluators.grading import Evaluators, Grader, Whe
 from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.policy import Policy
-from langgraph_reflexion.nodes.settings import Limits, Review, Settings, Strategy, checked
+from langgraph_reflexion.nodes.settings import Limits, Review, Settings, Strategy, validated
 from langgraph_reflexion.nodes.state import Opening
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 OutputMode = Literal["last_message", "full_history"]
 Reflector = Model | str | Callable[..., Any]
+Results = list[dict[str, Any]]
 
 
 def create_reflexion(
@@ -73,7 +73,7 @@ def create_reflexion(
         limits: When to stop earlier than that, and which tools a retry may run again.
         strategy: `reflexion`, `refine` (feedback, no reflector), `resample` (a fresh attempt),
             `search` (a repair or a fresh start, by the kind of failure), or `auto`, which takes
-            the way that memory's record shows to pay.
+            whichever of those has done best in memory's record.
         candidates: How many attempts are made at once. Where checks cannot tell them apart, the
             answer that most agree on wins.
         review: When the run pauses for a person: `never`, `on_failure` or `always`.
@@ -99,7 +99,7 @@ def create_reflexion(
     """
     if type(candidates) is not int or candidates < 1:
         raise InputError(f"candidates is {candidates!r}. Use a whole number from 1.")
-    defaults = checked(
+    defaults = validated(
         Settings,
         {
             "threshold": threshold,
@@ -108,9 +108,9 @@ def create_reflexion(
             "review": review,
         },
     )
-    expect("instructions", instructions, str)
-    expect("limits", limits, Limits)
-    expect("policy", policy, Policy)
+    _expect("instructions", instructions, str)
+    _expect("limits", limits, Limits)
+    _expect("policy", policy, Policy)
     checked_reach("feedback_reach", feedback_reach)
     if not str(output_key).isidentifier() or output_key in Opening.__annotations__:
         taken = ", ".join(Opening.__annotations__)
@@ -126,15 +126,15 @@ def create_reflexion(
     model = model or (actor.model if isinstance(actor, EnvironmentActor) else None)
     model = model or (actor if is_model(actor) else None)  # type: ignore[assignment]
     model = without_tools(unstructured(as_model(model, "model"))) if model else None
-    reflects = model if reflector is None else as_reflector(reflector)
-    rule_writer = model or (reflects if isinstance(reflects, Runnable) else None)
+    reflecting = model if reflector is None else as_reflector(reflector)
+    rule_writer = model or (reflecting if isinstance(reflecting, Runnable) else None)
     learner = None if memory is None else as_learner(memory, rule_writer, feedback_reach)
     loop = Loop(
-        act=adapt(actor, each_step=bool(tools.with_side_effects)),
+        act=adapt(actor, save_each_step=bool(tools.with_side_effects)),
         graders=graders(evaluators, model),
         hidden=Grader.of(hidden, model) if hidden else None,
         instructions=instructions,
-        reflector=reflects,
+        reflector=reflecting,
         learner=learner,
         defaults={**defaults, "namespace": learner.memory.namespace if learner else "default"},
         limits=limits,
@@ -147,8 +147,8 @@ def create_reflexion(
         tools=tools,
         rewriter=rule_writer,
     )
-    loop.settings({})
-    if learner and not (reflects or learner.model):
+    loop.settings({})  # refuses a default strategy that this loop cannot run
+    if learner and not (reflecting or learner.model):
         raise InputError(
             "memory needs a model to write rules, and the actor is not one. Pass model=."
         )
@@ -162,14 +162,21 @@ def create_reflexion(
     return graph if candidates == 1 else graph.with_config(max_concurrency=candidates + 16)
 
 
+def merge_results(known: Results | None, new: Results | dict[str, Any] | None) -> Results:
+    """A reducer for a parent graph that runs the loop several times at once.
+
+    It keeps one result for each run: `reflexion: Annotated[list, merge_results]`.
+    """
+    added = [new] if isinstance(new, dict) else new or []
+    return list({result["run_id"]: result for result in [*(known or []), *added]}.values())
+
+
 def as_reflector(given: Reflector) -> Model | Callable[..., Any]:
-    return (
-        given
-        if callable(given) and not isinstance(given, Runnable)
-        else as_model(given, "reflector")
-    )
+    if callable(given) and not isinstance(given, Runnable):
+        return given
+    return as_model(given, "reflector")
 
 
-def expect(argument: str, value: object, kind: type) -> None:
+def _expect(argument: str, value: object, kind: type) -> None:
     if value is not None and not isinstance(value, kind):
         raise InputError(f"{argument} is {value!r}. Use a {kind.__name__}.")

@@ -1,11 +1,11 @@
-"""What the loop takes over from a graph that it wraps: state keys, a checkpointer, its tools."""
+"""Inspect the `actor` argument: how to call it, and its state keys, checkpointer and tools."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Annotated, Any
 
-from langchain_core.runnables import RunnableBinding
+from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.tools import BaseTool
 from langgraph.channels import BinaryOperatorAggregate, EphemeralValue, UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -15,16 +15,40 @@ from langgraph.pregel.remote import RemoteGraph
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import TYPED
-from langgraph_reflexion.models.tuning import is_structured
+from langgraph_reflexion.models.tuning import is_model, is_structured
+from langgraph_reflexion.nodes.actors.agent import AgentActor, RemoteActor
+from langgraph_reflexion.nodes.actors.chat import FunctionActor, ModelActor
 from langgraph_reflexion.nodes.actors.effects import Tools
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
+from langgraph_reflexion.nodes.actors.protocol import Actor, BuiltInActor
 from langgraph_reflexion.nodes.loop import OwnKeys
 from langgraph_reflexion.nodes.settings import Limits
 from langgraph_reflexion.nodes.state import Opening
 
 
+def adapt(actor: object, *, save_each_step: bool) -> Callable[..., Any]:
+    """Any kind of actor as a callable from a `Brief` to a `Draft`."""
+    if isinstance(actor, BuiltInActor):
+        return actor
+    if isinstance(actor, RemoteGraph):
+        return RemoteActor(actor)
+    if isinstance(actor, Runnable):
+        if is_model(actor):
+            return ModelActor(actor)
+        return AgentActor(actor, save_each_step=save_each_step)
+    if not isinstance(actor, type):
+        if isinstance(actor, Actor):
+            return actor.act
+        if callable(actor):
+            return FunctionActor(actor)
+    raise InputError(
+        f"actor is {actor!r}. Use a model's name, a chat model, a compiled graph, a runnable, "
+        "a function or an Actor."
+    )
+
+
 def own_keys(actor: object, output_key: str) -> OwnKeys:
-    """They keep their reducers, so that a thread's next input adds up as it would in the agent."""
+    """The actor's state keys, with their reducers, so that input adds up as in the agent."""
     if not isinstance(actor, CompiledStateGraph):
         typed = [TYPED] * is_structured(actor)
         return OwnKeys(dict.fromkeys(typed, Any), outputs=typed)
@@ -32,8 +56,8 @@ def own_keys(actor: object, output_key: str) -> OwnKeys:
 
     def keys(schema: type) -> list[str]:
         kept = (name for name in builder.schemas[schema] if name in builder.channels)
-        passing = (EphemeralValue, UntrackedValue)
-        return [x for x in kept if x not in ours and not isinstance(builder.channels[x], passing)]
+        transient = (EphemeralValue, UntrackedValue)
+        return [x for x in kept if x not in ours and not isinstance(builder.channels[x], transient)]
 
     inputs, outputs = keys(builder.input_schema), keys(builder.output_schema)
     reduced = {x: c for x, c in builder.channels.items() if isinstance(c, BinaryOperatorAggregate)}
@@ -45,7 +69,7 @@ def own_keys(actor: object, output_key: str) -> OwnKeys:
 
 
 def own_checkpointer(actor: object) -> BaseCheckpointSaver[Any] | None:
-    """Inside another graph it would never be used, and the agent would lose its history."""
+    """The agent's checkpointer, which the loop must adopt: LangGraph ignores a subgraph's own."""
     saver = getattr(actor, "checkpointer", None)
     return saver if isinstance(saver, BaseCheckpointSaver) else None
 
@@ -68,7 +92,7 @@ def tools_of(actor: object, limits: Limits) -> Tools:
 
 
 def _tools_in(actor: object) -> Iterator[tuple[str, BaseTool]]:
-    """Only the `ToolNode`s of a graph and its subgraphs say which tools it has."""
+    """The tools in the `ToolNode`s of a graph and its subgraphs. No others can be listed."""
     if isinstance(actor, RunnableBinding):
         yield from _tools_in(actor.bound)
     elif isinstance(actor, ToolNode):

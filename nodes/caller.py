@@ -1,6 +1,6 @@
-"""Whose run it is, and which namespace they may use.
+"""Who is calling, and which namespace they may use.
 
-A server's caller chooses the context and can forge any state key. So this is derived at each use.
+A server's caller chooses the context and can forge any state key, so this is derived at each use.
 """
 
 from collections.abc import Callable
@@ -11,19 +11,21 @@ from langgraph.runtime import Runtime, get_runtime
 
 from langgraph_reflexion.core.ids import private_namespace
 from langgraph_reflexion.core.trace import Trace
-from langgraph_reflexion.nodes.settings import Settings, checked, requested
+from langgraph_reflexion.nodes.settings import Settings, settings_in, validated
 
 Tenant = Callable[[Any], str]
 
 
 @dataclass(frozen=True)
 class Caller:
+    """`trust` is set where strangers, or the users of one tenant, share the namespace."""
+
     namespace: str
     user: str | None
     trust: Literal["anonymous", "shared"] | None = None
 
     def signing(self, trace: Trace) -> Trace:
-        """The trace as this caller's own words."""
+        """A copy of the trace, attributed to this caller."""
         trace = {**trace, "user": self.user}
         return {**trace, "trust": self.trust} if self.trust else trace
 
@@ -34,7 +36,7 @@ def caller(
     tenant: Tenant | None = None,
     runtime: Runtime[Any] | None = None,
 ) -> Caller:
-    """What the caller asked for, as far as a server's authentication allows it."""
+    """The requested namespace and user, overridden by a server's authentication if it has any."""
     if not (server := (runtime or get_runtime()).server_info):
         return Caller(namespace, user)
     if not (server.user and (identity := server.user.identity)):
@@ -45,8 +47,8 @@ def caller(
 
 
 def caller_of(runtime: Runtime[Any], namespace: str, tenant: Tenant | None) -> Caller:
-    """From the context's `reflexion` settings, of which only these two apply."""
-    asked = requested(runtime.context, "reflexion")
+    """The caller for the `namespace` and `user` in the context's `reflexion` settings."""
+    asked = settings_in(runtime.context, "reflexion")
     given: dict[str, Any] = {name: asked[name] for name in ("namespace", "user") if name in asked}
-    settings = checked(Settings, {"namespace": namespace, **given})
+    settings = validated(Settings, {"namespace": namespace, **given})
     return caller(settings["namespace"], settings["user"], tenant, runtime)

@@ -1,9 +1,10 @@
-"""What a server's operator allows.
+"""The caps on a graph that strangers can call, and the content blocks that it accepts.
 
-A server's caller can forge any state key, so caps and identity are applied in every node.
+A server's caller can forge any state key, so the caps are checked in every node.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,10 +12,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.nodes.blocks import image_characters
-from langgraph_reflexion.nodes.settings import Settings, checked
+from langgraph_reflexion.core.text import clip
+from langgraph_reflexion.nodes.settings import Settings, validated
 
 _settings: ContextVar[Mapping[str, Any]] = ContextVar("reflexion_settings")
+_UNSENT = {"id", "response_metadata", "usage_metadata"}  # fields of a message that no model gets
+
+_TEXTS = {
+    *("text", "input_text", "output_text", "refusal", "reasoning", "thinking", "redacted_thinking"),
+    *("tool_call", "tool_use", "function_call", "tool_result"),
+}
+_IMAGES = {"image", "image_url", "input_image", "media"}
+_FILES = {"file", "input_file", "document", "text-plain", "audio", "input_audio", "video"}
+_NEVER_FETCHED = {"input", "args", "annotations", "citations"}
+_POINTER = re.compile(r"url|uri|path|location|file_?id", re.IGNORECASE)
+_PAYLOAD = {"data", "base64", "file_data"}
+_INLINE = re.compile(r"(?:data:[\w.+/=;-]+;base64,)?([A-Za-z0-9+/\r\n]*+={0,2})\s*")
+_LINK = "This server takes text and inline data, not links to files or URLs."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +53,7 @@ class Policy:
                 raise InputError(f"Policy.{name} is {value!r}. Use a whole number from 1.")
 
     def check_size(self, what: str, value: Any, allowance: int = 1, *, free: int = 0) -> None:
+        """Refuse JSON longer than `allowance` times the cap, not counting `free` characters."""
         size, limit = len(json.dumps(value, ensure_ascii=False)) - free, self.max_input_characters
         if size > limit * allowance:
             raise InputError(
@@ -47,12 +62,12 @@ class Policy:
 
     @contextmanager
     def enforced(self, state: Mapping[str, Any]) -> Iterator[None]:
-        """Refuse a state that is beyond the caps, then offer its settings to `run_settings`."""
+        """Refuse a state that exceeds the caps. Inside, `run_settings` gives its settings."""
         run, messages = state["run"], state["messages"]
-        settings = checked(self.settings, run["settings"])
+        settings = validated(self.settings, run["settings"])
         if (attempts := max(settings["max_attempts"], len(state["attempts"]))) > self.max_attempts:
             raise InputError(f"max_attempts is {attempts}. This server allows {self.max_attempts}.")
-        images = sum(image_characters(message.content) for message in messages)
+        images = sum(_image_characters(message.content) for message in messages)
         if (size := images * 3 // 4) > self.max_image_bytes:
             raise InputError(
                 f"The images have {size} bytes. This server takes {self.max_image_bytes}."
@@ -72,9 +87,51 @@ class Policy:
             _settings.reset(token)
 
 
-_UNSENT = {"id", "response_metadata", "usage_metadata"}
-
-
 def run_settings() -> Mapping[str, Any]:
     """The validated settings of the run, inside a node of a graph that has a policy."""
     return _settings.get({})
+
+
+def _image_characters(content: str | list[Any]) -> int:
+    """The length of the content's inline images. Raises for a link or an unknown kind of block.
+
+    A model's client or server would fetch what a block points at, with the operator's rights.
+    """
+    total = 0
+    for block in [] if isinstance(content, str) else content:
+        if not isinstance(block, dict):
+            continue
+        kind = str(block.get("type"))
+        if kind not in _TEXTS | _IMAGES | _FILES:
+            raise InputError(f"A content block has the type {clip(kind, 40)!r}. {_LINK}")
+        if kind == "tool_result" and isinstance(block.get("content"), list):
+            total += _image_characters(block["content"])
+            block = {**block, "content": None}
+        payloads = list(_payloads(block))
+        if kind in _IMAGES and str(block.get("mime_type", "image/")).startswith("image/"):
+            # Ollama's client opens a file if the data is its path. A JPEG starts with /9j/.
+            if not payloads or any(re.match("/(?!9j/)", data) for data in payloads):
+                raise InputError(_LINK)
+            total += sum(map(len, payloads))
+    return total
+
+
+def _payloads(value: Any) -> Iterator[str]:
+    """A block's base64 data, at any depth since providers' layouts differ. Raises for a link."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _payloads(item)
+    if not isinstance(value, dict):
+        return
+    if value.get("source_type") not in (None, "base64", "text"):
+        raise InputError(_LINK)
+    for key, item in value.items():
+        if not item or key in _NEVER_FETCHED or (key == "data" and value.get("type") == "text"):
+            continue
+        points = _POINTER.search(key)
+        if isinstance(item, dict) or not (points or key in _PAYLOAD):
+            yield from _payloads(item)
+        elif (inline := _INLINE.fullmatch(str(item))) and (inline.start(1) or not points):
+            yield inline[1]
+        else:
+            raise InputError(_LINK)

@@ -1,4 +1,4 @@
-"""Have a reflector, which is a model or a function, explain a failed attempt."""
+"""Ask a reflector to explain a failed attempt. This needs no graph around it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
 from langgraph_reflexion.nodes.quiet import quietly
 
-# Left to itself, the embedded model writes a paragraph that advises to "ensure" and to "verify".
+# Without a grammar, the embedded model writes a paragraph of vague advice to "ensure" and "verify".
 _A_FAULT_AND_A_CHANGE = r"""
 root ::= "It failed because" words " Next time, " change words
 change ::= "write" | "use" | "add" | "put" | "start" | "remove" | "return" | "give" | "call" | "go"
@@ -29,6 +29,7 @@ def reflect(
     record: AttemptRecord,
     setting: prompts.Setting,
 ) -> Steps[str]:
+    """The reflection of a model or a function. Raises `ModelError` if it gives no text."""
     text = None
     with quietly():
         if isinstance(reflector, Runnable):

@@ -1,4 +1,4 @@
-"""reflector: say what went wrong, and what to do next time."""
+"""The `reflector` node: say what went wrong, and what to do next time."""
 
 from langgraph.errors import GraphBubbleUp
 

@@ -1,4 +1,7 @@
-"""review: give a person the last word. It runs again on resuming, so it has no side effect."""
+"""The `review` node: pause for a person to approve, edit, reject or send back the best attempt.
+
+LangGraph runs it again from the top on resuming, so it must have no side effect.
+"""
 
 from typing import Any
 
@@ -33,7 +36,7 @@ def review(loop: Loop, state: State) -> Update:
         }
     )
     try:
-        kind, text = _read(reply)
+        kind, text = _parse(reply)
         if kind == "feedback" and (why := state["progress"].get("no_retry")):
             raise InputError(f"Approve, edit or reject. There can be no retry: {why}.")
         if loop.policy:
@@ -52,7 +55,8 @@ def review(loop: Loop, state: State) -> Update:
     }
 
 
-def _read(reply: Any) -> tuple[str, str]:
+def _parse(reply: Any) -> tuple[str, str]:
+    """The reply's type, and its text if that type has any. Plain text is feedback."""
     if isinstance(reply, str):
         reply = {"type": "feedback", "text": reply}
     kind = reply.get("type") if isinstance(reply, dict) else None

@@ -1,4 +1,4 @@
-"""What a run may set through its context, and the limits that it may not."""
+"""`Settings`, which a run may change through its context, and `Limits`, which it may not."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
@@ -48,7 +48,7 @@ class Limits:
     seconds: float | None = None
     patience: int | None = None
     irreversible_tools: Sequence[str] = ()
-    # Results files hold the `repr`, and are resumed only if it is the same.
+    # Not in the `repr`, which results files store and must match to be resumed.
     repeatable_tools: Sequence[str] | Literal["all"] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
@@ -56,16 +56,16 @@ class Limits:
             value = getattr(self, name)
             if value is not None and not (type(value) in (int, float) and value > 0):
                 raise InputError(f"Limits.{name} is {value!r}. Use a number above 0, or None.")
-        once, again = self.irreversible_tools, self.repeatable_tools
-        if not _are_names(once):
-            raise InputError(f"Limits.irreversible_tools is {once!r}. Use a list of names.")
-        if again == "all":
+        irreversible, repeatable = self.irreversible_tools, self.repeatable_tools
+        if not _are_names(irreversible):
+            raise InputError(f"Limits.irreversible_tools is {irreversible!r}. Use a list of names.")
+        if repeatable == "all":
             return
-        if not _are_names(again):
+        if not _are_names(repeatable):
             raise InputError(
-                f"Limits.repeatable_tools is {again!r}. Use a list of names, or 'all'."
+                f"Limits.repeatable_tools is {repeatable!r}. Use a list of names, or 'all'."
             )
-        if both := [name for name in once if name in again]:
+        if both := [name for name in irreversible if name in repeatable]:
             raise InputError(f"{both[0]!r} is named as both irreversible and repeatable.")
 
 
@@ -75,8 +75,8 @@ def _are_names(given: object) -> bool:
     return all(isinstance(name, str) for name in given)
 
 
-def checked(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values as plain JSON, or an error that names the bad one and the choices."""
+def validated(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values as plain JSON. Raises `InputError`, naming the first bad one."""
     try:
         return schema.model_validate(dict(values)).model_dump()
     except ValidationError as error:
@@ -88,8 +88,8 @@ def checked(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]
     raise InputError(f"{name} is {clip(repr(first['input']), 80)}. {said}.")
 
 
-def requested(context: Any, key: str) -> dict[str, Any]:
-    """The settings under `key`, in a context of any class: a subgraph gets its parent's."""
+def settings_in(context: Any, key: str) -> dict[str, Any]:
+    """The settings under `key`. The context may be of any class: a subgraph gets its parent's."""
     values = context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)
     if isinstance(values, BaseModel):
         values = values.model_dump(exclude_unset=True)

@@ -1,4 +1,7 @@
-"""The loop's private state. It is plain JSON, and `start` replaces all but `reflexion_added`."""
+"""The loop's private state, and the questions that nodes and edges ask of it.
+
+Checkpoints store these keys, so a paused run resumes only while their names stay the same.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NotRequired
@@ -17,7 +20,7 @@ from langgraph_reflexion.memory.recall.prompt import Addition
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.nodes.actors.protocol import LOOP
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
-from langgraph_reflexion.nodes.ways import WAYS, Retry, reflexion
+from langgraph_reflexion.nodes.retrying.strategies import STRATEGIES, Retry
 
 Update = dict[str, Any]
 
@@ -43,6 +46,8 @@ class Run(TypedDict):
 
 
 class Progress(Recalled):
+    """What changes as a run goes on, with the advice for its next attempt."""
+
     usage: Usage
     seconds: float
     warnings: list[str]
@@ -51,36 +56,39 @@ class Progress(Recalled):
     feedback_on: int  # the attempt that a reviewer last sent back
     feedback_after: int  # how many attempts there were at that time
     verdict: Literal["approved", "rejected"] | None
-    edited: str | None
-    reply_problem: str | None
+    edited: str | None  # a reviewer's own answer
+    reply_problem: str | None  # why a reviewer's last reply was refused
     way: NotRequired[Way]  # what the strategy `auto` chose
     acted_at: NotRequired[float]  # when the latest attempt began
-    correction_follows: NotRequired[bool]  # so a last reflection would serve nothing
-    in_several_arms: NotRequired[bool]  # of `compare`, so only repeatable tools may run
-    no_retry: NotRequired[str]  # why even a reviewer's feedback can get none
+    empty_reply: NotRequired[str | None]  # why the latest attempt has no answer
+    correction_follows: NotRequired[bool]  # a batch will reveal the answer: no last reflection
+    in_several_arms: NotRequired[bool]  # `compare` repeats the task: only repeatable tools may run
+    no_retry: NotRequired[str | None]  # why not even a reviewer's feedback can get a retry
 
 
 class Left(TypedDict):
-    """What an attempt leaves for the caller, should it win. Its state is the agent's, as it is."""
+    """What an attempt leaves for the caller beside its answer, should it win."""
 
-    messages: list[dict[str, Any]]
-    state: dict[str, Any]
-    mark: NotRequired[Mark]
-    addition: NotRequired[Addition]
-    internals: NotRequired[str]  # after a side effect, the key of what else a rewrite needs
+    messages: list[dict[str, Any]]  # those that led up to the answer
+    state: dict[str, Any]  # the agent's own keys, which need not be JSON
+    mark: NotRequired[Mark]  # for its replies, so that later turns resend the `addition`
+    addition: NotRequired[Addition]  # what memory and retries added to its prompt
+    internals: NotRequired[str]  # after a side effect, the key from `keep_internals`
 
 
 class State(Conversation):
+    """`start` resets all but the conversation and `reflexion_added`."""
+
     run: Run
     attempts: list[AttemptRecord]
-    reflexion_left: list[Left]
-    reflexion_added: dict[str, Addition]  # to the chat's earlier prompts
+    reflexion_left: list[Left]  # one for each attempt, or empty if they left nothing
+    reflexion_added: dict[str, Addition]  # what was added to the chat's earlier prompts
     progress: Progress
     remaining_steps: RemainingSteps
 
 
 class Branch(TypedDict):
-    """What one candidate hands in. It has no attempt if it failed or was abandoned."""
+    """One candidate's output. It has no attempt if it failed or was abandoned."""
 
     attempts: list[AttemptRecord]
     left: list[Left]
@@ -98,26 +106,27 @@ class Opening(Input, State):
 
 
 def strategy_of(state: State) -> Way:
-    """Where memory could not be asked, `auto` takes the cheaper way."""
+    """The run's strategy. `auto` falls back on `refine` if memory could not be asked."""
     strategy: Way | Literal["auto"] = state["run"]["settings"]["strategy"]
     return state["progress"].get("way", "refine") if strategy == "auto" else strategy
 
 
 def next_retry(state: State) -> Retry:
-    """What a reviewer has sent back is always repaired."""
-    way = WAYS[strategy_of(state)]
+    """The plan for the next attempt. Every strategy repairs what a reviewer has sent back."""
+    strategy = strategy_of(state)
     if sent_back(state):
-        return Retry(latest_failure(state), reflects=way is reflexion)
+        return Retry(latest_failure(state), reflects=strategy == "reflexion")
     since = _since_feedback(state)
-    return way(since) if since else Retry()
+    return STRATEGIES[strategy](since) if since else Retry()
 
 
-def with_side_effects(state: State) -> AttemptRecord | None:
+def side_effect_attempt(state: State) -> AttemptRecord | None:
     """The attempt that called a tool which must not run again. All later ones are rewrites."""
     return next((attempt for attempt in state["attempts"] if "side_effects" in attempt), None)
 
 
 def thread_of(state: State) -> Thread:
+    """The conversation, with what was added to its earlier prompts."""
     return Thread(state["messages"], LOOP, state.get("reflexion_added") or {})
 
 
@@ -135,17 +144,17 @@ def latest_failure(state: State) -> AttemptRecord:
 def best_attempt(state: State) -> AttemptRecord:
     """The best attempt since a reviewer's last feedback; if none is graded, the best of all."""
     graded = [attempt for attempt in _since_feedback(state) if attempt["score"] is not None]
-    return best_of(graded or _current(state))
+    return best_of(graded or _eligible(state))
 
 
-def _current(state: State) -> list[AttemptRecord]:
-    """The attempts from any side effect on. An earlier answer would deny what has happened."""
-    acted = with_side_effects(state)
+def _eligible(state: State) -> list[AttemptRecord]:
+    """The attempts that may win. One from before a side effect would not mention it."""
+    acted = side_effect_attempt(state)
     return state["attempts"][acted["number"] - 1 if acted else 0 :]
 
 
 def _since_feedback(state: State) -> list[AttemptRecord]:
-    return [x for x in _current(state) if x["number"] > state["progress"]["feedback_after"]]
+    return [x for x in _eligible(state) if x["number"] > state["progress"]["feedback_after"]]
 
 
 def replaced(state: State, attempt: AttemptRecord, **changes: Any) -> list[Any]:
@@ -160,7 +169,7 @@ def left_by(state: State, record: AttemptRecord) -> Left:
 
 
 def as_attempt(state: State, record: AttemptRecord) -> Attempt:
-    """A copy for one evaluator, which can then change nothing for the next."""
+    """The record as evaluators see it. Each gets its own copy, so none can affect the next."""
     run = state["run"]
     return Attempt(
         task=run["task"],

@@ -1,4 +1,4 @@
-"""Why a run stops: a pure function of its state and limits."""
+"""When a run stops, and why. These are pure functions of its state and limits."""
 
 import re
 
@@ -10,7 +10,7 @@ from langgraph_reflexion.nodes.state import State, sent_back, strategy_of
 
 
 def stop_reason(state: State, limits: Limits) -> StopReason | None:
-    """`None` means that the run wants another attempt."""
+    """Why the run stops now, or `None` if it should make another attempt."""
     attempts, progress = state["attempts"], state["progress"]
     newest = last_round(attempts)
     if progress["verdict"]:
@@ -23,7 +23,7 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
         return "passed"
     earlier = attempts[: -len(newest)]
     repeats = all(any(same_answer(new, old) for old in earlier) for new in newest)
-    if repeats and strategy_of(state) != "search":  # which meets a repeat with a fresh start
+    if repeats and strategy_of(state) != "search":  # `search` starts afresh after a repeat
         return "no_progress"
     if len(attempts) >= state["run"]["settings"]["max_attempts"]:
         return "max_attempts"
@@ -36,7 +36,7 @@ def stop_reason(state: State, limits: Limits) -> StopReason | None:
 
 
 def reached(state: State, limits: Limits) -> str | None:
-    """The limit that forbids a retry, in words."""
+    """A description of the limit that forbids a retry, if any does."""
     last, progress = state["attempts"][-1], state["progress"]
     steps = (re.split(r"[\s(\[]", move["action"])[0] for move in last["trajectory"])
     for tool in (*steps, *last.get("side_effects", ())):
@@ -46,12 +46,9 @@ def reached(state: State, limits: Limits) -> str | None:
 
 
 def spent(usage: Usage, seconds: float, limits: Limits) -> str | None:
-    """The budget that is used up, in words."""
-    for name, amount in (
-        ("calls", usage["calls"]),
-        ("tokens", tokens(usage)),
-        ("seconds", seconds),
-    ):
+    """A description of the budget that is used up, if any is."""
+    amounts = {"calls": usage["calls"], "tokens": tokens(usage), "seconds": seconds}
+    for name, amount in amounts.items():
         if (limit := getattr(limits, name)) and amount >= limit:
             return f"the limit of {limit:g} {name} was reached"
     return None

@@ -1,1 +1,1 @@
-"""What LangGraph server loads: the graphs, their configuration, and token authentication."""
+"""What LangGraph server loads: the graphs, their lesson store, and token authentication."""

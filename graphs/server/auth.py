@@ -35,7 +35,7 @@ async def own_and_built_in(ctx: Auth.types.AuthContext, value: Any) -> Any:
 
 @auth.on.threads.create_run
 async def plain_runs(ctx: Auth.types.AuthContext, value: Any) -> Any:
-    """A `goto` could start any number of nodes in one request."""
+    """Refuse a `goto`, which could start any number of nodes in one request."""
     if ((value.get("kwargs") or {}).get("command") or {}).get("goto"):
         raise Auth.exceptions.HTTPException(status_code=403, detail="A command may not use goto.")
     return await own_resources(ctx=ctx, value=value)
@@ -43,5 +43,5 @@ async def plain_runs(ctx: Auth.types.AuthContext, value: Any) -> Any:
 
 @auth.on.store
 async def no_store(ctx: Auth.types.AuthContext, value: Any) -> bool:
-    """These graphs do not use the server's store, and it has no owners."""
+    """Refuse the server's own store: these graphs do not use it, and its items have no owner."""
     return False

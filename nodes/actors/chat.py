@@ -17,7 +17,7 @@ from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 
 
 class ModelActor(BuiltInActor):
-    """`reminder` ends the prompt of each retry."""
+    """Asks a chat model. The `reminder` ends the prompt of each repair."""
 
     def __init__(self, model: Model, reminder: str = "") -> None:
         self.model, self._reminder = model, reminder
@@ -27,12 +27,14 @@ class ModelActor(BuiltInActor):
         reply = yield from reply_to(model_for(brief, self.model), prompt)
         if getattr(reply, "tool_calls", None) and not reply.text:
             raise InputError("The model called a tool. To run tools, pass an agent as the actor.")
-        if not isinstance(reply, str | BaseMessage | Draft | None):  # from a parser, so typed
+        if not isinstance(reply, str | BaseMessage | Draft | None):  # a parser made it
             return Draft(as_json(reply), state={"structured_response": reply})
         return as_draft(reply, brief)
 
 
 class FunctionActor(BuiltInActor):
+    """Calls a function with the prompt's messages."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
@@ -41,12 +43,14 @@ class FunctionActor(BuiltInActor):
 
 
 def model_for(brief: Brief, model: Model) -> Model:
+    """The model, with sampling on if this attempt must differ from an earlier one."""
     return sampling(model) if brief.resampling else model
 
 
 def as_draft(reply: Any, brief: Brief) -> Draft:
+    """The draft for a reply. Raises if the reply was refused or is empty."""
     if not isinstance(reply, str | BaseMessage):
-        return cast(Draft, reply)  # for the actor node to check, and to name in its error
+        return cast(Draft, reply)  # the `actor` node refuses anything but a Draft
     cut_off = check_reply(reply, brief)
     if not (answer := text_of(reply)).strip():
         cause = ": it reached the token limit before any answer" if cut_off else ""

@@ -33,7 +33,7 @@ class Tools:
     """What is known of an actor's tools before it runs.
 
     Attributes:
-        metadata: That of each tool in its graph, by name.
+        metadata: The metadata of each tool in its graph, by name.
         remote: Whether they run in another process, where they cannot be listed or stopped.
     """
 
@@ -49,7 +49,7 @@ class Tools:
 
     @property
     def with_side_effects(self) -> list[str]:
-        """Those that are known not to be repeatable."""
+        """The tools that are known not to be repeatable."""
         names = dict.fromkeys([*self.metadata, *self.limits.irreversible_tools])
         unlisted = self.remote and self.limits.repeatable_tools != "all"
         found = [name for name in names if not self.is_repeatable(name)]
@@ -57,15 +57,17 @@ class Tools:
 
 
 def in_candidates(tools: Sequence[str]) -> InputError:
-    return _repetition("Each candidate", tools, "leave out candidates")
+    """The error for tools with side effects in a loop with several candidates."""
+    return _would_repeat("Each candidate", tools, "leave out candidates")
 
 
 def in_arms(tools: Sequence[str]) -> InputError:
+    """The error for tools with side effects in a comparison of several arms."""
     remedy = "use test doubles, and pass allow_irreversible=True or --allow-irreversible"
-    return _repetition("Each arm", tools, remedy)
+    return _would_repeat("Each arm", tools, remedy)
 
 
-def _repetition(who: str, tools: Sequence[str], remedy: str) -> InputError:
+def _would_repeat(who: str, tools: Sequence[str], remedy: str) -> InputError:
     return InputError(
         f"{who} could call {', '.join(tools)}, and repeat a side effect. Name the tools that are "
         f'safe to repeat, or "all", in Limits(repeatable_tools=) or --repeatable. Or {remedy}.'
@@ -97,10 +99,10 @@ class ToolWatch(BaseCallbackHandler):
         finally:
             _current.reset(token)
 
-    def checked_side_effects(self, moves: Sequence[Move]) -> list[str]:
+    def side_effects(self, moves: Sequence[Move]) -> list[str]:
         """The tools that were called and must not run again. A failed call may have had its effect.
 
-        With a refusal it raises that, since the actor may have caught the one from the call.
+        With a `refusal` it raises instead, since the actor may have caught the error at the call.
         """
         answering = {tool_called(x) for x in moves if accepts_typed_answer(x["observation"])}
         found = dict(self._repeatable)
@@ -114,13 +116,13 @@ class ToolWatch(BaseCallbackHandler):
             raise self._refusal(names)
         return names
 
-    def calls_beyond(self, moves: Sequence[Move]) -> list[Move]:
-        """The calls of tools that `moves` never shows."""
+    def unlisted_calls(self, moves: Sequence[Move]) -> list[Move]:
+        """The recorded calls of those tools that do not appear in `moves`."""
         shown = set(map(tool_called, moves))
         return [move for move in self._calls.values() if tool_called(move) not in shown]
 
     def system_prompt(self, answer: str) -> str:
-        """That of the model call which gave this answer, or else of the last one."""
+        """The system prompt of the model call that gave this answer, or else of the last call."""
         replies = [x for x in self._replies if x[0] == answer] or self._replies
         return replies[-1][1] if replies else ""
 
@@ -150,7 +152,7 @@ class ToolWatch(BaseCallbackHandler):
         self._system_prompts[run_id] = paragraphs(*said)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        """A reply holds both the call and the result of a tool that the provider ran."""
+        """Record the reply, with any tools that the provider ran: it holds their results too."""
         for reply in (x for own in response.generations for x in own):
             if isinstance(reply, ChatGeneration):
                 self._replies.append((reply.text, self._system_prompts.get(run_id, "")))
@@ -160,7 +162,7 @@ class ToolWatch(BaseCallbackHandler):
 
 
 def _is_read_only(metadata: Mapping[str, Any]) -> bool:
-    """MCP's hint. Adapters differ in how they spell it, and in how deep they put it."""
+    """Whether a tool has MCP's read-only hint, which adapters spell and nest differently."""
     if metadata.get("readOnlyHint") is True or metadata.get("read_only_hint") is True:
         return True
     inner = (metadata.get(name) for name in ("mcp", "tool", "annotations"))

@@ -93,10 +93,10 @@ class EnvironmentActor(BuiltInActor):
         while not (ending := self._ending(seen, moves)):
             offered.append(seen.commands)
             prompt = self._prompt(brief, opening, moves, offered)
-            useful = [command for command in seen.commands if not _futile(command, moves)]
+            useful = [command for command in seen.commands if not _is_futile(command, moves)]
             free = {"pattern": seen.pattern} if seen.pattern else self._free_action
             form = {"enum": useful or list(seen.commands)} if seen.commands else free
-            thought, action = yield from _decide(model_for(brief, self.model), prompt, form)
+            thought, action = yield from _next_action(model_for(brief, self.model), prompt, form)
             seen = yield from call(environment.step, action)
             moves.append({"thought": thought, "action": action, "observation": seen.text})
         answer = "\n".join(move["action"] for move in moves) if seen.answer is None else seen.answer
@@ -148,8 +148,8 @@ def explain_ending(artifacts: Mapping[str, Any], trajectory: Sequence[Move]) -> 
     return ""
 
 
-def _futile(command: str, moves: list[Move]) -> bool:
-    """Whether it has just had one result twice, so that a third time would end the episode."""
+def _is_futile(command: str, moves: list[Move]) -> bool:
+    """Whether the command just gave the same result twice. A third time would end the episode."""
     results = [move["observation"] for move in moves[-4:] if move["action"] == command]
     return len(set(results)) < len(results)
 
@@ -166,11 +166,11 @@ def _choices(commands: Sequence[str], first: Sequence[str]) -> str:
     )
 
 
-def _decide(
+def _next_action(
     model: Model, prompt: list[BaseMessage], form: Mapping[str, Any]
 ) -> Steps[tuple[str, str]]:
     def read(reply: dict[str, Any]) -> tuple[str, str]:
-        # An action that is not listed goes through: the environment's refusal teaches more.
+        # An unlisted action is let through, since the environment's refusal is useful feedback.
         return str(reply.get("thought") or ""), one_line(text_field(reply, "action"))
 
     action = {"type": "string", **form}

@@ -13,9 +13,8 @@ from langgraph_reflexion.core.steps import Stepped
 from langgraph_reflexion.memory.recall.prompt import Addition, advice_section
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.nodes import prompts
-from langgraph_reflexion.nodes.excerpt import excerpt
 
-LOOP = "loop"  # as the owner of its marks
+LOOP = "loop"  # the owner's name in the marks that the loop puts on replies
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Brief:
         data: The run's `task_data`.
         lessons: The text of each recalled lesson.
         examples: Similar tasks, each with its right answer.
-        casebook: Further ones, which are the same for every task.
+        casebook: Further examples, which are the same for every task.
         vote: Memory's view of the label, for an actor that has `labels`.
         attempts: This run's earlier attempts, as in the result.
         previous: The attempt to improve on; `None` at first, and for a fresh start.
@@ -86,13 +85,14 @@ class Brief:
         thread = Thread(turns, LOOP, self.added_before)
         turns = thread.prompt(self.run_id, addition_for(self, thread)).messages
         turns[-1] = framed("", turns[-1], closing)
-        said = [m for m in self.messages if isinstance(m, SystemMessage)]
-        orders = joined(self.instructions or "", *(m.content for m in said))
-        if system:
-            options = {key: value for m in said for key, value in m.additional_kwargs.items()}
-            return [SystemMessage(orders, additional_kwargs=options), *turns] if orders else turns
-        first = next(i for i, turn in enumerate(turns) if isinstance(turn, HumanMessage))
-        turns[first] = framed(orders, turns[first], "")
+        systems = [m for m in self.messages if isinstance(m, SystemMessage)]
+        instructions = joined(self.instructions or "", *(m.content for m in systems))
+        if not system:
+            first = next(i for i, turn in enumerate(turns) if isinstance(turn, HumanMessage))
+            turns[first] = framed(instructions, turns[first], "")
+        elif instructions:
+            options = {key: value for m in systems for key, value in m.additional_kwargs.items()}
+            turns.insert(0, SystemMessage(instructions, additional_kwargs=options))
         return turns
 
     def notes(self) -> str:
@@ -105,17 +105,17 @@ class Brief:
 
     @property
     def resampling(self) -> bool:
-        """Whether the same prompt may have been answered before, so that only chance can help."""
+        """Whether the same prompt may have been answered before, so that sampling should be on."""
         return self.candidate > 0 or (bool(self.attempts) and self.previous is None)
 
 
 def addition_for(brief: Brief, thread: Thread) -> Addition:
-    """The advice, and what the earlier attempts of the run add to it."""
+    """What to add to the user's turn: the advice, and what earlier attempts have shown."""
     addition = thread.addition(brief.lessons, brief.examples, brief.casebook)
     if previous := brief.previous:
-        retry = [excerpt(previous) or "(no answer)", prompts.retry(previous, brief.attempts)]
-        return {**addition, "retry": retry}
-    done = prompts.already_done(brief.attempts)  # a fresh attempt too must not refund again
+        answer = prompts.excerpt(previous) or "(no answer)"
+        return {**addition, "retry": [answer, prompts.retry(previous, brief.attempts)]}
+    done = prompts.already_done(brief.attempts)  # a fresh start must not repeat them either
     notes = prompts.notes(brief.reflections)
     return {**addition, "after": prompting.paragraphs(addition["after"], done, notes)}
 
@@ -128,5 +128,7 @@ class Actor(Protocol):
 
 
 class BuiltInActor(Stepped[Brief, Draft]):
+    """An actor written once, as `steps`, for both `invoke` and `ainvoke`."""
+
     def act(self, brief: Brief, /) -> Draft:
         return self(brief)

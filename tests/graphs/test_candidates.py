@@ -32,7 +32,7 @@ MODES = pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.fixture
 def patient(monkeypatch):
     """No candidate is abandoned, however busy the machine."""
-    monkeypatch.setattr("langgraph_reflexion.nodes.race.LEAST_GRACE_SECONDS", 60)
+    monkeypatch.setattr("langgraph_reflexion.nodes.candidates.LEAST_GRACE_SECONDS", 60)
 
 
 def of(result, field):

@@ -1,0 +1,1 @@
+"""What follows a failed attempt: the retry strategies, and the rewrite after a side effect."""
