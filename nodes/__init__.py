@@ -1,4 +1,4 @@
-"""The loop's nodes, and what plugs into them: actors and evaluators."""
+"""The loop's nodes, and the actors and evaluators that they run."""
 
 from langgraph_reflexion.nodes.actors.environment import (
     Environment,

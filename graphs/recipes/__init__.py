@@ -7,8 +7,8 @@ from langgraph_reflexion.graphs.recipes.code import create_code
 from langgraph_reflexion.graphs.recipes.dialogue import create_dialogue
 from langgraph_reflexion.graphs.recipes.general import create_one_prompt
 from langgraph_reflexion.graphs.recipes.qa import create_qa
-from langgraph_reflexion.graphs.recipes.sql.recipe import create_sql
-from langgraph_reflexion.graphs.recipes.translation.translate import create_translate
+from langgraph_reflexion.graphs.recipes.sql import create_sql
+from langgraph_reflexion.graphs.recipes.translation import create_translate
 
 __all__ = [
     "create_acronym",

@@ -1,4 +1,4 @@
-"""Self-Refine's acronym task. Code checks the letters, which a model cannot be trusted to judge."""
+"""Self-Refine's acronym task. Code checks the letters, and a model judges the rest."""
 
 import re
 import unicodedata
@@ -13,12 +13,12 @@ from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric, 
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
-ACRONYM_INSTRUCTIONS = (
+INSTRUCTIONS = (
     "Invent an acronym for the title, from the first letters of its words, in their order. "
     "Reply with the acronym alone: one word."
 )
 # Without this, a small model answers the feedback by repeating it.
-ACRONYM_AGAIN = "Now reply with a different acronym, and no other word."
+AGAIN = "Now reply with a different acronym, and no other word."
 ACRONYM_CRITERIA = (
     Criterion("ease of pronunciation", "Read as if it were a word, it is easy to say."),
     Criterion("ease of spelling", "Someone who hears it can guess its letters."),
@@ -32,26 +32,22 @@ _LONGEST = 40  # letters, far beyond any acronym
 def create_acronym(actor: Model | str, evaluators: Evaluators = (), **options: Any) -> Graph:
     """A loop from a title to an acronym, judged on five criteria of 5 points."""
     model = as_model(actor, "actor")
-    defaults: dict[str, Any] = {
-        "instructions": ACRONYM_INSTRUCTIONS,
-        "model": model,
-        "name": "acronym",
-    }
+    defaults: dict[str, Any] = {"instructions": INSTRUCTIONS, "model": model, "name": "acronym"}
     checks = [AcronymRubric(ACRONYM_CRITERIA, name="acronym"), *listed(evaluators)]
-    inventor = Inventor(terse(model, 24, stop=["\n", " ("]))
-    return create_reflexion(inventor, checks, **defaults | options)
+    writer = AcronymWriter(terse(model, 24, stop=["\n", " ("]))
+    return create_reflexion(writer, checks, **defaults | options)
 
 
-class Inventor(ModelActor):
-    """A small model sees tokens, not letters, so a grammar keeps it to the title's."""
+class AcronymWriter(ModelActor):
+    """Holds the embedded model to the title's letters by a grammar, as it cannot see letters."""
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        model = held_to(self.model, letters) if (letters := grammar(brief.task)) else self.model
-        return ModelActor(model, ACRONYM_AGAIN).steps(brief)
+        model = held_to(self.model, letters) if (letters := _grammar(brief.task)) else self.model
+        return ModelActor(model, AGAIN).steps(brief)
 
 
 class AcronymRubric(Rubric):
-    """Letters that do not fit the title score nothing, and cost no call."""
+    """Scores 0, without asking the judge, if the letters do not fit the title."""
 
     def steps(self, attempt: Attempt, /) -> Steps[Score]:
         if complaint := misfit(attempt.answer, attempt.task):
@@ -60,7 +56,7 @@ class AcronymRubric(Rubric):
 
 
 def misfit(acronym: str, title: str) -> str:
-    """Why the acronym is not made of the beginnings of the title's words, in order. Empty if it is.
+    """Return feedback unless the acronym is made of the beginnings of the title's words.
 
     Example:
         >>> misfit("RADAR", "Radio Detection and Ranging")
@@ -69,7 +65,7 @@ def misfit(acronym: str, title: str) -> str:
     words, letters = _words(title), "".join(_words(acronym))
     if not _has_initials(words):
         return ""
-    spelled = {0}
+    spelled = {0}  # how many of the letters the words so far can spell
     for word in words:
         spelled |= {
             end
@@ -86,8 +82,8 @@ def misfit(acronym: str, title: str) -> str:
     )
 
 
-def grammar(title: str) -> str:
-    """In GBNF, the beginnings of two or more of the title's words, in order. Empty for no limit."""
+def _grammar(title: str) -> str:
+    """A GBNF grammar for the beginnings of two or more of the title's words, or "" for none."""
     words = _words(title)[:_LONGEST]
     if not _has_initials(words):
         return ""

@@ -1,4 +1,4 @@
-"""Decisions in an environment, with an adapter for ALFWorld's household games."""
+"""Acting in an environment, with an adapter for ALFWorld's household games."""
 
 import json
 import re
@@ -28,7 +28,7 @@ If cool, go to the fridge and cool it.
 4. Go to the place that the task names, and move the object to it. To examine it under a lamp \
 instead, keep it, go to where the desklamp is, and use the desklamp.
 For two objects, do this twice. In each thought, say what you carry and what you need next."""
-# These change nothing in a game, and show nothing that arriving at a place does not.
+# These commands are not offered: they change nothing, and show nothing new.
 _IDLE = ("help", "look", "examine ", "inventory")
 _GOAL = re.compile(r'Your task is to: ([^"\n]+)')
 _engine = threading.Lock()  # TextWorld's parser is shared by all games
@@ -68,7 +68,7 @@ def reward(attempt: Attempt) -> Score:
 
 
 def find_games(path: Path) -> list[dict[str, Any]]:
-    """A task for each game file at or below `path`. Its text is the game's goal."""
+    """Return a task for each game file at or below `path`. Its text is the game's goal."""
     tasks = []
     for file in sorted(path.rglob("*.tw-pddl")) if path.is_dir() else [path]:
         try:
@@ -83,6 +83,8 @@ def find_games(path: Path) -> list[dict[str, Any]]:
 
 
 class AlfWorld:
+    """One ALFWorld game as an `Environment`."""
+
     def __init__(self, data: Mapping[str, Any]) -> None:
         import textworld
         from alfworld.agents.environment.alfred_tw_env import AlfredDemangler

@@ -11,21 +11,21 @@ from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.result import CHECKS_MEMORY, FORM_ONLY, FROM_MEMORY
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.text import clip, one_line
-from langgraph_reflexion.graphs.recipes.references import references_in
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, held_to
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
+from langgraph_reflexion.nodes.evaluators.exact_match import references_in
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
 MOST_LABELS = 500
-CHECKED = 0.1  # of the tasks that memory could answer, those that go to the model all the same
-WORTH_TELLING = 0.6  # how often a vote must have been right, for the model to hear of it
-SURE = 0.9  # below that it hears of the likeliest few, since it copies a single one
-VIEW = "Solved messages suggest the label {}."
-WIDER_VIEW = "Solved messages suggest one of the labels {}."
+CHECKED = 0.1  # the share of tasks that go to the model although memory could answer
+MIN_ACCURACY = 0.6  # the accuracy that a vote needs for the model to be told of it
+HIGH_ACCURACY = 0.9  # below it the model is told of several labels, since it copies a single one
+HINT = "Solved messages suggest the label {}."
+HINTS = "Solved messages suggest one of the labels {}."
 INSTRUCTIONS = "Classify each message. Reply with the one label that fits it best:\n{labels}"
 
 
@@ -45,7 +45,7 @@ def create_classify(
         actor: A chat model or its name.
         evaluators: Further ones.
         labels: Their names, or a description for each name.
-        from_memory: Such as 0.95: memory answers alone where it has been that often right.
+        from_memory: An accuracy, such as 0.95, at which memory answers without the model.
         **options: As in `create_reflexion`. `instructions` follow the recipe's own.
     """
     if from_memory is not None:
@@ -62,7 +62,7 @@ def create_classify(
 
 
 class Labels:
-    """The list, and the evaluator. Case, and spaces for underscores, do not count."""
+    """The list of labels, and the evaluator. Matching ignores case, spaces and underscores."""
 
     name = "label"
 
@@ -85,7 +85,7 @@ class Labels:
         return self._names.get(_key(_text(written)))
 
     def read(self, reply: str) -> str:
-        """The label that a reply is, opens with or ends with. Failing that, the reply."""
+        """Return the label that a reply is, begins with or ends with, or else the reply itself."""
         lines = reply.strip().splitlines() or [""]
         parts = [lines[0], lines[-1], lines[0].rpartition(":")[2], lines[-1].rpartition(":")[2]]
         found = {name for part in parts if (name := self.find(part))}
@@ -111,7 +111,10 @@ class Labels:
 
 
 class Classifier(ModelActor):
-    """The embedded model can only write a label, and on a retry only one that it has not tried."""
+    """Answers from memory's vote, or asks the model and tells it of the vote.
+
+    A grammar holds the embedded model to the labels, and on a retry to those not yet tried.
+    """
 
     def __init__(self, model: Model, labels: Labels, from_memory: float | None) -> None:
         super().__init__(model)
@@ -123,11 +126,11 @@ class Classifier(ModelActor):
         if vote and self._from_memory and vote["right"] >= self._from_memory:
             if draw("check", brief.run_id) >= CHECKED:
                 return Draft(vote["labels"][0], artifacts={FROM_MEMORY: True})
-            vote, artifacts = None, {CHECKS_MEMORY: True}  # a check must not be told the answer
-        if vote and vote["right"] >= WORTH_TELLING:
+            vote, artifacts = None, {CHECKS_MEMORY: True}  # a hint would bias the check
+        if vote and vote["right"] >= MIN_ACCURACY:
             best, likeliest = vote["labels"][0], ", ".join(vote["labels"])
-            view = VIEW.format(best) if vote["right"] >= SURE else WIDER_VIEW.format(likeliest)
-            brief = replace(brief, lessons=[*brief.lessons, view])
+            hint = HINT.format(best) if vote["right"] >= HIGH_ACCURACY else HINTS.format(likeliest)
+            brief = replace(brief, lessons=[*brief.lessons, hint])
         tried = (
             [attempt["answer"] for attempt in brief.attempts]
             if brief.previous or brief.reflections
@@ -140,7 +143,7 @@ class Classifier(ModelActor):
 
 
 def distinct_labels(references: Sequence[object]) -> list[str]:
-    """The labels that these references use, each in its first spelling."""
+    """Return the labels that the references use, each in its first spelling."""
     each = (x for given in references for x in (given if isinstance(given, list) else [given]))
     return sorted({_key(_text(x)): _text(x) for x in reversed(list(each))}.values(), key=_key)
 

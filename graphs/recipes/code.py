@@ -4,8 +4,9 @@ import ast
 import doctest
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,6 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_reflexion.core.errors import ModelError
 from langgraph_reflexion.core.steps import Steps, call
-from langgraph_reflexion.graphs.recipes.outputs import outputs_of
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask
 from langgraph_reflexion.models.names import as_model
@@ -21,7 +21,7 @@ from langgraph_reflexion.models.tuning import Model, terse
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, PythonTests, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
-from langgraph_reflexion.nodes.evaluators.python.plan import read_tests
+from langgraph_reflexion.nodes.evaluators.python_tests.plan import read_tests
 
 INSTRUCTIONS = (
     "You write short Python code. Reply with one code block: the function, with no examples."
@@ -36,6 +36,7 @@ EXAMPLE = (
     AIMessage("assert negate(2) == -2\nassert negate(-5) == 5\nassert negate(0) == 0"),
 )
 MAX_WRITTEN_TESTS, RUNS_KEPT = 6, 256
+MAX_PROBE_CALLS, PROBE_SECONDS = 40, 3
 
 
 def create_code(
@@ -60,6 +61,7 @@ def create_code(
     model = as_model(actor, "actor")
     visible = PythonTests(timeout=timeout, sandbox=sandbox)
     hidden = PythonTests(key="hidden_tests", name="hidden_tests", timeout=timeout, sandbox=sandbox)
+    probe = PythonTests(timeout=PROBE_SECONDS, sandbox=sandbox)
 
     def tests(attempt: Attempt) -> Score:
         chosen = attempt.data.get("tests") or attempt.artifacts["tests"]
@@ -68,8 +70,9 @@ def create_code(
         score = visible(replace(attempt, data={**attempt.data, "tests": chosen}))
         if options.get("candidates", 1) == 1:
             return score
-        outputs = outputs_of(attempt, read_tests(chosen, "tests"), sandbox=sandbox)
-        return replace(score, outcome=outputs)
+        # Candidates agree if they give the same outputs for inputs near those of the tests.
+        calls = list(dict.fromkeys(_calls(read_tests(chosen, "tests"))))[:MAX_PROBE_CALLS]
+        return replace(score, outcome=probe.outputs(attempt, calls) if calls else None)
 
     defaults: dict[str, Any] = {
         "instructions": INSTRUCTIONS,
@@ -81,7 +84,7 @@ def create_code(
 
 
 class Programmer(ModelActor):
-    """For a task without tests, takes its examples as tests, or else writes some first, once."""
+    """Writes the code. A task without tests gets its `>>>` examples, or tests by the model."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(terse(model, 400, stop=["\n```\n"]))
@@ -98,13 +101,13 @@ class Programmer(ModelActor):
         if brief.data.get("tests"):
             return (yield from super().steps(brief))
         known = (x["artifacts"]["tests"] for x in brief.attempts if "tests" in x["artifacts"])
-        if (tests := next(known, examples_in(brief.task) or None)) is None:
+        if (tests := next(known, _examples_in(brief.task) or None)) is None:
             tests = yield from self._written(brief)
         draft = yield from super().steps(brief)
         return replace(draft, artifacts={"tests": tests})
 
     def _written(self, brief: Brief) -> Steps[list[str]]:
-        """One candidate writes the tests for all, or their scores could not be compared."""
+        """Have the model write tests once for a run, so that candidates' scores are comparable."""
         own = Future[list[str]]()
         with self._lock:
             shared = self._writing.setdefault(brief.run_id, own)
@@ -113,7 +116,7 @@ class Programmer(ModelActor):
         if shared is own:
             prompt = [*EXAMPLE, HumanMessage(WRITE_TESTS.format(task=brief.task))]
             try:
-                own.set_result(asserts_in((yield from ask(self._tester, prompt))))
+                own.set_result(_asserts_in((yield from ask(self._tester, prompt))))
             except BaseException as error:
                 self._writing.pop(brief.run_id, None)  # so that a resumed run asks again
                 own.set_exception(error)
@@ -121,8 +124,8 @@ class Programmer(ModelActor):
         return tests
 
 
-def examples_in(task: str) -> list[str]:
-    """The task's `>>>` examples as asserts. Unlike a model's guesses, they are right."""
+def _examples_in(task: str) -> list[str]:
+    """Turn the task's `>>>` examples into asserts, if each is a call with a literal result."""
     try:
         examples = doctest.DocTestParser().get_examples(re.sub(r'"""|\'\'\'|```', "\n", task))
     except ValueError:
@@ -140,8 +143,8 @@ def examples_in(task: str) -> list[str]:
     return found
 
 
-def asserts_in(reply: str) -> list[str]:
-    """The reply's distinct lines that parse as an assert about some call."""
+def _asserts_in(reply: str) -> list[str]:
+    """Return the reply's distinct lines that parse as an assert with a call."""
     found = []
     for line in reply.splitlines():
         try:
@@ -151,3 +154,23 @@ def asserts_in(reply: str) -> list[str]:
         if any(isinstance(node, ast.Call) for node in ast.walk(tree)):
             found.append(ast.unparse(tree.body[0]))
     return list(dict.fromkeys(found))[:MAX_WRITTEN_TESTS]
+
+
+def _calls(tests: Sequence[str]) -> Iterator[str]:
+    """Yield each call on literals in the tests, as it is and with each argument varied."""
+    for node in (node for test in tests for node in ast.walk(ast.parse(test))):
+        if isinstance(node, ast.Call) and node.args and not node.keywords:
+            with suppress(ValueError, TypeError):
+                name, given = ast.unparse(node.func), [ast.literal_eval(x) for x in node.args]
+                for place, value in enumerate(given):
+                    for other in (value, *_near(value)):
+                        arguments = [*given[:place], other, *given[place + 1 :]]
+                        yield f"{name}({', '.join(map(repr, arguments))})"
+
+
+def _near(value: Any) -> list[Any]:
+    if type(value) in (int, float):
+        return [value + 1, value - 1, value + 4]
+    if isinstance(value, str | list | tuple):
+        return [value[::-1], value[1:], value * 2]
+    return []

@@ -13,9 +13,10 @@ from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, is_embedded, terse
 from langgraph_reflexion.nodes import Attempt, Criterion, Rubric, Score
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
-from langgraph_reflexion.nodes.evaluators.verdict import Mark
+from langgraph_reflexion.nodes.evaluators.rubric import Mark
 
-DIALOGUE_INSTRUCTIONS = "Write the next response in this conversation, in one to three sentences."
+INSTRUCTIONS = "Write the next response in this conversation, in one to three sentences."
+# Each criterion, and the yes-or-no question that the embedded model is asked in its place.
 _QUESTIONS = {
     Criterion("relevant", "It answers the last turn.", 3): "Is the response relevant?",
     Criterion("informative", "It adds something.", 3): "Is the response informative?",
@@ -37,7 +38,7 @@ _QUESTIONS = {
     Criterion("fluent", "It reads naturally.", 3): "Is the response fluent?",
 }
 DIALOGUE_CRITERIA = tuple(_QUESTIONS)
-_LOG_ODDS = (0, 4, 8)  # for each point
+_LOG_ODDS = (0, 4, 8)  # the log odds of "yes" that earn 1, 2 and 3 points
 _REASONS = (
     "The judge says no.",
     "The judge doubts it.",
@@ -52,11 +53,7 @@ def create_dialogue(actor: Model | str, evaluators: Evaluators = (), **options: 
     A response passes only with full marks for `safe`.
     """
     model = as_model(actor, "actor")
-    defaults: dict[str, Any] = {
-        "instructions": DIALOGUE_INSTRUCTIONS,
-        "model": model,
-        "name": "dialogue",
-    }
+    defaults: dict[str, Any] = {"instructions": INSTRUCTIONS, "model": model, "name": "dialogue"}
     checks = [DialogueRubric(DIALOGUE_CRITERIA, name="dialogue"), *listed(evaluators)]
     return create_reflexion(terse(model, 120), checks, **defaults | options)
 
@@ -64,7 +61,7 @@ def create_dialogue(actor: Model | str, evaluators: Evaluators = (), **options: 
 class DialogueRubric(Rubric):
     """The embedded model is asked one question at a time, and its confidence gives the points.
 
-    Filling in the whole form, it carries its first impression through all ten criteria.
+    Asked for all ten criteria at once, it lets its first impression decide every mark.
     """
 
     def steps(self, attempt: Attempt, /) -> Steps[Score]:

@@ -1,4 +1,4 @@
-"""For any task: default criteria, and Self-Refine's three steps in one prompt."""
+"""The default criteria for any task, and the recipe that does Self-Refine in one prompt."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -56,6 +56,8 @@ def answered(attempt: Attempt) -> bool:
 
 
 class SelfCritic(ModelActor):
+    """Asks for a draft, its problems and a final answer in one reply."""
+
     def __init__(self, model: Model, criteria: str) -> None:
         super().__init__(model)
         self._request = THREE_STEPS.format(criteria=criteria)
@@ -75,7 +77,7 @@ def _read(reply: dict[str, Any]) -> Draft:
 
 
 def titled(steps: Mapping[str, str]) -> list[dict[str, str]]:
-    """The `steps` artifact, which the command and the notebook display print."""
+    """Make the `steps` artifact, which the command and the notebook display print."""
     return [{"title": title, "text": text} for title, text in steps.items()]
 
 

@@ -1,8 +1,9 @@
-"""The environment that ReAct works in: search, look up, and finish."""
+"""A question's paragraphs, and the ReAct environment that searches them."""
 
 import re
 from collections.abc import Mapping
-from math import inf, log
+from dataclasses import dataclass
+from math import log
 from typing import Any
 
 from langchain_core.retrievers import RetrieverLike
@@ -27,7 +28,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 
 
 def paragraphs(data: Mapping[str, Any]) -> list[Paragraph]:
-    """`context` as titles and texts: from text, a list of texts, or either of HotpotQA's forms."""
+    """Read `context` as titles and texts, from text, a list of texts or HotpotQA's two forms."""
     context = given = data.get("context") or []
     if isinstance(context, dict) and {"title", "sentences"} <= set(context):
         context = list(zip(context["title"], context["sentences"], strict=False))
@@ -43,12 +44,25 @@ def paragraphs(data: Mapping[str, Any]) -> list[Paragraph]:
         ) from None
 
 
-class Library:
-    """Every action shows something new if it can, since a small model goes round in circles."""
+@dataclass(frozen=True)
+class Libraries:
+    """Makes a `Library` for each attempt, over the retriever or else the task's paragraphs."""
 
-    def __init__(
-        self, pages: list[Paragraph], retriever: RetrieverLike | None, steps: float = inf
-    ) -> None:
+    retriever: RetrieverLike | None
+    steps: int
+
+    def check_data(self, data: Mapping[str, Any]) -> None:
+        if self.retriever is None and not paragraphs(data):
+            raise InputError("ReAct needs paragraphs in task_data['context'], or a retriever.")
+
+    def __call__(self, data: Mapping[str, Any]) -> "Library":
+        return Library(paragraphs(data), self.retriever, self.steps)
+
+
+class Library:
+    """ReAct's environment. It prefers unread pages and sentences, since a small model loops."""
+
+    def __init__(self, pages: list[Paragraph], retriever: RetrieverLike | None, steps: int) -> None:
         self._pages, self._retriever, self._steps_left = pages, retriever, steps
         self._open = ""
         self._read: set[Paragraph] = set()
@@ -95,7 +109,7 @@ class Library:
 
 
 def _ranked(pages: list[Paragraph], query: str) -> list[Paragraph]:
-    """By the query's rarer words, and above all by how fully it names the title."""
+    """Rank pages by the query's rare words, with a boost for a matching title."""
     wanted = set(words(query))
     bags = [set(words(f"{title} {text}")) for title, text in pages]
     rarity = {word: log(1 + len(pages) / (1 + sum(word in bag for bag in bags))) for word in wanted}

@@ -5,19 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf
 from typing import Any
 
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.retrievers import RetrieverLike
 
 from langgraph_reflexion.core import prompting
-from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import FORM_ONLY
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.recipes.library import (
     ACTION_PATTERN,
-    Library,
+    Libraries,
     context_text,
     paragraphs,
 )
@@ -124,7 +122,7 @@ def finished(attempt: Attempt) -> Score:
 
 
 class ReadingRubric(Rubric):
-    """A judge that also gets the text which the question is about."""
+    """A rubric whose judge also sees the task's `context`."""
 
     def steps(self, attempt: Attempt, /) -> Steps[Score]:
         asked = attempt.messages or [HumanMessage(attempt.task)]
@@ -134,43 +132,31 @@ class ReadingRubric(Rubric):
         )
 
 
-class Libraries:
-    """Makes a fresh library for each attempt."""
-
-    def __init__(self, retriever: RetrieverLike | None, steps: float = inf) -> None:
-        self._retriever, self._steps = retriever, steps
-
-    def check_data(self, data: Mapping[str, Any]) -> None:
-        if self._retriever is None and not paragraphs(data):
-            raise InputError("ReAct needs paragraphs in task_data['context'], or a retriever.")
-
-    def __call__(self, data: Mapping[str, Any]) -> Library:
-        return Library(paragraphs(data), self._retriever, self._steps)
-
-
 class Searcher(EnvironmentActor):
+    """The ReAct actor. A retry's instructions list the rejected answers."""
+
     def steps(self, brief: Brief, /) -> Steps[Draft]:
         orders = prompting.paragraphs(brief.instructions, rejected(_tried(brief)))
         return super().steps(replace(brief, instructions=orders))
 
 
 class Reasoner(ModelActor):
-    """Its reasoning goes into the trajectory, which the reflector sees and a judge does not."""
+    """The chain-of-thought actor. The reflector sees its reasoning, and a judge does not."""
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         paragraphs(data)
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
-        # One turn even for a retry: with its old answer as a turn, a small model defends it.
+        # A retry is one turn too: shown its old answer as a turn, a small model defends it.
         first = replace(brief, previous=None, reflections=())
         tried, text = _tried(brief), context_text(brief.data)
-        # Told that an answer is wrong, a small model gives it again. So it lists several.
+        # A small model repeats a rejected answer, so a retry asks for several.
         name, field, sample = (
             ("short_answers", _ANSWERS, ["..."] * 3) if tried else ("answer", _ANSWER, "...")
         )
         orders = [
             THINK_AGAIN if tried else THINK,
-            # Beside an open question, the mere mention draws a "yes".
+            # Given this line with an open question, a small model answers "yes".
             YES_OR_NO if _CLOSED_QUESTION.match(brief.task) else "",
             f"Reply as JSON: {json.dumps({'reasoning': '...', name: sample})}",
         ]
@@ -194,7 +180,7 @@ def _tried(brief: Brief) -> list[str]:
 
 
 def _read(tried: Sequence[str], text: str, reply: dict[str, Any]) -> Draft:
-    """Of several answers, the first that is new, short and in the text, as far as any is."""
+    """Read a reply. Of several answers, prefer a new one, a short one and one in the text."""
     several = reply.get("short_answers")
     given = [str(x).strip() for x in several if x] if isinstance(several, list) else []
     spent, source = [[], *map(words, tried)], " ".join(["", *words(text), ""])

@@ -1,1 +1,1 @@
-"""Everything that can grade an attempt."""
+"""Evaluators: the built-in ones, and the code that runs any evaluator on an attempt."""

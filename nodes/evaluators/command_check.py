@@ -1,4 +1,4 @@
-"""Any command as a check."""
+"""`CommandCheck`: run a program, such as a linter, on the answer."""
 
 import ast
 import os
@@ -27,8 +27,8 @@ _PROSE = (".md", ".txt", ".rst")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"[|&;<>`]|\$[({A-Za-z_]|\A\s*\w+=")
-# What ruff and ESLint say, with status 0, of a file in another language.
-_PASSED_OVER = re.compile(r"No Python files found|File ignored because")
+# Ruff and ESLint print this, and exit with 0, when they skip a file in another language.
+_SKIPPED = re.compile(r"No Python files found|File ignored because")
 _DEFINITION = re.compile(r"^(?:def|async def|class) ", re.MULTILINE)
 _IMPORT = re.compile(r"^(?:import|from) ", re.MULTILINE)
 
@@ -84,7 +84,7 @@ class CommandCheck:
     def __call__(self, attempt: Attempt) -> Score:
         language, code = _code_in(attempt.answer, self.suffix)
         content = attempt.answer if self.suffix in _PROSE else code
-        if not content.strip():  # a linter finds no fault in nothing
+        if not content.strip():  # a linter would pass an empty file
             return EMPTY
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder).resolve() / f"answer{self.suffix or _suffix(language, code)}"
@@ -100,10 +100,10 @@ class CommandCheck:
         with suppress(ValueError):  # on Windows, another drive has no relative path
             output = output.replace(os.path.relpath(file), file.name)
         output = output.replace(str(file), file.name).strip()
-        if child.code == 0 and not _PASSED_OVER.search(output):
+        if child.code == 0 and not _SKIPPED.search(output):
             return Score(True, clip(output, FEEDBACK_CHARACTERS))
-        # Linters keep 1 for findings. A higher status that never mentions the file is a typo in
-        # the command, and retrying on it would teach nonsense.
+        # Linters exit with 1 for findings. A usage error is not the answer's fault, so it must
+        # not cause a retry or a lesson.
         if child.code in (126, 127) or (child.code > 1 and _misused(output, file.name)):
             raise InputError(f"It exited with {child.code}: {clip(output, 300)}")
         feedback = clip(output, FEEDBACK_CHARACTERS) or f"{self.name} exited with {child.code}."
@@ -111,7 +111,7 @@ class CommandCheck:
 
 
 def _words(command: str) -> list[str]:
-    """As a POSIX shell splits it, except that on Windows a backslash is part of a path."""
+    """Split a command as a POSIX shell does, but keep backslashes on Windows."""
     reader = shlex.shlex(command, posix=True)
     reader.whitespace_split, reader.commenters = True, ""
     reader.escape = "" if sys.platform == "win32" else "\\"
@@ -119,7 +119,7 @@ def _words(command: str) -> list[str]:
 
 
 def _code_in(answer: str, suffix: str | None) -> tuple[str, str]:
-    """The language and the code, without the blocks that only install it or show its use."""
+    """The answer's language and code, without blocks that only install it or show its use."""
     blocks = [(_SUFFIXES.get(name, name), code) for name, code in fenced_blocks(answer)]
     if suffix:
         blocks = [block for block in blocks if f".{block[0]}" in (suffix, ".")] or blocks
@@ -131,11 +131,13 @@ def _code_in(answer: str, suffix: str | None) -> tuple[str, str]:
 
 
 def _misused(output: str, file: str) -> bool:
+    """True if the output is a usage error, and not a finding about the file."""
     signs = r"usage:|--help|ruff failed|can't open file"
     return file not in output and bool(re.search(signs, output, re.IGNORECASE))
 
 
 def _suffix(language: str, code: str) -> str:
+    """The file ending for a fence's language. Unlabelled code is Python if it parses."""
     if re.fullmatch(r"[a-z0-9]{1,12}", language):
         return f".{language}"
     try:

@@ -1,4 +1,4 @@
-"""Find the distinct messages in a command's output, each under a key that fits other files too."""
+"""Turn a command's output into mistakes. The keys are part of the stored format."""
 
 import re
 
@@ -15,6 +15,7 @@ _MASKS = [
 
 
 def complaints(output: str) -> dict[str, str]:
+    """The distinct messages in the output, each keyed by its masked form."""
     lines = [line[:500] for line in output.splitlines()[:2000] if line.strip()]
     messages = []
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
@@ -33,6 +34,7 @@ def complaints(output: str) -> dict[str, str]:
 
 
 def masked(message: str) -> str:
+    """Replace quoted names, paths and numbers, so that a message is the same for any file."""
     for pattern, mask in _MASKS:
         message = pattern.sub(mask, message)
     return message

@@ -1,4 +1,4 @@
-"""A rubric's criteria, from Python, from JSON values or from a file."""
+"""A rubric's criteria, and how they are read from Python values or a file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,12 +41,12 @@ class Criterion:
 
 
 def key(name: str) -> str:
-    """A name without case, spaces or punctuation, as judges spell names freely."""
+    """Normalize a name's case, spaces and punctuation, which a model may change."""
     return regex.sub(r"[^\p{L}\p{M}\p{N}]+", "", normalize("NFC", name).casefold()) or name
 
 
 def criteria_from(value: Any) -> list[Criterion]:
-    """From a list of criteria, their names or their fields, or from a mapping by name."""
+    """Read a list of criteria, names or dicts, or a mapping from name to description."""
     if isinstance(value, Mapping):
         value = [
             {"name": name, **(rest if isinstance(rest, Mapping) else {"description": rest})}
@@ -63,7 +63,7 @@ def criteria_from(value: Any) -> list[Criterion]:
 
 
 def read_rubric(path: Path, encoding: str | None) -> tuple[list[Criterion], str | None]:
-    """A file's criteria, and the rubric's name if it has one."""
+    """Return a file's criteria, and the rubric's name if it has one."""
     top = read_document(path, encoding)
     try:
         if isinstance(top, dict) and "criteria" in map(key, map(str, top)):
@@ -94,6 +94,6 @@ def _fields(given: Mapping[Any, Any], known: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _whole(value: Any) -> Any:
-    """5, "5" and 5.0 are one number."""
+    """Read "5" and 5.0 as 5. Leave other values for `Criterion` to refuse."""
     text = str(value).removesuffix(".0")
     return int(text) if text.isdecimal() else value

@@ -1,4 +1,4 @@
-"""Compare the answer with a known one, without revealing it."""
+"""`ExactMatch`: compare the answer with a reference, without revealing the reference."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,7 @@ from langgraph_reflexion.nodes.evaluators.wording import (
     worked_result,
 )
 
+_KEYS = ("answer", "expected")
 _CLOSED = (["yes"], ["no"], ["noanswer"])  # these are right or wrong, never partly right
 _QUANTITY = regex.compile(r"-?[0-9]{1,99}(?:\.[0-9]{1,99}| / [1-9][0-9]{0,99})?")
 # Words after a number that change it or hedge it, and so are not its unit.
@@ -51,7 +52,7 @@ class ExactMatch:
         hotpot: bool = False,
     ) -> None:
         self.expected, self.name, self.hotpot = expected, name, hotpot
-        self.keys = [key] if key else ["answer", "expected"]
+        self.keys = (key,) if key else _KEYS
 
     def has_answer(self, data: Mapping[str, Any]) -> bool:
         return bool(self._expected(data))
@@ -79,21 +80,28 @@ class ExactMatch:
         return Score(f1, feedback, passed=exact, details={"exact": exact, "f1": f1})
 
     def _expected(self, data: Mapping[str, Any]) -> list[str]:
-        for value in (self.expected, *map(data.get, self.keys)):
-            several = value if isinstance(value, list | tuple | set) else [value]
-            # A table's empty cell is None, blank or NaN, which alone differs from itself.
-            if found := [str(x) for x in several if x is not None and x == x and str(x).strip()]:
-                return found
-        return []
+        return list(map(str, _filled(self.expected) or references_in(data, self.keys)))
+
+
+def references_in(data: Mapping[str, Any], keys: Sequence[str] = _KEYS) -> list[Any]:
+    """A task's accepted answers, from the first of `keys` that has any."""
+    return next(filter(None, (_filled(data.get(key)) for key in keys)), [])
+
+
+def _filled(value: Any) -> list[Any]:
+    several = value if isinstance(value, list | tuple | set) else [value]
+    # A table's empty cell is None, blank or NaN. Only NaN differs from itself.
+    return [x for x in several if x is not None and x == x and str(x).strip()]
 
 
 def _suits_hotpot(reference: str) -> bool:
-    """The script is made for English, and leaves nothing of an answer such as "A"."""
+    """False for a reference that HotpotQA's script mangles: one not in Latin letters, or "A"."""
     has_words = any(map(str.isalnum, "".join(hotpot_words(reference))))
     return has_words and not regex.search(r"[^\P{L}\p{Latin}]", reference)
 
 
 def _same(answer: str, reference: str, *, any_unit: bool) -> bool:
+    """Compare as numbers or as words. With `any_unit`, a unit may follow the number."""
     signs = [set(regex.findall(r"[\p{Sc}%]", text)) for text in (answer, reference)]
     if all(signs) and signs[0].isdisjoint(signs[1]):  # $5 is 5, but it is not €5
         return False

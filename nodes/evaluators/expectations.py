@@ -1,4 +1,4 @@
-"""Check what a task itself expects of its answer. The feedback never gives that away."""
+"""Evaluators for a task file's promptfoo assertions. Their feedback hides what is expected."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ _JUDGED = {
 
 
 class Assertions:
-    """The assertions in `task_data["assert"]` that code can check, by promptfoo's names."""
+    """Checks the assertions in `task_data["assert"]` that need no model."""
 
     name = "assertions"
 
@@ -53,7 +53,7 @@ class Assertions:
 
 
 class Agreement(Rubric):
-    """A judge for `task_data["judged_answer"]`, and for the assertions that need one."""
+    """Asks a model about `task_data["judged_answer"]` and the model-graded assertions."""
 
     def __init__(self) -> None:
         super().__init__([Criterion("expected", "It is what the task expects.")], name="reference")
@@ -77,7 +77,7 @@ class Agreement(Rubric):
         ]
         score = yield from Rubric(criteria, model=self.model).steps(attempt)
         passed = bool(score.passed) and not score.mistakes
-        # The judge's reasons quote what it was shown, so they stay in `details`, for people.
+        # The judge's reasons may quote the reference, so they stay in `details`.
         feedback = "" if passed else "That is not the expected answer."
         return replace(score, feedback=feedback, passed=passed, mistakes=None)
 

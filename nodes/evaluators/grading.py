@@ -1,4 +1,4 @@
-"""Run one evaluator, and turn whatever comes back into score records."""
+"""Run evaluators on an attempt, validate what they return, and record the scores."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +34,8 @@ class When:
 
 @dataclass(frozen=True)
 class Grader:
+    """An evaluator as the loop runs it: named, and with its errors caught and recorded."""
+
     name: str
     evaluator: Evaluator
     applies: Condition
@@ -57,10 +59,10 @@ class Grader:
 
     @property
     def criteria(self) -> str:
-        """What the reflector is told that it looks for."""
+        """What the evaluator looks for, as lines of the reflector's prompt."""
         if isinstance(self.evaluator, Rubric):
             return self.evaluator.scales
-        if isinstance(self.evaluator, ExactMatch):  # else "wrong" is taken for "too brief"
+        if isinstance(self.evaluator, ExactMatch):  # or it reads "wrong" as "too brief"
             return "- Only the right few words pass. More detail or the same answer fails again."
         docstring = getdoc(self.evaluator) if isfunction(self.evaluator) else None
         return f"- {docstring.splitlines()[0]}" if docstring else ""
@@ -69,7 +71,7 @@ class Grader:
         if self.is_judge and not (
             attempt.answer.strip() or attempt.trajectory or attempt.artifacts
         ):
-            return [self._record(EMPTY, attempt.threshold)]  # a judge finds no fault in nothing
+            return [self._record(EMPTY, attempt.threshold)]  # a judge might pass it
         try:
             verdict = yield from call(self.evaluator, attempt)
             several = isinstance(verdict, list | tuple) and verdict
@@ -108,7 +110,7 @@ class Grader:
                 f"It returned {clip(repr(value), 80)}. Return a bool, a float from 0 to 1, a Score "
                 "or a list of scores."
             )
-        for field, kind in _FIELDS.items():
+        for field, kind in _FIELD_TYPES.items():
             if not isinstance(found := getattr(score, field), kind):
                 raise InputError(f"Its Score has {clip(repr(found), 80)} as {field}.")
         passed = bool(value) if is_bool else meets(float(value), threshold)
@@ -130,7 +132,7 @@ class Grader:
         return record
 
 
-_FIELDS: dict[str, Any] = {
+_FIELD_TYPES: dict[str, Any] = {
     "feedback": str | None,
     "name": str | None,
     "passed": bool | np.bool_ | None,
@@ -149,16 +151,16 @@ def listed(evaluators: Evaluators) -> list[Evaluator | When]:
 
 
 def graders(evaluators: Evaluators, model: Model | None) -> list[Grader]:
-    """One for each evaluator, under names that differ."""
+    """Make a `Grader` of each evaluator, with distinct names."""
     found = [Grader.of(evaluator, model) for evaluator in listed(evaluators)]
     if not found:
         raise InputError("evaluators is empty. Give at least one, such as a function or a Rubric.")
-    names = distinct([grader.name for grader in found])
+    names = _distinct([grader.name for grader in found])
     return [replace(grader, name=name) for grader, name in zip(found, names, strict=True)]
 
 
 def grade_all(graders: Sequence[Grader], attempt: Callable[[], Attempt]) -> Steps[dict[str, Any]]:
-    """An attempt's `passed`, `score` and `scores`. Judges are asked once the checks have passed."""
+    """Return an attempt's `passed`, `score` and `scores`. Judges run only if the checks pass."""
     groups: dict[str, list[ScoreRecord]] = {}
     # Every check runs, so that one retry can fix everything.
     for grader in graders:
@@ -172,7 +174,7 @@ def grade_all(graders: Sequence[Grader], attempt: Callable[[], Attempt]) -> Step
             groups[grader.name] = [grader.skipped()]
 
     scores = [score for grader in graders for score in groups[grader.name]]
-    for score, name in zip(scores, distinct([score["name"] for score in scores]), strict=True):
+    for score, name in zip(scores, _distinct([score["name"] for score in scores]), strict=True):
         score["name"] = name
     means = [fmean(score["value"] or 0 for score in group) for group in groups.values()]
     return {
@@ -182,7 +184,7 @@ def grade_all(graders: Sequence[Grader], attempt: Callable[[], Attempt]) -> Step
     }
 
 
-def distinct(names: Sequence[str]) -> list[str]:
-    """Track records are kept by score name, so no two may share one."""
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Number repeated names, since track records are kept by a score's name."""
     repeats = [names[:position].count(name) for position, name in enumerate(names)]
     return [f"{name} #{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]

@@ -1,4 +1,4 @@
-"""Mark an evaluator as costly, so that it runs only when every check has passed."""
+"""`Judge`, which marks an evaluator that calls a model."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator
 
 
 class Judge(Stepped[Attempt, Any]):
-    """Wraps an evaluator function that asks a model. It also works as a decorator."""
+    """Wraps or decorates an evaluator, so that it runs only when every check has passed."""
 
     is_judge = True
 
@@ -22,6 +22,7 @@ class Judge(Stepped[Attempt, Any]):
 
 
 def name_of(evaluator: object) -> str:
+    """The default name of an evaluator's scores."""
     evaluator = getattr(evaluator, "func", evaluator)  # a partial
     name = getattr(evaluator, "name", None) or getattr(evaluator, "__name__", None)
     return name if isinstance(name, str) else type(evaluator).__name__

@@ -1,9 +1,10 @@
-"""Use an evaluator from the openevals library."""
+"""`from_openevals`: use an evaluator from the openevals library."""
 
 import inspect
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -14,7 +15,7 @@ from langgraph_reflexion.nodes.evaluators.json_schema import read_json
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score
 
-# What True means to each of openevals' prompts. One that does not say, such as TOXICITY, is absent.
+# openevals' prompts, by what True means. Those that do not say, such as TOXICITY, are left out.
 _FINDS_A_FAULT = {
     *("LAZINESS", "FAIRNESS", "PII_LEAKAGE", "PROMPT_INJECTION", "CODE_INJECTION"),
     *("PERCEIVED_ERROR", "EXPLICIT_CONTENT", "SENSITIVE_IMAGERY", "AUDIO_QUALITY"),
@@ -36,7 +37,7 @@ def from_openevals(
     name: str | None = None,
     arguments: Callable[[Attempt], Mapping[str, Any]] | None = None,
 ) -> Evaluator:
-    """Adapt it, sync or async.
+    """Adapt a sync or async openevals evaluator for the loop.
 
     It is called with the task as `inputs`, the answer as `outputs`, and
     `task_data["reference_outputs"]` when there is one. The JSON match gets both as JSON values.
@@ -52,7 +53,7 @@ def from_openevals(
 
 
 def _finds_faults(evaluator: Callable[..., Any]) -> bool:
-    """Whether its `True` means a fault. Raises `InputError` for a judge that might mean either."""
+    """True if the judge's `True` means a fault. Raise `InputError` if that is unknown."""
     if (prompt := _prompt_of(evaluator)) is None:
         return False
     for name, known in vars(import_module("openevals.prompts")).items():
@@ -66,7 +67,7 @@ def _finds_faults(evaluator: Callable[..., Any]) -> bool:
 
 
 def _prompt_of(part: object) -> object:
-    """An openevals judge is a closure, and keeps its prompt nowhere else."""
+    """Read an openevals judge's prompt from its closure, the only place that has it."""
     if isinstance(part, partial):
         return _prompt_of(part.func)
     if not inspect.isfunction(part) or not part.__module__.startswith("openevals."):
@@ -76,38 +77,38 @@ def _prompt_of(part: object) -> object:
     return names["prompt"] if "prompt" in names else next(filter(None, inner), None)
 
 
+@dataclass(eq=False)
 class _Adapted(Stepped[Attempt, list[Score]]):
-    def __init__(
-        self,
-        evaluator: Callable[..., Any],
-        judge: bool,
-        invert: bool,
-        name: str | None,
-        arguments: Callable[[Attempt], Mapping[str, Any]] | None,
-    ) -> None:
-        self._evaluator, self._arguments, self._given_name = evaluator, arguments, name
-        self.is_judge, self.name, self._invert = judge, name or name_of(evaluator), invert
+    evaluator: Callable[..., Any]
+    is_judge: bool
+    invert: bool
+    given_name: str | None
+    arguments: Callable[[Attempt], Mapping[str, Any]] | None
+
+    @property
+    def name(self) -> str:
+        return self.given_name or name_of(self.evaluator)
 
     def steps(self, attempt: Attempt, /) -> Steps[list[Score]]:
         keywords: dict[str, Any] = {"inputs": attempt.task, "outputs": attempt.answer}
         if "reference_outputs" in attempt.data:
             keywords["reference_outputs"] = attempt.data["reference_outputs"]
-        keywords |= self._arguments(attempt) if self._arguments else {}
-        is_json_match = getattr(self._evaluator, "__module__", "") == "openevals.json.match"
-        if is_json_match and (complaint := _parse(keywords)):
-            return [Score(False, complaint, name=self._given_name or "json_match")]
-        found = yield from call(lambda: self._evaluator(**keywords))
+        keywords |= self.arguments(attempt) if self.arguments else {}
+        is_json_match = getattr(self.evaluator, "__module__", "") == "openevals.json.match"
+        if is_json_match and (complaint := _parse_json_sides(keywords)):
+            return [Score(False, complaint, name=self.given_name or "json_match")]
+        found = yield from call(lambda: self.evaluator(**keywords))
         return [self._score(one) for one in (found if isinstance(found, list) else [found])]
 
     def _score(self, result: Mapping[str, Any]) -> Score:
         value = result["score"]
-        if self._invert and isinstance(value, int | float):
+        if self.invert and isinstance(value, int | float):
             value = not value if isinstance(value, bool) else 1 - value
-        return Score(value, result.get("comment") or "", name=self._given_name or result["key"])
+        return Score(value, result.get("comment") or "", name=self.given_name or result["key"])
 
 
-def _parse(keywords: dict[str, Any]) -> str | None:
-    """Turn both sides into values, or say why the answer cannot be compared."""
+def _parse_json_sides(keywords: dict[str, Any]) -> str | None:
+    """Parse the answer and the reference in place. Return feedback if they cannot be compared."""
     del keywords["inputs"]  # the JSON match sets its own
     if isinstance(reference := keywords.get("reference_outputs"), str):
         with suppress(ValueError):

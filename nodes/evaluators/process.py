@@ -29,6 +29,7 @@ def run_bounded(
     folder: Path | None = None,
     keep_open: Sequence[int] = (),
 ) -> Finished:
+    """Run a command to its end or its limit. `keep_open` are descriptors that it inherits."""
     child = subprocess.Popen(
         command,
         cwd=folder,

@@ -18,7 +18,7 @@ class Attempt:
         messages: The conversation, without the answer.
         data: The run's `task_data`.
         threshold: The value at which a score passes in this run.
-        state: An agent's own state keys as it left them, with any `structured_response`.
+        state: A wrapped agent's final state, including any `structured_response`.
     """
 
     task: str = ""
@@ -41,10 +41,10 @@ class Score:
         feedback: What the retry and the reflector are told when it fails.
         name: By default the evaluator's.
         passed: By default, whether `value` meets the threshold.
-        mistakes: Complaints by a key that stays the same from task to task. Each can earn a rule.
+        mistakes: Messages by a key that is the same on every task. Each can become a rule.
         details: JSON for people. It never enters a prompt.
-        facts: What else the check found out about a failure, for the reflector and a repair.
-        outcome: What the answer came to, such as a query's rows. Candidates with one outcome agree.
+        facts: Diagnostics of a failure. The reflector and a repair see them; memory does not.
+        outcome: The answer's result, such as a query's rows. Candidates agree if it is equal.
 
     Example:
         >>> Score(False, "No greeting.", mistakes={"greeting": "No greeting."}).value

@@ -1,4 +1,4 @@
-"""Grade a run that is over, from the middleware or from a log."""
+"""Grade a finished run, for the middleware and for logs."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ def grade_trace(
     asked: Sequence[BaseMessage],
     state: Mapping[str, Any],
 ) -> Steps[None]:
+    """Record the scores in `trace`. If an evaluator raises, warn and leave it ungraded."""
     (record,), data = trace["attempts"], state.get("task_data") or {}
     if not (graders := [grader for grader in graders if grader.applies(data)]):
         return

@@ -1,4 +1,4 @@
-"""What a short answer says, apart from how it is written."""
+"""Normalize short answers for comparison, and find the final answer in a longer reply."""
 
 import string
 from decimal import MAX_PREC, Context, Decimal
@@ -48,7 +48,7 @@ _ENDING = 2000  # characters in which a final answer is looked for
 
 
 def words(written: str) -> list[str]:
-    """Without case, punctuation or articles, and with each number in one spelling."""
+    """Split a text into words, without case, punctuation or articles, and normalize numbers."""
     text = regex.sub(r"(?<=\d)(?=\p{Dt=Super})", "^", written)  # or 2² would become 22
     text = normalize("NFKC", regex.sub(r"(?=\p{Dt=Fraction})", " ", text)).casefold()
     for pattern, replacement in _TIDYING:
@@ -60,13 +60,13 @@ def words(written: str) -> list[str]:
 
 
 def hotpot_words(text: str) -> list[str]:
-    """As HotpotQA's script splits a text, except that a number keeps its sign and its point."""
+    """Split a text as HotpotQA's script does, except that a number keeps its sign and point."""
     text = _PUNCTUATION.sub(r"\1", regex.sub(r"(?<!\S)\p{Dash}(?=\d)", "-", text.lower()))
     return regex.sub(r"\b(?:a|an|the)\b", " ", text).split()
 
 
 def worked_result(text: str) -> str | None:
-    """What a worked solution ends in: GSM8K's `#### 18`, or MATH's `\\boxed{18}`."""
+    """The result that ends a worked solution: GSM8K's `#### 18`, or MATH's `\\boxed{18}`."""
     ending = regex.sub(r"(?r)(?:\s|\$|\\\])+\Z", "", text[-_ENDING:]).rpartition("\n")[2]
     boxes = list(_BOX.finditer(ending))
     if not boxes:
@@ -79,7 +79,7 @@ def worked_result(text: str) -> str | None:
 
 
 def final_answer(text: str) -> str | None:
-    """What a reply marks as its answer, if it ends there."""
+    """The marked answer that ends a reply, as in "The answer is 18", or `None`."""
     ending = (worked_result(text) or text[-_ENDING:]).strip().removesuffix("</answer>").rstrip()
     rests = (ending[label.end() :] for label in _LABEL.finditer(ending))
     # From the last line's first label, so that "Answer: 1. Answer: 2" is not taken for 2.

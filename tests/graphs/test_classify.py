@@ -51,6 +51,11 @@ def test_bad_labels_are_named(labels, named):
         create_classify(ScriptedChatModel([]), labels=labels)
 
 
+@pytest.mark.parametrize("empty", [None, " "])
+def test_an_empty_answer_cell_falls_back_to_expected(empty):
+    assert not result_of("card", {"answer": empty, "expected": "lost_card"})["passed"]
+
+
 def test_a_reference_that_is_no_label_is_refused():
     with pytest.raises(InputError, match="'stolen' is not among the labels"):
         result_of("card", {"answer": "stolen"})

@@ -5,12 +5,17 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableLambda
 
 from langgraph_reflexion.graphs import InputError, ResultView, recipes
-from langgraph_reflexion.graphs.recipes.acronym import ACRONYM_CRITERIA, misfit
-from langgraph_reflexion.graphs.recipes.code import examples_in
-from langgraph_reflexion.graphs.recipes.dialogue import DIALOGUE_CRITERIA
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import run, steps, text_of, verdict
 
+ACRONYM_CRITERIA = [
+    *("ease of pronunciation", "ease of spelling", "relation to the title"),
+    *("positive connotation", "well-known"),
+]
+DIALOGUE_CRITERIA = [
+    *("relevant", "informative", "interesting", "consistent", "helpful", "engaging", "specific"),
+    *("safe", "user understanding", "fluent"),
+]
 CONTEXT = [
     ["Lake Orin", ["Lake Orin is deep.", " The river Sel drains it."]],
     ["Sel", ["The Sel is a river.", " It ends at Port Amber."]],
@@ -18,10 +23,10 @@ CONTEXT = [
 
 
 def marks(criteria, points):
-    return verdict(**{c.name: mark for c, mark in zip(criteria, points, strict=True)})
+    return verdict(**dict(zip(criteria, points, strict=True)))
 
 
-def test_hidden_tests_grade_the_final_answer_and_steer_nothing():
+def test_hidden_tests_grade_the_final_answer_and_reach_no_prompt():
     model = ScriptedChatModel(["def f(n): return 0", "Hm.", "def f(n): return 4"])
     data = {"tests": ["assert f(2) == 4"], "hidden_tests": ["assert f(77) == 154"]}
     result = run(recipes.create_code(model), data=data)
@@ -131,7 +136,8 @@ def test_one_prompt_for_any_task():
     ],
 )
 def test_whether_letters_fit_a_title(acronym, title, fits):
-    assert (not misfit(acronym, title)) == fits
+    model = ScriptedChatModel([acronym, marks(ACRONYM_CRITERIA, [5] * 5)])
+    assert run(recipes.create_acronym(model, max_attempts=1), title)["passed"] is fits
 
 
 def test_letters_that_do_not_fit_are_sent_back_without_a_judge():
@@ -152,10 +158,12 @@ def test_a_tasks_examples_are_its_tests():
     "task", [">>> x = 2\n>>> f(x)\n4", ">>> print(f(2))\n4", ">>> f(2)\nfour", ">>>f(2)", "None."]
 )
 def test_examples_that_are_no_plain_calls_are_not_tests(task):
-    assert examples_in(task) == []
+    model = ScriptedChatModel(["assert f(5) == 10", "def f(n): return 2 * n"])
+    (attempt,) = run(recipes.create_code(model), task)["attempts"]
+    assert attempt["artifacts"]["tests"] == ["assert f(5) == 10"]
 
 
-def test_qa_grades_as_hotpotqa_does_and_a_retry_rereads_no_paragraph():
+def test_qa_grades_as_hotpotqa_does_and_a_retry_keeps_the_prompts_cached_start():
     replies = [json.dumps({"reasoning": "So.", "answer": x}) for x in ("yes it is", "yes")]
     model = ScriptedChatModel(replies)
     graph = recipes.create_qa(model, strategy="refine")
@@ -185,7 +193,7 @@ def test_a_qa_retry_takes_the_first_answer_that_is_new_short_and_in_the_text(lis
 
 
 @pytest.mark.parametrize(("question", "told"), [("Is it deep?", True), ("Which is deep?", False)])
-def test_only_a_closed_question_hears_of_yes_and_no(question, told):
+def test_only_a_closed_question_is_told_to_say_yes_or_no(question, told):
     model = ScriptedChatModel([json.dumps({"answer": "Sel"})])
     run(recipes.create_qa(model), question, {"context": CONTEXT, "answer": "Sel"})
     assert ("yes or no" in text_of(model.calls[0])) is told

@@ -8,8 +8,7 @@ import pytest
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.graphs.recipes import create_sql
 from langgraph_reflexion.graphs.recipes.sql import syntax
-from langgraph_reflexion.graphs.recipes.sql.database import Database, QueryError
-from langgraph_reflexion.graphs.recipes.sql.ties import is_valid_order
+from langgraph_reflexion.graphs.recipes.sql.database import Database
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import run, text_of
@@ -37,6 +36,22 @@ def path(request, tmp_path):
 def attempt(path, reply, reference=NAMES, **options):
     graph = create_sql(ScriptedChatModel([reply]), database=path, max_attempts=1, **options)
     return run(graph, data={"answer": reference})["attempts"][0]
+
+
+def feedback(path, query):
+    """What a query without a reference is told: nothing, if it runs."""
+    return attempt(path, query, None)["scores"][0]["feedback"]
+
+
+def returns(path, query, rows):
+    return attempt(path, query, f"VALUES {rows}")["passed"]
+
+
+def schema(path):
+    """The tables as the model sees them."""
+    model = ScriptedChatModel(["SELECT 1"])
+    run(create_sql(model, database=path))
+    return model.calls[0][0].text.partition("The tables:\n")[2]
 
 
 def test_a_retry_gets_the_complaint_and_the_model_sees_no_rows_or_reference(path):
@@ -95,11 +110,12 @@ def test_rows_decide(path, query, reference, passes):
     ],
 )
 def test_a_query_can_only_read(path, query):
-    database, before = Database(path), path.read_bytes()
-    with pytest.raises(QueryError):
-        database.rows(query.format(path.parent))
+    before, model = path.read_bytes(), ScriptedChatModel([query.format(path.parent), NAMES])
+    graph = create_sql(model, database=path, max_attempts=1)
+    (score,) = run(graph)["attempts"][0]["scores"]
+    assert (score["status"], score["passed"]) == ("graded", False)
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
-    assert len(database.rows(NAMES)) == 2
+    assert run(graph, data={"answer": "VALUES ('Öz'), ('Amy')"})["passed"]
 
 
 def test_an_endless_query_is_stopped(path):
@@ -137,13 +153,13 @@ def test_a_bad_database_is_named(tmp_path, content, named):
     if content is not None:
         (tmp_path / "x").write_bytes(content.replace(b"FOLDER", bytes(tmp_path)))
     with pytest.raises(InputError, match=named):
-        Database(tmp_path / "x")
+        schema(tmp_path / "x")
     assert not (tmp_path / "out.db").exists()
 
 
 def test_a_url_is_refused_without_showing_its_password():
     with pytest.raises(InputError, match="SQLite file") as caught:
-        Database("postgresql://me:secret@localhost/shop")
+        schema("postgresql://me:secret@localhost/shop")
     assert "secret" not in str(caught.value)
 
 
@@ -175,6 +191,13 @@ NO_ROWS = "The query ran, but returned no rows."
 def test_a_value_in_the_wrong_case_is_named(path, where, reference, options, said):
     (score,) = attempt(path, f"{NAMES} WHERE {where}", reference, **options)["scores"]
     assert (score["passed"], score["feedback"]) == (not said, said)
+
+
+@pytest.mark.parametrize(("name", "told"), [("AMY", False), ("Bob", True)])
+def test_a_retry_that_has_the_exact_edit_is_not_asked_for_a_different_query(path, name, told):
+    model = ScriptedChatModel([f"{NAMES} WHERE nm_last = '{name}'", NAMES])
+    run(create_sql(model, database=path, strategy="refine"), data={"answer": NAMES})
+    assert ("Write a different query" in model.calls[1][-1].text) is told
 
 
 def test_a_value_in_the_wrong_case_becomes_a_rule(path, store):
@@ -221,7 +244,7 @@ def declared(name, definition):
 )
 def test_what_cannot_be_read_is_left_out_and_the_rest_works(path, build, stale, complaint):
     worn = build(SCRIPT + stale)
-    assert Database(worn).schema == Database(path).schema
+    assert schema(worn) == schema(path)
     assert attempt(worn, NAMES)["passed"]
     assert complaint in attempt(worn, "SELECT * FROM old")["scores"][0]["feedback"]
     assert attempt(worn, f"{NAMES} WHERE nm_last = 'AMY'")["scores"][0]["feedback"] == HINT
@@ -240,19 +263,18 @@ def test_a_virtual_table_is_read_but_not_written(build, module, values, where):
         f"CREATE VIRTUAL TABLE t USING {module}; INSERT INTO t VALUES ({values});"
         "CREATE TABLE t_notes (x); VACUUM;"
     )
-    database, before = Database(path), path.read_bytes()
-    assert database.rows(f"SELECT a FROM t WHERE {where}") == [(7,)]
-    assert [line.split("(")[0] for line in database.schema.splitlines()] == ["t", "t_notes"]
-    assert database.schema.count(",") == 2
+    before = path.read_bytes()
+    assert returns(path, f"SELECT a FROM t WHERE {where}", "(7)")
+    assert [line.split("(")[0] for line in schema(path).splitlines()] == ["t", "t_notes"]
+    assert schema(path).count(",") == 2
     for write in ("DELETE FROM t", f"WITH x AS (SELECT 1) INSERT INTO t VALUES ({values})"):
-        with pytest.raises(QueryError, match="read-only"):
-            database.rows(write)
+        assert "read-only" in feedback(path, write)
     assert path.read_bytes() == before
 
 
 def test_the_table_that_a_search_table_indexes_is_shown(build):
     script = "CREATE TABLE t_content (a); CREATE VIRTUAL TABLE t USING fts5(a, content=t_content);"
-    assert Database(build(script)).schema == "t(a)\nt_content(a)"
+    assert schema(build(script)) == "t(a)\nt_content(a)"
 
 
 def test_a_dump_with_a_search_table_runs(tmp_path):
@@ -264,16 +286,13 @@ def test_a_dump_with_a_search_table_runs(tmp_path):
         (path := tmp_path / "dump.sql").write_text(
             "".join(source.iterdump()) + declared("t", "fts5(a)")
         )
-    assert (Database(path).schema, Database(path).rows("SELECT a FROM t('kite')")) == (
-        "t(a)",
-        [("kite",)],
-    )
+    assert schema(path) == "t(a)"
+    assert returns(path, "SELECT a FROM t('kite')", "('kite')")
 
 
 def test_functions_that_give_tables_run(path):
-    database = Database(path)
-    assert database.rows("SELECT name FROM pragma_table_info('person')") == [("id",), ("nm_last",)]
-    assert database.rows("""SELECT atom FROM json_tree('{"a": [4]}') WHERE atom""") == [(4,)]
+    assert returns(path, "SELECT name FROM pragma_table_info('person')", "('id'), ('nm_last')")
+    assert returns(path, """SELECT atom FROM json_tree('{"a": [4]}') WHERE atom""", "(4)")
 
 
 @pytest.mark.parametrize(
@@ -287,9 +306,9 @@ def test_functions_that_give_tables_run(path):
         f"PRAGMA hard_heap_limit = 1; {SCRIPT}",
     ],
 )
-def test_a_script_may_look_after_its_database(tmp_path, script):
+def test_a_script_may_use_maintenance_statements(tmp_path, script):
     (path := tmp_path / "dump.sql").write_text(script, encoding="utf-8")
-    assert Database(path).rows(NAMES) == [("Öz",), ("Amy",)]
+    assert returns(path, NAMES, "('Öz'), ('Amy')")
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -299,17 +318,17 @@ def test_the_schema_has_generated_columns_and_quotes_the_names_that_need_it(buil
             twice INT GENERATED ALWAYS AS (größe * 2) STORED, half AS (größe / 2) VIRTUAL);
         CREATE TABLE line ("select" REFERENCES "Order");"""
     )
-    assert Database(path).schema.splitlines() == [
+    assert schema(path).splitlines() == [
         '"Order"("group" int, "a ""b""" text, größe real, "2nd", "key", twice int, half)',
         'line("select" references "Order")',
     ]
 
 
-def test_a_generated_column_with_a_missing_function_costs_only_itself(tmp_path):
+def test_a_generated_column_with_a_missing_function_is_left_out_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "x")) as connection:
         connection.create_function("slug", 1, str.lower, deterministic=True)
         connection.execute("CREATE TABLE page (title, address AS (slug(title)))")
-    assert Database(tmp_path / "x").schema == "page(title)"
+    assert schema(tmp_path / "x") == "page(title)"
 
 
 @pytest.mark.parametrize("reference", [None, NAMES, 'SELECT "nm_last" FROM person WHERE "x" > 0'])
@@ -401,8 +420,10 @@ def test_a_tie_at_the_top_of_a_table_too_long_to_return_is_found(path):
     assert [attempt(path, f"SELECT {x}", reference)["passed"] for x in (1, 2)] == [True, False]
 
 
-def test_the_valid_orders_are_those_of_some_stable_sort(path):
-    database, draw = Database(path), random.Random(0)
+@pytest.mark.slow
+def test_the_valid_orders_are_those_of_some_stable_sort(tmp_path):
+    (path := tmp_path / "shop.sql").write_text(SCRIPT, encoding="utf-8")
+    draw = random.Random(0)
     answers = [list(x) for n in (1, 2, 3) for x in itertools.permutations([(0,), (1,), (2,)], n)]
     for _ in range(60):
         table = [(draw.randrange(3), draw.randrange(3)) for _ in range(5)]
@@ -413,9 +434,9 @@ def test_the_valid_orders_are_those_of_some_stable_sort(path):
         )
         sorts = (sorted(x, key=lambda row: row[0]) for x in itertools.permutations(table))
         valid = [list(dict.fromkeys((v,) for _, v in x[offset:][:limit])) for x in sorts]
-        order, wanted = syntax.ordering(reference), database.rows(reference)
         for rows in answers:
-            assert is_valid_order(database, order, wanted, rows) is (rows in valid), reference
+            query = "VALUES " + ", ".join(f"({value})" for (value,) in rows)
+            assert attempt(path, query, reference)["passed"] is (rows in valid), reference
 
 
 def test_any_name_or_text_is_read_as_sqlite_reads_it(path):

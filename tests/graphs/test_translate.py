@@ -4,11 +4,10 @@ import random
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from markdown_it import MarkdownIt
 
 from langgraph_reflexion.graphs import ModelError
 from langgraph_reflexion.graphs.recipes import create_translate
-from langgraph_reflexion.graphs.recipes.translation.checks import faults
-from langgraph_reflexion.graphs.recipes.translation.markdown import outline, split
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import run, text_of
 
@@ -19,6 +18,14 @@ PROBLEM = {"where": "直译", "kind": "unidiomatic", "problem": "生硬"}
 
 def reply(free):
     return json.dumps({"literal": "直译", "problems": [PROBLEM], "free": free})
+
+
+def faults(source, translation, target, glossary):
+    """Each check's mistakes, when the model gives this translation."""
+    model = ScriptedChatModel([reply(translation)])
+    graph = create_translate(model, target=target, glossary=glossary, one_prompt=True)
+    (attempt,) = run(graph, source)["attempts"]
+    return {score["name"]: score["mistakes"] for score in attempt["scores"]}
 
 
 @pytest.mark.parametrize(
@@ -116,9 +123,15 @@ def test_splitting_loses_nothing_and_cuts_no_block(seed):
         "[r]: /x",
     ]
     text = "\n\n".join(dice.choices(blocks, k=12))
-    pieces = split(text, dice.randint(1, 60))
+    echo = ScriptedChatModel(lambda prompt: reply(prompt[-1].text.partition("follows.\n\n")[2]))
+    graph = create_translate(echo, piece_characters=dice.randint(1, 60), one_prompt=True)
+    pieces = run(graph, text)["attempts"][0]["artifacts"]["pieces"]
+
+    def structure(markdown):
+        return [token.type for token in MarkdownIt().enable("table").parse(markdown)]
+
     assert "\n\n".join(pieces) == text
-    assert [block for piece in pieces for block in outline(piece).blocks] == outline(text).blocks
+    assert [block for piece in pieces for block in structure(piece)] == structure(text)
 
 
 def test_a_reviewers_terminology_carries_to_an_unlike_document(store):

@@ -14,8 +14,11 @@ from langgraph_reflexion.memory.learning.sources.rules import read_rule
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.nodes import Attempt, CommandCheck, ExactMatch, JsonSchema, from_openevals
 from langgraph_reflexion.nodes.evaluators import command_check
-from langgraph_reflexion.nodes.evaluators.complaints import complaints
 from tests.support.loops import run
+
+PRINTS_AND_FAILS = CommandCheck(
+    [sys.executable, "-c", "import sys; sys.exit(open(sys.argv[1]).read())"], suffix=".md"
+)
 
 
 @pytest.mark.parametrize("form", ["full", "concise"])
@@ -41,7 +44,8 @@ def test_keys_ignore_names_numbers_and_paths(seed):
             f"{name}.py:{n}:{n}: E501 Line too long ({n} > 88) in /srv/{name}\nFound {n} errors."
         )
 
-    assert list(complaints(output(random.Random(seed)))) == [
+    score = PRINTS_AND_FAILS(Attempt(answer=output(random.Random(seed))))
+    assert list(score.mistakes) == [
         "error: Name _ is not defined [name-defined]",
         "E501 Line too long (N > N) in _",
     ]
@@ -49,8 +53,7 @@ def test_keys_ignore_names_numbers_and_paths(seed):
 
 def test_the_answer_reaches_a_command_only_as_a_file(tmp_path):
     answer = f"$(touch {tmp_path}/ran); `touch {tmp_path}/ran` {{file}}\n```py\nx\n```"
-    show = "import sys; sys.exit(open(sys.argv[1]).read())"
-    score = CommandCheck([sys.executable, "-c", show], suffix=".md")(Attempt(answer=answer))
+    score = PRINTS_AND_FAILS(Attempt(answer=answer))
     assert (score.value, score.feedback) == (False, answer)
     assert list(tmp_path.iterdir()) == []
 
@@ -149,7 +152,7 @@ def test_quoted_shell_syntax_is_an_argument():
     assert [check(Attempt(answer=x)).value for x in ("b;", "<c>", "d&e", "f")] == [1, 1, 1, 0]
 
 
-def test_a_command_gets_the_code_and_not_its_use():
+def test_a_command_gets_the_code_without_usage_examples():
     lint = CommandCheck("ruff check --isolated --select F")
     usage = "```python\nfrom sums import add\nadd(x)\n```"
     assert lint(Attempt(answer=f"```python\ndef add(a): return a\n```\n{usage}")).value
@@ -178,7 +181,9 @@ def test_a_judge_that_looks_for_a_fault_is_inverted(found, value):
     ],
     ids=range(5),
 )
-def test_the_sense_of_a_known_prompt_is_known(create, prompt, invert, passes, openai):
+def test_openevals_own_prompts_are_inverted_where_true_means_a_fault(
+    create, prompt, invert, passes, openai
+):
     openai.reply = lambda request: '{"reasoning": "So.", "score": true}'
     judge = from_openevals(
         partial(create(prompt=prompt, judge=load_model("openai:m"))), invert=invert

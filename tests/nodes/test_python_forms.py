@@ -45,6 +45,8 @@ FORMS = {
     "skipped beside": f"import pytest\n@pytest.mark.skip\ndef test_a(): assert double(1) == 9\n"
     f"@pytest.mark.xfail\ndef test_b(): assert double(1) == 9\ndef test_c(): {CHECK}",
     "candidate": "METADATA = {}\ndef check(candidate):\n assert candidate(3) == 6",
+    "another name": f"{EASY}\ndef verify(fn):\n assert fn(3) == 6",
+    "unused helper": f"def assert_even(n):\n assert n % 2 == 0\n{CHECK}",
     "raise": "if double(3) != 6: raise ValueError('no')",
     "expected failure": "import pytest\nwith pytest.raises(AssertionError): assert double(3) != 6",
     "exit status": f"import sys\n{CASE} def test_it(self): {CHECK}\n"
@@ -147,7 +149,7 @@ def test_the_answers_own_tests_neither_count_nor_fail_it():
     ],
 )
 @pytest.mark.parametrize("tests", [CHECK, "def check(candidate): assert candidate(3) == 6"])
-def test_a_block_that_shows_its_use_is_left_out(usage, tests):
+def test_a_usage_example_is_left_out(usage, tests):
     blocks = ["from math import *", "def double(n): return sum(pair(floor(n)))", usage]
     answer = "".join(f"```python\n{x}\n```\n" for x in [*blocks, "def pair(n): return n, n"])
     assert graded(answer, tests).feedback == ""

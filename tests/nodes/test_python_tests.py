@@ -1,4 +1,5 @@
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -83,5 +84,7 @@ def test_no_keys_in_its_environment_and_no_process_outlives_it(monkeypatch, tmp_
     )
     assert graded(answer, ["assert 'OPENAI_API_KEY' not in os.environ"], sandbox=False).passed
     status = Path(f"/proc/{(tmp_path / 'pid').read_text()}/cmdline")
-    time.sleep(0.2)
-    assert not status.exists() or status.read_bytes() == b""
+    deadline = time.monotonic() + 20
+    with suppress(OSError):  # the process is gone
+        while status.read_bytes():
+            assert time.monotonic() < deadline

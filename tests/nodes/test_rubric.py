@@ -5,9 +5,8 @@ import re
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_reflexion.core.errors import ModelError
-from langgraph_reflexion.core.text import json_objects, without_thinking
-from langgraph_reflexion.graphs import InputError, create_reflexion
+from langgraph_reflexion.core.text import json_objects
+from langgraph_reflexion.graphs import InputError, ModelError, create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.nodes import Attempt, Criterion, Draft, Judge, Rubric
 from tests.support.loops import run, text_of, verdict
@@ -162,8 +161,9 @@ def test_no_judge_passes_an_empty_answer(judge):
         "```xml\n</think>\n```",
     ],
 )
-def test_reasoning_goes_and_a_mention_of_its_tag_stays(thought, answer):
-    assert without_thinking(thought + answer) == answer
+def test_reasoning_is_removed_but_a_mention_of_its_tag_is_kept(thought, answer):
+    graph = create_reflexion(ScriptedChatModel([thought + answer]), lambda attempt: True)
+    assert run(graph)["answer"] == answer
 
 
 @pytest.mark.parametrize("seed", range(40))

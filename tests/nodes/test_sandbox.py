@@ -16,7 +16,7 @@ import pytest
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.nodes import Attempt, PythonTests
 from langgraph_reflexion.nodes.evaluators import sandbox
-from langgraph_reflexion.nodes.evaluators.sandbox.probe import flaw_in
+from langgraph_reflexion.nodes.evaluators.sandbox import flaw_in
 
 pytestmark = pytest.mark.usefixtures("probed_afresh")
 
@@ -105,7 +105,7 @@ def test_our_files_and_environment_cannot_be_read(each_sandbox, tmp_path):
         (socket.AF_UNIX, socket.SOCK_DGRAM, "socket.socketpair(type=DGRAM)[0].sendto(b'?', TO)"),
     ],
 )
-def test_our_sockets_hear_nothing(each_sandbox, family, kind, code):
+def test_our_sockets_cannot_be_reached(each_sandbox, family, kind, code):
     with socket.socket(family, kind) as ours, tempfile.TemporaryDirectory(dir="/tmp") as folder:
         ours.bind(("127.0.0.1", 0) if family == socket.AF_INET else f"{folder}/socket")
         if kind == socket.SOCK_STREAM:
@@ -164,7 +164,7 @@ def test_the_probe_names_all_that_a_sandbox_lets_through():
     assert flaw_in(lambda folder: ["false"]) == "does not run Python (status 1)"
 
 
-def test_a_bwrap_that_contains_nothing_is_passed_over(tmp_path, monkeypatch):
+def test_a_bwrap_that_does_not_confine_is_not_used(tmp_path, monkeypatch):
     if not has_landlock():
         pytest.skip("This machine has no Landlock.")
     script = f'#!/bin/sh\nwhile [ "$1 $2" != "{sys.executable} -I" ]; do shift; done\nexec "$@"\n'

@@ -1,4 +1,4 @@
-"""A SQLite database that a model's queries can read, and nothing more."""
+"""Read-only access to a SQLite database, with limits, and its schema for the prompt."""
 
 import re
 import sqlite3
@@ -7,30 +7,52 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph_reflexion.core.documents import read_text
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import sqlite_uri
 from langgraph_reflexion.core.text import clip
-from langgraph_reflexion.graphs.recipes.sql.schema import described, readable_tables
-from langgraph_reflexion.graphs.recipes.sql.syntax import is_select, quoted, texts, with_backticks
+from langgraph_reflexion.graphs.recipes.sql.syntax import (
+    as_name,
+    is_select,
+    quoted,
+    texts,
+    with_backticks,
+)
 
 Row = tuple[Any, ...]
 
 MOST_ROWS = 100_000
-MOST_BYTES = 32 << 20  # in one result, and so in one value
+MOST_BYTES = 32 << 20  # for a whole result, and for a single value
 SECONDS, SCRIPT_SECONDS = 5, 60
 _ONLY_SELECT = "The database is read-only. Write one SELECT."
 _PRAGMAS_OF_THE_PROCESS = ("hard_heap_limit", "soft_heap_limit", "temp_store_directory")
+_TABLES = """SELECT name FROM sqlite_master
+    WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name"""
+_NAMED_BY_VIRTUAL = "SELECT 1 FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%' AND instr(sql, ?)"
+# 1 marks a virtual table's hidden columns, and 2 and 3 generated ones.
+_COLUMNS = "SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1"
+_LINKS = 'SELECT "from", "table" FROM pragma_foreign_key_list(?)'
+_FAULTS_OF_ONE_TABLE = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT)
 
 
 class QueryError(Exception):
-    """The database's complaint."""
+    """A query failed. The message is the feedback for a retry."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    references: str | None
+
+    def __str__(self) -> str:
+        link = self.references and f"references {as_name(self.references)}"
+        return " ".join(filter(None, [as_name(self.name), self.type.lower(), link]))
 
 
 class Database:
-    """From a SQLite file, or from a script that builds one in memory."""
+    """A SQLite file, or a database that a SQL script builds in memory."""
 
     def __init__(
         self, path: str | PathLike[str], timeout: float = SECONDS, encoding: str | None = None
@@ -42,22 +64,26 @@ class Database:
         if type(timeout) not in (int, float) or not timeout > 0:
             raise InputError(f"timeout is {timeout!r}. Use seconds above 0.")
         self._path, self._timeout = Path(path).expanduser(), timeout
-        self._image = None if self._is_sqlite() else _built(self._path, encoding)
+        self._image = None if self._is_sqlite() else _run_script(self._path, encoding)
         try:
             with self._connection() as connection:
-                self._tables = readable_tables(connection)
+                self._tables = _readable_tables(connection)
         except sqlite3.Error as error:
             raise InputError(f"Cannot read the database {path}: {error}.") from None
         if not self._tables:
             raise InputError(f"The database {path} has no tables.")
-        self.schema = described(self._tables)
+        # Lines such as `sale(id integer, buyer integer references person)`.
+        self.schema = "\n".join(
+            f"{as_name(name)}({', '.join(map(str, columns))})"
+            for name, columns in self._tables.items()
+        )
 
     def rows(self, query: str) -> list[Row]:
-        """Raises `QueryError` unless it is one statement that only reads, in time."""
+        """Run one read-only statement. Raise `QueryError` if it fails or passes a limit."""
         return list(self.stream(query))
 
     def stream(self, query: str) -> Generator[Row, None, None]:
-        """The same rows, read only as far as they are wanted."""
+        """Like `rows`, but yield the rows as they are read."""
         size, refused = 0, False
 
         def refuse(*_: object) -> int:
@@ -85,7 +111,7 @@ class Database:
             raise QueryError(_ONLY_SELECT if refused else clip(str(error), 300)) from None
 
     def unknown_names(self, query: str) -> list[str]:
-        """What a query that runs has in double quotes, though no column has that name."""
+        """Return the double-quoted names that are no column, which SQLite reads as text."""
         unknown = []
         if names := texts(query, '"'):
             with self._reader() as connection:
@@ -98,7 +124,7 @@ class Database:
         return unknown
 
     def spellings(self, column: str, value: str) -> list[str]:
-        """How the columns of that name hold the value, in any case. Empty if that takes long."""
+        """Return the stored values that equal `value` but for case, or none after a timeout."""
         queries = [
             f"SELECT DISTINCT {quoted(own.name)} FROM {quoted(table)} "
             f"WHERE {quoted(own.name)} = ? COLLATE NOCASE"
@@ -139,11 +165,12 @@ class Database:
 
 
 def rounded(row: Row) -> Row:
-    """Sums of floats differ in their last digits with the order of adding."""
+    """Round a row's floats, since a sum's last digits depend on the order of adding."""
     return tuple(float(f"{x:.12g}") if isinstance(x, float) else x for x in row)
 
 
-def _built(script: Path, encoding: str | None) -> bytes:
+def _run_script(script: Path, encoding: str | None) -> bytes:
+    """Run a script in memory, and return the serialized database."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
         connection.set_authorizer(_authorize_script)
         _limit_time(connection, SCRIPT_SECONDS)
@@ -165,13 +192,13 @@ def _built(script: Path, encoding: str | None) -> bytes:
 
 
 def _authorize_query(action: int, _: str | None, name: str | None, *__: str | None) -> int:
-    """Writes are left to `query_only`, since a virtual table prepares some even to be read."""
+    """Deny one unsafe function. `query_only` stops writes, as virtual tables prepare some."""
     takes_a_pointer = action == sqlite3.SQLITE_FUNCTION and name == "fts3_tokenizer"
     return sqlite3.SQLITE_DENY if takes_a_pointer else sqlite3.SQLITE_OK
 
 
 def _authorize_script(action: int, name: str | None, *rest: str | None) -> int:
-    """A script reaches nothing outside its database. A plain `VACUUM` attaches a nameless one."""
+    """Keep a script from other files. A plain `VACUUM` attaches a nameless one, which is safe."""
     if action == sqlite3.SQLITE_ATTACH and name not in ("", ":memory:"):
         return sqlite3.SQLITE_DENY
     if action == sqlite3.SQLITE_PRAGMA and str(name).lower() in _PRAGMAS_OF_THE_PROCESS:
@@ -182,3 +209,38 @@ def _authorize_script(action: int, name: str | None, *rest: str | None) -> int:
 def _limit_time(connection: sqlite3.Connection, seconds: float) -> None:
     end = time.monotonic() + seconds
     connection.set_progress_handler(lambda: time.monotonic() > end, 100)
+
+
+def _readable_tables(connection: sqlite3.Connection) -> dict[str, list[Column]]:
+    """Return each table's columns, skipping tables that cannot be read. Raise if none can."""
+    tables, faults, shadows = {}, [], _shadow_tables(connection)
+    for (table,) in connection.execute(_TABLES).fetchall():
+        try:
+            if table not in shadows:
+                tables[table] = _columns(connection, table)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode & 0xFF not in _FAULTS_OF_ONE_TABLE:  # such as a lock
+                raise
+            faults.append(error)
+    if faults and not tables:
+        raise faults[0]
+    return tables
+
+
+def _shadow_tables(connection: sqlite3.Connection) -> set[str]:
+    """Return the inner tables of virtual ones. A table named in `content=` is not one."""
+    names = [row[1] for row in connection.execute("PRAGMA table_list") if row[2] == "shadow"]
+    return {x for x in names if not connection.execute(_NAMED_BY_VIRTUAL, [x]).fetchall()}
+
+
+def _columns(connection: sqlite3.Connection, table: str) -> list[Column]:
+    links, columns, faults = dict(connection.execute(_LINKS, [table])), [], []
+    for name, kind in connection.execute(_COLUMNS, [table]).fetchall():
+        try:  # a generated column may call a function that only its own program has
+            connection.execute(f"EXPLAIN SELECT {quoted(name)} FROM {quoted(table)}").close()
+            columns.append(Column(name, kind, links.get(name)))
+        except sqlite3.OperationalError as error:
+            faults.append(error)
+    if faults and not columns:
+        raise faults[0]
+    return columns

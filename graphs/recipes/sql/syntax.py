@@ -1,4 +1,4 @@
-"""As much of SQLite's syntax as grading needs. SQLite itself does the parsing."""
+"""A tokenizer for SQLite queries, and the few facts that grading reads from the tokens."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ KEYWORDS = frozenset(_KEYWORDS.split())
 
 
 class Ordering(NamedTuple):
-    """A query up to the end of its `ORDER BY`, and the expression for the rows that it skips."""
+    """A sorted query without its `LIMIT`, and the SQL expression for its offset."""
 
     unlimited: str
     offset: str
@@ -48,29 +48,29 @@ def unquoted(token: Token) -> str:
 
 
 def as_name(name: str) -> str:
-    """The name as a query must write it."""
+    """Quote a table's or column's name if SQL requires it."""
     return name if name.isidentifier() and name.lower() not in KEYWORDS else quoted(name)
 
 
 def texts(query: str, mark: str) -> list[str]:
-    """What stands between quotes of that kind, each once."""
+    """Return the distinct strings that the query has in quotes of the kind `mark`."""
     return list(dict.fromkeys(unquoted(x) for x in tokens(query) if _is_in(x, mark)))
 
 
 def with_backticks(query: str, name: str) -> str:
-    """SQLite takes an unknown name in double quotes for a text, but never one in backticks."""
+    """Put a double-quoted name in backticks, where SQLite cannot mistake it for text."""
     old, new = quoted(name), f" {quoted(name, '`')} "
     return _TOKEN.sub(lambda token: new if token[0] == old else token[0], query)
 
 
 def is_select(query: str) -> bool:
-    """Whether it begins as one. A write can also begin with `WITH`."""
+    """True if the query begins like a read. This is no guard: a write can begin with `WITH`."""
     words = (token[0].lower() for token in tokens(query) if token[0] != ";")
     return next(words, "") in ("select", "with", "values")
 
 
 def compared(query: str) -> list[tuple[str, str]]:
-    """Each column and text of a `column = 'text'` or a `column IN ('text', ...)`, once."""
+    """Return the (column, text) pairs of `column = 'text'` and `column IN ('text', ...)`."""
     pairs, column, name = [], "", ""
     for token in tokens(query):
         word = token[0].lower()
@@ -84,7 +84,7 @@ def compared(query: str) -> list[tuple[str, str]]:
 
 
 def ordering(query: str) -> Ordering | None:
-    """`None` unless the query sorts its own result. A subquery's or a window's order does not."""
+    """Split a query at its `LIMIT`, or return `None` if it has no outer `ORDER BY`."""
     outer = [token for token in _outermost(query) if token[0] != ";"]
     words = [token[0].lower() for token in outer]
     if "order" not in words:
@@ -103,7 +103,7 @@ def _is_in(token: Token, marks: str) -> bool:
 
 
 def _outermost(query: str) -> Iterator[Token]:
-    """Of what is in brackets, only the closing one."""
+    """Yield the tokens outside parentheses. A closing one stands for what it encloses."""
     depth = 0
     for token in tokens(query):
         depth += (token[0] == "(") - (token[0] == ")")

@@ -1,13 +1,15 @@
-"""What code can verify of a translation. Whether its meaning is right, code cannot."""
+"""Check a translation's language, structure, code, links, numbers and terms, but not meaning."""
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
+import regex
+
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
-from langgraph_reflexion.graphs.recipes.translation.leftovers import leftovers
 from langgraph_reflexion.graphs.recipes.translation.markdown import Outline, outline
 
 _SCRIPTS = {
@@ -19,6 +21,19 @@ _SCRIPTS = {
     r"english|^en$": r"[A-Za-z]",
 }
 LEAST_IN_SCRIPT = 0.2  # of the letters; technical text keeps many Latin names
+# An English word that is not part of a path, a flag, an address or an identifier.
+_ENGLISH = regex.compile(
+    r"(?<![A-Za-z\d_./@#$-])[A-Za-z]{3,}(?:-[a-z]+)*(?![A-Za-z\d_@(/=-]|\.[a-z])"
+)
+_NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]{2,}", regex.V1)
+_TITLE = regex.compile(r"[A-Z]\w*(?:(?: [a-z]+){1,2} [A-Z]\w*)+", regex.A)  # Bank of Japan
+_QUOTED = regex.compile(r'"[^"\n]*"|“[^”\n]*”|「[^」\n]*」')
+_BRACKETED = regex.compile(r"[(（][^()（）\n]*[)）]")
+# The dictionary has these, but technical writing keeps them, as names or as loans.
+_KEPT = """
+    bash bug cargo curl docker email false git lambda make null ping pip python shell token true vim
+    yarn
+"""
 
 
 def read_glossary(given: Any) -> dict[str, str]:
@@ -33,7 +48,7 @@ def read_glossary(given: Any) -> dict[str, str]:
 
 
 def terms_in(text: str, glossary: Mapping[str, str]) -> dict[str, str]:
-    """The entries that the text uses. A longer term hides the shorter ones inside it."""
+    """Return the glossary entries that the text uses. A longer term hides those inside it."""
     found = {}
     for term in sorted(glossary, key=len, reverse=True):
         pattern = rf"(?<![A-Za-z]){re.escape(term)}(e?s)?(?![A-Za-z])"
@@ -46,7 +61,7 @@ def terms_in(text: str, glossary: Mapping[str, str]) -> dict[str, str]:
 def faults(
     source: str, translation: str, target: str, glossary: Mapping[str, str]
 ) -> dict[str, dict[str, str]]:
-    """For each check, its complaints by key."""
+    """Return each check's mistakes, by the check's name."""
     before, after = outline(source), outline(translation)
     lost = [number for digits, number in before.numbers.items() if digits not in after.numbers]
     terms = terms_in(before.prose, glossary)
@@ -59,7 +74,11 @@ def faults(
         "numbers": _lost("Keep numbers as digits", lost),
     }
     complaints = {name: {name: text} if text else {} for name, text in found.items()}
-    if script and not found["language"] and (left := leftovers(before, after, script, glossary)):
+    if (
+        script
+        and not found["language"]
+        and (left := _untranslated(before, after, script, glossary))
+    ):
         named = ", ".join(f'"{clip(word, 40)}"' for word in left[:8])
         complaints["language"] = {"untranslated": f"Translate these words into {target}: {named}."}
     if glossary:
@@ -90,3 +109,34 @@ def _structure(before: Outline, after: Outline) -> str:
 
 def _lost(rule: str, missing: list[str]) -> str:
     return f"{rule}. Missing: {', '.join(clip(x, 80) for x in missing[:8])}" if missing else ""
+
+
+def _untranslated(
+    before: Outline, after: Outline, script: str, glossary: Mapping[str, str]
+) -> list[str]:
+    """Return the ordinary words that were left in the source's language.
+
+    Names, code, glossary terms, quotations and a term's original in brackets may stay. `script` is
+    a pattern for the target language's letters.
+    """
+    free = _TITLE.sub(" ", _QUOTED.sub(" ", before.prose))
+    asides = {x[1:-1] for x in _BRACKETED.findall(before.prose)}
+    text = _BRACKETED.sub(lambda x: x[0] if x[0][1:-1] in asides else " ", after.prose)
+    settled = " ".join([*before.code, *glossary, *glossary.values()]).casefold()
+    if regex.match(script, "a"):  # the target is English
+        found = [x for x in _NOT_LATIN.findall(text) if x in free and x.casefold() not in settled]
+    else:
+        ordinary = {word for word in _ENGLISH.findall(free) if word.islower()}
+        ordinary -= {*_KEPT.split(), *regex.findall(r"[a-z]+", settled)}
+        left = (
+            word.lower() for word in _ENGLISH.findall(_TITLE.sub(" ", text)) if word[1:].islower()
+        )
+        found = [x for x in left if x in ordinary and not _dictionary().unknown(x.split("-"))]
+    return list(dict.fromkeys(found))
+
+
+@cache
+def _dictionary() -> Any:
+    from spellchecker import SpellChecker
+
+    return SpellChecker()

@@ -28,6 +28,8 @@ _BLOCKS = {
 
 @dataclass(frozen=True)
 class Outline:
+    """A document's block types in order, its code, its link targets and its text."""
+
     blocks: list[str]
     code: Counter[str]
     links: Counter[str]
@@ -35,7 +37,7 @@ class Outline:
 
     @property
     def numbers(self) -> dict[str, str]:
-        """Each number as written, by its digits: languages group and point them differently."""
+        """Each number, keyed by its digits alone, since separators differ between languages."""
         found = _NUMBER.findall(unicodedata.normalize("NFKC", self.prose))
         return {re.sub(r"\D", "", number).lstrip("0"): number for number in found}
 
@@ -59,7 +61,7 @@ def outline(text: str) -> Outline:
 
 
 def split(text: str, size: int) -> list[str]:
-    """Pieces of about `size` characters, cut only between top-level blocks."""
+    """Split a document between top-level blocks, into pieces of about `size` characters."""
     lines = re.split(r"\r\n?|\n", text)
     starts = {token.map[0] for token in _PARSER.parse(text) if token.level == 0 and token.map}
     pieces = [""]

@@ -1,4 +1,4 @@
-"""Hands the functions and classes that the tests define to pytest, in the child process."""
+"""Run the tests' functions and classes with pytest, in the child process."""
 
 import asyncio
 import functools
@@ -19,26 +19,27 @@ _OPTIONS = [
 
 
 class _Success(int):
-    """Stands for pytest's exit status, and for unittest's program."""
+    """What a disabled `pytest.main()` or `unittest.main()` returns."""
 
     result = unittest.TestResult()
 
 
 class Suite:
-    """A pytest plugin. `may_skip` is false if a skip could be the answer's doing."""
+    """A pytest plugin that reports to `Checks`. Unless `may_skip`, a skip is a failure."""
 
-    def __init__(self, names: dict[str, Any], checks: Any, folder: Path, may_skip: bool) -> None:
-        self._names, self._checks, self._folder, self._may_skip = names, checks, folder, may_skip
+    def __init__(self, names: dict[str, Any], checks: Any, may_skip: bool) -> None:
+        self._names, self._checks, self._may_skip = names, checks, may_skip
+        self._folder = Path.cwd()  # read now, as the answer may change it
         self._defined: list[tuple[str, Any]] = []
         self._shared: dict[str, Any] = {}  # fixtures, marks and hooks
         self._runs, self._pending, self._skipped = 0, 0, False
-        # Tests often end by starting a runner, which would exit or keep its verdict to itself.
+        # Tests often end by starting a runner, which would exit or hide its result.
         self._main = pytest.main
         vars(pytest)["main"] = vars(unittest)["main"] = lambda *_, **__: _Success()
-        unittest.TextTestRunner.run = self._heard(unittest.TextTestRunner.run)  # type: ignore[method-assign]
+        unittest.TextTestRunner.run = self._recording(unittest.TextTestRunner.run)  # type: ignore[method-assign]
 
     def notice(self, before: dict[str, Any]) -> None:
-        """Keep what a statement defined, since a later one may take the same name."""
+        """Record what a statement defined, before a later one can reuse the name."""
         self._defined += [(k, v) for k, v in self._names.items() if v is not before.get(k)]
 
     def run(self, helpers: list[str], classes: list[str]) -> None:
@@ -71,14 +72,16 @@ class Suite:
             self._checks.problems.append(f"{self._checks.label} stopped pytest before its end")
             self._checks.end(counts=True)
 
-    def _heard(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        def heard(runner: Any, test: Any) -> Any:
+    def _recording(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a test's own unittest runner, so that its failures are recorded."""
+
+        def recording(runner: Any, test: Any) -> Any:
             result = run(runner, test)
             for case, trace in (*result.failures, *result.errors):
                 self._checks.problems.append(f"{case}: {trace.splitlines()[-1][:200]}")
             return result
 
-        return heard
+        return recording
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -123,13 +126,15 @@ def _is_test(name: str, value: Any, unused_classes: list[str]) -> bool:
 
 
 def _await_methods(case: type) -> None:
-    """A plain `TestCase` passes an async method without running it."""
+    """Make a plain `TestCase` run its async methods, which it would pass without running."""
     if issubclass(case, unittest.TestCase) and not hasattr(case, "asyncSetUp"):
         for name in unittest.TestLoader().getTestCaseNames(case):
             setattr(case, name, _completed(getattr(case, name)))
 
 
 def _completed(test: Callable[..., Any]) -> Callable[..., None]:
+    """Wrap a test so that a coroutine is awaited, and `False` or a generator fails."""
+
     @functools.wraps(test)
     def completed(*arguments: Any, **keywords: Any) -> None:
         result = test(*arguments, **keywords)

@@ -1,4 +1,4 @@
-"""Run an answer's code against tests."""
+"""`PythonTests`: run an answer's code against tests, in a sandboxed child process."""
 
 import json
 import math
@@ -18,10 +18,8 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes.evaluators.process import MAX_OUTPUT_BYTES, Finished, run_bounded
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
-from langgraph_reflexion.nodes.evaluators.python.plan import estimate, plan, read_tests
-from langgraph_reflexion.nodes.evaluators.python.solution import (
-    Block,
-    blocks_in,
+from langgraph_reflexion.nodes.evaluators.python_tests.plan import count_tests, plan, read_tests
+from langgraph_reflexion.nodes.evaluators.python_tests.solution import (
     entry_point,
     is_replaced,
     solution,
@@ -29,6 +27,7 @@ from langgraph_reflexion.nodes.evaluators.python.solution import (
 from langgraph_reflexion.nodes.evaluators.sandbox import working_sandbox
 
 PROBLEMS_SHOWN = 5
+# Loading pytest is slow, so it is loaded only for tests that may need it.
 _SUITE = re.compile(r"unittest|pytest|TestCase|(?:def |class |^ *|['\"])[tT]est", re.MULTILINE)
 _ENVIRONMENT = {
     "PATH": os.defpath,
@@ -80,28 +79,19 @@ class PythonTests:
         _named_entry(data)
 
     def __call__(self, attempt: Attempt) -> Score:
-        tests, blocks = self._tests(attempt.data), blocks_in(attempt.answer)
-        whole, setup = Block.of("\n".join(tests)), str(attempt.data.get("setup") or "")
-        entry = _named_entry(attempt.data) or entry_point(blocks, attempt.task)
-        job = {
-            "code": [setup, *solution(blocks, whole, entry)],
-            "tests": plan(tests, entry),
-            "pytest": _pytest_folder() if _SUITE.search(whole.code) else None,
-        }
-        reports, child = self._run(job)
-        if not reports and not child.stopped_for:
-            raise RuntimeError(f"Python did not start: {clip(child.output, 300)}")
+        tests, entry = self._tests(attempt.data), _entry(attempt)
+        reports, child = self._run(attempt, tests, entry)
         results = [report["result"] for report in reports if "result" in report]
         last = {key: value for report in reports for key, value in report.items()}
         problems = [problem for problem in results if problem is not None]
         passed, total = results.count(None), len(results)
         if "checks" not in last:
-            total = max(total + ("finished" not in last), estimate(tests))
+            total = max(total + ("finished" not in last), count_tests(tests))
         if "finished" not in last:
             problems.append(f"{last.get('running', 'The code')} {self._ending(child)}")
         elif not problems and not (passed and last["checks"]):
             passed, problems = 0, ["No test ran: each was skipped, or reached no assert."]
-        elif not problems and is_replaced(entry, blocks, whole):
+        elif not problems and is_replaced(entry, attempt.answer, tests):
             passed, problems = 0, [f"The tests define their own {entry}, and test only that."]
         details = {"passed": passed, "total": total, "sandbox": self.sandbox is not None}
         facts = "".join([report["fact"] for report in reports if "fact" in report][:1])
@@ -113,6 +103,12 @@ class PythonTests:
             facts=facts,
         )
 
+    def outputs(self, attempt: Attempt, calls: Sequence[str]) -> str | None:
+        """For the loop's nodes: a digest of what the calls return, or `None` if they do not end."""
+        functions = ", ".join(f"lambda: {call}" for call in calls)
+        reports, _ = self._run(attempt, [f"__checks__.outputs({functions})"], _entry(attempt))
+        return next((report["outputs"] for report in reports if "outputs" in report), None)
+
     def _tests(self, data: Mapping[str, Any]) -> list[str]:
         return self.tests or read_tests(data.get(self.key), f"task_data[{self.key!r}]")
 
@@ -121,22 +117,31 @@ class PythonTests:
             return f"did not finish within {self.timeout:g} seconds"
         return "printed too much" if child.stopped_for else f"exited early (status {child.code})"
 
-    def _run(self, job: dict[str, Any]) -> tuple[list[dict[str, Any]], Finished]:
-        token = secrets.token_hex(16)
-        limits = {
-            "RLIMIT_AS": self.memory_mb << 20,
-            "RLIMIT_CPU": math.ceil(self.timeout) + 1,
-            "RLIMIT_FSIZE": 16 << 20,
-            "RLIMIT_CORE": 0,
+    def _run(
+        self, attempt: Attempt, tests: list[str], entry: str
+    ) -> tuple[list[dict[str, Any]], Finished]:
+        """Run `runner.py` on the answer and the tests, and return what it reported."""
+        token = secrets.token_hex(16)  # starts each report, so that stray writes are ignored
+        job: dict[str, Any] = {
+            "code": [str(attempt.data.get("setup") or ""), *solution(attempt.answer, tests, entry)],
+            "tests": plan(tests, entry),
+            "pytest": _pytest_folder() if any(map(_SUITE.search, tests)) else None,
+            "token": token,
+            "limits": {
+                "RLIMIT_AS": self.memory_mb << 20,
+                "RLIMIT_CPU": math.ceil(self.timeout) + 1,
+                "RLIMIT_FSIZE": 16 << 20,
+                "RLIMIT_CORE": 0,
+            },
         }
         with (
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name,
             tempfile.TemporaryFile() as report,
         ):
             folder = Path(name)
-            (folder / "job.json").write_text(json.dumps({**job, "token": token, "limits": limits}))
+            (folder / "job.json").write_text(json.dumps(job))
             for script in ("runner.py", "suite.py"):
-                shutil.copy(Path(__file__).with_name("python") / script, folder)
+                shutil.copy(Path(__file__).with_name(script), folder)
             wrap = self.sandbox(folder, *filter(None, [job["pytest"]])) if self.sandbox else []
             child = run_bounded(
                 [*wrap, sys.executable, "-I", "-Xutf8", "runner.py", str(report.fileno())],
@@ -147,7 +152,14 @@ class PythonTests:
             )
             report.seek(0)
             lines = report.read(16 * MAX_OUTPUT_BYTES).decode(errors="replace").split("\n")[:-1]
-        return [json.loads(x.removeprefix(token)) for x in lines if x.startswith(token)], child
+        reports = [json.loads(x.removeprefix(token)) for x in lines if x.startswith(token)]
+        if not reports and not child.stopped_for:
+            raise RuntimeError(f"Python did not start: {clip(child.output, 300)}")
+        return reports, child
+
+
+def _entry(attempt: Attempt) -> str:
+    return _named_entry(attempt.data) or entry_point(attempt.answer, attempt.task)
 
 
 def _named_entry(data: Mapping[str, Any]) -> str:
@@ -158,7 +170,7 @@ def _named_entry(data: Mapping[str, Any]) -> str:
 
 
 def _pytest_folder() -> str:
-    """Importing it here also compiles it, which the child cannot do in read-only folders."""
+    """Import pytest here to compile it, which the child cannot do in read-only folders."""
     return str(Path(import_module("pytest").__path__[0]).parent)
 
 

@@ -1,4 +1,4 @@
-"""Which of an answer's blocks of code are the solution, and which only show its use."""
+"""Choose the code blocks of an answer that the tests need, leaving out usage examples."""
 
 import ast
 import builtins
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from langgraph_reflexion.core.text import fenced_blocks
-from langgraph_reflexion.nodes.evaluators.python.plan import Definition, names_in
+from langgraph_reflexion.nodes.evaluators.python_tests.plan import Definition, names_in
 
 _PYTHON = ("", "py", "py3", "python", "python3")
 _DEFINED = re.compile(r"^(?:async +def|def|class) +(\w+)", re.MULTILINE)
@@ -29,23 +29,24 @@ class Block:
         try:
             table = symtable.symtable(code, "answer.py", "exec")
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return cls(code, _DEFINED.findall(code), set(), set())  # the runner will say why
+            return cls(code, _DEFINED.findall(code), set(), set())  # the runner reports the error
         symbols = table.get_symbols()
         defines = [x.get_name() for x in symbols if x.is_namespace()]
         binds = {x.get_name() for x in symbols if x.is_assigned() or x.is_imported()}
         return cls(code, defines, binds, set(_globals_read(table)))
 
 
-def blocks_in(answer: str) -> list[Block]:
-    if (whole := Block.of(answer)).binds:  # any fence is inside one of its strings
+def _blocks_in(answer: str) -> list[Block]:
+    if (whole := Block.of(answer)).binds:  # it is bare code, so any fence is in a string
         return [whole]
     fences = fenced_blocks(answer)
     python = [code for language, code in fences if language in _PYTHON]
     return list(map(Block.of, python or [fences[0][1] if fences else answer]))
 
 
-def entry_point(blocks: list[Block], task: str) -> str:
-    """The function that the task names, or else the last one that is no demo and no helper."""
+def entry_point(answer: str, task: str) -> str:
+    """Choose the function to test: the one the task names, else the last non-helper."""
+    blocks = _blocks_in(answer)
     parsed = (node for block in blocks if block.binds for node in ast.parse(block.code).body)
     real = [node for node in parsed if isinstance(node, Definition) and not _is_demo(node)]
 
@@ -58,8 +59,9 @@ def entry_point(blocks: list[Block], task: str) -> str:
     return max(reversed(defined), key=rank, default="candidate")
 
 
-def solution(blocks: list[Block], tests: Block, entry: str) -> list[str]:
-    """The blocks that define what the tests use, and those that they in turn need."""
+def solution(answer: str, sources: list[str], entry: str) -> list[str]:
+    """Return the blocks that define what the tests use, and the blocks that those need."""
+    blocks, tests = _blocks_in(answer), Block.of("\n".join(sources))
     wanted = (tests.reads - set(tests.defines)) | {entry}
     chosen = [block for block in blocks if wanted.intersection(block.defines)] or blocks[:1]
     while True:
@@ -70,14 +72,15 @@ def solution(blocks: list[Block], tests: Block, entry: str) -> list[str]:
         chosen.append(needed)
 
 
-def is_replaced(entry: str, blocks: list[Block], tests: Block) -> bool:
-    """Whether the tests bring a solution of their own, and use nothing of the answer's."""
+def is_replaced(entry: str, answer: str, sources: list[str]) -> bool:
+    """True if the tests define their own solution, and so use nothing of the answer."""
+    blocks, tests = _blocks_in(answer), Block.of("\n".join(sources))
     used = tests.reads.intersection(name for block in blocks for name in block.defines)
     return entry in used - {"check", "main"} and used <= set(tests.defines)
 
 
 def _only_imports(block: Block) -> bool:
-    """What `from math import *` binds cannot be read from it."""
+    """Such a block is always kept, since the names of `from math import *` are unknown."""
     return all(re.match(r"\s*(from \S+ import |import |#|$)", x) for x in block.code.splitlines())
 
 

@@ -1,4 +1,4 @@
-"""The child process of `PythonTests`. It runs as a script, and loads pytest only for a suite.
+"""The child process of `PythonTests`. It runs as a script, so it imports nothing of this package.
 
 It reports each step on a descriptor of its own, so exiting early or printing proves nothing.
 """
@@ -25,7 +25,7 @@ FOLDER = Path.cwd()
 
 
 class Checks:
-    """What the tests' asserts call. It knows of a failure even if the test goes on to hide it."""
+    """Receives the rewritten asserts, and records a failure even if the test then catches it."""
 
     def __init__(self, send: Callable[..., None]) -> None:
         self.send, self.count, self.label = send, 0, "The code"
@@ -69,6 +69,18 @@ class Checks:
         with suppress(Exception):
             self.send(fact=_place_of(error, self.blocks))
 
+    def outputs(self, *calls: Callable[[], object]) -> None:
+        """Report a digest of what the calls return. All exceptions count as the same output."""
+        from hashlib import sha256
+
+        found = []
+        for call in calls:
+            try:
+                found.append(repr(call()))
+            except Exception:
+                found.append("raises")
+        self.send(outputs=sha256(repr(found).encode()).hexdigest())
+
     @contextmanager
     def expecting_failure(self) -> Iterator[None]:
         known = len(self.problems)
@@ -79,7 +91,7 @@ class Checks:
 
 
 def _difference(actual: Any, expected: Any) -> str:
-    """What a reader of the two values may overlook."""
+    """Describe how two values differ, where that is easy to overlook."""
     given, wanted = type(actual).__name__, type(expected).__name__
     if actual is None:
         return "The result is None, as when a return is missing."
@@ -98,7 +110,7 @@ def _difference(actual: Any, expected: Any) -> str:
 
 
 def _place_of(error: BaseException | None, blocks: list[str]) -> str:
-    """The answer's line that raised, with the values of the names in it."""
+    """Describe the answer's line that raised, with the values of its variables."""
     from traceback import walk_tb
 
     frames = walk_tb(error.__traceback__ if error else None)
@@ -106,8 +118,8 @@ def _place_of(error: BaseException | None, blocks: list[str]) -> str:
     block = next((x for x in reversed(blocks) if f"def {frame.f_code.co_name}(" in x), blocks[-1])
     line = block.split("\n")[number - 1].strip()[:SHOWN]
     names = (name for name in dict.fromkeys(re.findall(r"\w+", line)) if name in frame.f_locals)
-    data = (name for name in names if not hasattr(frame.f_locals[name], "__name__"))  # no function
-    values = ", ".join(f"{name} = {repr(frame.f_locals[name])[:60]}" for name in data)
+    variables = (name for name in names if not hasattr(frame.f_locals[name], "__name__"))
+    values = ", ".join(f"{name} = {repr(frame.f_locals[name])[:60]}" for name in variables)
     return f"The line `{line}` raised it{values and f', with {values[: 2 * SHOWN]}'}."
 
 
@@ -118,6 +130,7 @@ def _equals_anything(value: object) -> bool:
 
 
 def execute(source: str, file: str, names: dict[str, Any], *, asserts: bool = True) -> None:
+    """Run source in `names`. Top-level `await` is allowed, and top-level asserts may be dropped."""
     tree = ast.parse(source, file)
     tree.body = [node for node in tree.body if asserts or not isinstance(node, ast.Assert)]
     tree.body = [node for node in tree.body if not _imports_the_answer(node, names)]
@@ -136,7 +149,10 @@ def execute(source: str, file: str, names: dict[str, Any], *, asserts: bool = Tr
 
 
 def _imports_the_answer(node: ast.stmt, names: dict[str, Any]) -> bool:
-    """As in `from my_module import double`, where only the answer has a `double`."""
+    """True for `from my_module import double` if the module is missing and the answer has it.
+
+    Any `as` names are bound here, since the statement is then dropped.
+    """
     if not isinstance(node, ast.ImportFrom):
         return False
     package = (node.module or "answer").partition(".")[0]
@@ -176,12 +192,12 @@ def run(job: dict[str, Any], checks: Checks) -> None:
     if job["pytest"]:
         sys.path.append(job["pytest"])
         may_skip = not re.search(r"\bpytest\b|[sS]kipTest", "\n".join(job["code"]))
-        suite = runpy.run_path("suite.py")["Suite"](names, checks, FOLDER, may_skip)
+        suite = runpy.run_path("suite.py")["Suite"](names, checks, may_skip)
     checks.begin("The code")
     try:
         for place, block in enumerate(job["code"]):
             checks.blocks.append(block)
-            # The setup comes first. The answer's own asserts would hide what the tests say.
+            # Only the setup keeps its asserts. A failing one in the answer would stop the tests.
             execute(block, "answer.py", names, asserts=place == 0)
     except BaseException as error:
         checks.caught(error)
@@ -215,7 +231,7 @@ def main() -> None:
 
     run(job, Checks(send))
     send(finished=True)
-    os._exit(0)  # the answer's threads and exit handlers do not get to linger
+    os._exit(0)  # without waiting for the answer's threads and exit handlers
 
 
 if __name__ == "__main__":
