@@ -1,4 +1,4 @@
-"""Read the files that people write: tasks and rubrics."""
+"""Read text, JSON and YAML files, within limits of size and nesting."""
 
 import gzip
 import json
@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ MAX_VALUES = 5_000_000
 _JSON_MARK = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{},]++)*+(.|\Z)', re.DOTALL)
 # chardet confuses the single-byte code pages on short texts, so only the commonest is offered.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "cp932")
-_GUESSED = "Reading %r as %s. If that is wrong, name its encoding with --encoding."
-_ASCII_STRETCH = re.compile(rb"(?<=[\0-\x7f]{8})(?:[\0-\x7f]{4}(?=[\0-\x7f]{8}))++")
+_detect = partial(
+    chardet.detect, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS, compat_names=False
+)
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -40,14 +42,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it.")
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive. Save it as CSV.")
-    try:
-        text = raw.decode(encoding or _encoding(raw, path))
-    except LookupError:
-        raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or gb18030.") from None
-    except UnicodeDecodeError as error:
-        raise _undecodable(path, raw, error.start, f"is not {error.encoding}") from None
-    if "\0" in text:
-        raise _undecodable(path, raw, raw.find(b"\0"), "holds a NUL, so it is not text")
+    text = _decode(raw, encoding, path)
     del raw
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -62,7 +57,7 @@ def read_document(path: Path, encoding: str | None = None) -> Any:
 
 
 def parse_json(text: str, where: object, first_line: int = 1, max_items: int = MAX_VALUES) -> Any:
-    """`max_items` limits the outermost list, or a list in the outermost object."""
+    """Parse JSON. `max_items` limits the outermost list, or a list in the outermost object."""
     if len(text) > 2**20:
         _measure(text, where, max_items)
     try:
@@ -79,14 +74,14 @@ def parse_json(text: str, where: object, first_line: int = 1, max_items: int = M
 
 
 def check_separators(text: str, separators: str, where: object) -> None:
-    """For a file that is parsed line by line, and whose values would add up unnoticed."""
+    """Limit the values of a file that is parsed line by line, by counting its separators."""
     for mark in separators:
         if text.count(mark) > MAX_VALUES:
             raise InputError(f"{where} has more than {MAX_VALUES:,} of {mark!r}. Split it.")
 
 
 def _measure(text: str, where: object, max_items: int) -> None:
-    """Count before parsing, since values take up to thirty times the room of their text."""
+    """Check the limits before parsing: values take up to thirty times the room of their text."""
     opened: list[int | None] = []  # the commas so far in each list; None for an object
     values = 0
     for token in _JSON_MARK.finditer(text):
@@ -127,7 +122,7 @@ def parse_yaml(text: str, where: object) -> list[Any]:
 
 
 def bounded(value: Any, where: object, depth: int = MAX_DEPTH) -> Any:
-    """Refuse what is nested too deeply, or what YAML's aliases blow up."""
+    """Return the value, unless it is nested too deeply or has too many parts, aliases included."""
     level, seen = [value], 0
     for _ in range(depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
@@ -175,13 +170,24 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _encoding(raw: bytes, path: Path) -> str:
-    sample = _ASCII_STRETCH.sub(b"", raw, 10_000)  # chardet scores only the first 16 KB
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
-    name = found["encoding"] or "utf-8"
-    if not name.startswith("utf") and not raw.isascii():
-        logging.getLogger(__name__).warning(_GUESSED, path.name, name)
-    return name
+def _decode(raw: bytes, encoding: str | None, path: Path) -> str:
+    """Decode with the named encoding, or else with the one that chardet finds."""
+    name = encoding or _detect(raw)["encoding"] or "utf-8"
+    try:
+        text = raw.decode(name)
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or gb18030.") from None
+    except UnicodeDecodeError as error:
+        raise _undecodable(path, raw, error.start, f"is not {error.encoding}") from None
+    if "\0" in text:
+        raise _undecodable(path, raw, raw.find(b"\0"), "holds a NUL, so it is not text")
+    if not encoding and not name.startswith("utf") and not raw.isascii():
+        logging.getLogger(__name__).warning(
+            "Reading %r as %s. If that is wrong, name its encoding with --encoding.",
+            path.name,
+            name,
+        )
+    return text
 
 
 def _undecodable(path: Path, raw: bytes, position: int, problem: str) -> InputError:

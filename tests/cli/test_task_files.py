@@ -1,14 +1,17 @@
+"""A task file gives the same tasks in any format and encoding, or is refused with the cause."""
+
 import csv
 import gzip
 import io
 import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 import yaml
 
-from langgraph_reflexion.cli.tasks.files import read_tasks
-from langgraph_reflexion.graphs import InputError, recipes
+from langgraph_reflexion.graphs import recipes
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import run
 
@@ -19,12 +22,17 @@ YAML = "- id: 1\n  task: Café, s’il vous plaît\n  answer: no\n- {id: 007, Qu
 
 
 @pytest.fixture
-def read(tmp_path):
-    def write_and_read(name, content, **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_tasks(tmp_path / name, **options)
+def dry_run(reflexion):
+    def write_and_run(name, content, *flags):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return reflexion("run", "--tasks", name, "--dry-run", "--json", *flags)
 
-    return write_and_read
+    return write_and_run
+
+
+@pytest.fixture
+def read(dry_run):
+    return lambda *arguments: dry_run(*arguments).rows
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -39,8 +47,11 @@ def read(tmp_path):
         ("t.json", JSONL),
         ("t.jsonl", json.dumps({"Tasks": TASKS}, indent=2)),
         ("t.yaml", YAML),
+        ("t.csv", "Text\n" + CSV),
+        ("t.txt", CSV.replace(",", "\t").replace("é\t", "é,")),
+        ("pipe", JSONL),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_every_form_gives_the_same_tasks(name, text, encoding, read):
     assert read(name, text.encode(encoding)) == TASKS
@@ -50,7 +61,7 @@ def test_every_form_gives_the_same_tasks(name, text, encoding, read):
 def test_chinese_and_plain_text(read):
     found = read("t.txt", "写一首诗，关于秋天。\n\n Two, three \n".encode("gb18030"))
     assert found == [{"task": "写一首诗，关于秋天。"}, {"task": "Two, three"}]
-    assert read("t.txt", "诗".encode("gb18030"), encoding="gb18030") == [{"task": "诗"}]
+    assert read("t.txt", "诗".encode("gb18030"), "--encoding", "gb18030") == [{"task": "诗"}]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +69,7 @@ def test_chinese_and_plain_text(read):
     [
         *((text, "cp1252") for text in ("It’s", "Résumé", "£5", "Größe", "¿Qué año?")),
         ("Plain words.\n" * 30_000 + "Café", "cp1252"),
-        ("Plain words.\n" * 30_000 + "写一首诗", "gb18030"),
+        ("Plain words.\n" * 30_000 + "写一首诗", "utf-8"),
         *((text, "gb18030") for text in ("ok\n你", "你好", "解释 DNS")),
         ("秋の詩を書いて", "cp932"),
         *(("ID3 tags, \x1b[2J and +AGE-", name) for name in ("utf-8", "utf-16", "utf-32")),
@@ -70,11 +81,18 @@ def test_encodings_are_read_and_a_guess_is_named(text, encoding, read, caplog):
     assert (encoding in caplog.text) is not encoding.startswith("utf")
 
 
-def test_another_code_page_is_never_misread_in_silence(read, caplog):
-    text = "Напиши стихотворение об осени."
-    read("t.txt", text.encode("cp1251"))
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Напиши стихотворение об осени.", "cp1251"),
+        ("Plain words. " * 3000 + "写一首诗", "gb18030"),
+    ],
+    ids=range(2),
+)
+def test_a_wrong_guess_names_the_flag_that_mends_it(text, encoding, read, caplog):
+    read("t.txt", text.encode(encoding))
     assert "--encoding" in caplog.text
-    assert read("t.txt", text.encode("cp1251"), encoding="cp1251") == [{"task": text}]
+    assert read("t.txt", text.encode(encoding), "--encoding", encoding) == [{"task": text}]
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -122,9 +140,10 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
     ],
     ids=range(22),
 )
-def test_refusals_name_the_cause(name, content, named, read):
-    with pytest.raises(InputError, match=named):
-        read(name, content)
+def test_refusals_name_the_cause(name, content, named, dry_run):
+    refused = dry_run(name, content)
+    assert refused.status == 2
+    assert re.search(named, refused.err)
 
 
 def test_humanevals_format_hides_its_tests_and_keeps_its_helpers(read):
