@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +14,8 @@ _LEDGER = "beside a Chroma server, a Postgres URL (REFLEXION_LEDGER)"
 
 
 class Parser(argparse.ArgumentParser):
+    """Reports an error in one line, with control characters escaped."""
+
     def error(self, message: str) -> NoReturn:
         shown = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in message)
         self.exit(2, f"{self.prog}: {shown}\n")
@@ -37,6 +40,7 @@ def rate(text: str) -> float:
 
 
 def parser() -> Parser:
+    """Build the parser of every command."""
     top = Parser(prog="reflexion", description="An agent that stops repeating its mistakes.")
     top.add_argument("--version", action="version", version=version("langgraph-reflexion"))
     commands = top.add_subparsers(dest="command", required=True)
@@ -105,7 +109,12 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--max-attempts", type=count, metavar="N", help="attempts for each task (3)")
     add("--candidates", type=count, metavar="N", help="attempts made at once (1)")
     add("--patience", type=count, metavar="N", help="stop after N retries without progress")
-    add("--examples", type=whole, metavar="N", help="solved tasks that memory shows (3)")
+    add(
+        "--examples",
+        type=whole,
+        metavar="N",
+        help="solved tasks that memory shows (3; 0 for translate, alfworld and --react)",
+    )
     add("--holdout", type=rate, metavar="RATE", help="first attempts that lack a lesson (run: 0.1)")
     add("--reveal", action="store_true", help="after a wrong answer, show memory the reference")
     add("--concurrency", type=count, default=1, metavar="N", help="tasks at once (1)")
@@ -137,7 +146,7 @@ def default_model() -> str:
 
 
 def _model_options(command: argparse.ArgumentParser, *, reflects: bool = False) -> None:
-    """Where a model `reflects`, it does so only if it is named."""
+    """Add `--model` and `--evaluator`. With `reflects`, the model has no default."""
     add, names = command.add_argument, "local, local:FILE.gguf, openai:NAME or PROVIDER:NAME"
     if reflects:
         add("--model", help=f"reflects on failed episodes: {names}")
@@ -193,7 +202,7 @@ def _embeddings() -> str:
 
 
 def _store_options(command: argparse.ArgumentParser, *, nested: bool = False) -> None:
-    """`nested` options leave alone what was given before the action's name."""
+    """Add the store's options. `nested` ones keep what was given before the action's name."""
     for flag, value, text in (
         ("--memory", ".reflexion", "a folder or a Chroma server's URL (.reflexion)"),
         ("--ledger", None, _LEDGER),
@@ -215,62 +224,59 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     _store_options(lessons)
     lessons.add_argument("--json", action="store_true", help="print JSON, a lesson a line")
     actions = lessons.add_subparsers(dest="action", required=True)
-    for name, text, *positionals in (
-        ("list", "every lesson, with its status, reach and record"),
-        ("report", "each lesson's measured effect, cost and verdict, and the learning curve"),
-        ("examples", "every solved task that memory can show"),
-        ("search", "lessons and examples that contain the text, and what it would recall"),
-        ("show", "one lesson, and where it came from", "id"),
-        ("history", "what has happened to a lesson, when, and who did it", "id"),
-        ("add", "write a lesson; without --task, a house rule", "text"),
-        ("edit", "reword a lesson", "id", "text"),
-        ("approve", "put pending, rejected or retired lessons to use"),
-        ("retire", "take out of use every lesson and example that mentions a text"),
-        ("conflicts", "pairs of lessons that may conflict"),
-        ("reject", "take lessons out of use, and keep them from being learned again"),
-        ("approval", "show or set whether the namespace's new lessons wait for a person"),
-        ("delete", "remove a lesson", "id"),
-        ("forget", "delete all that came from one user's runs"),
-        ("clear", "delete all that the namespace holds"),
-        ("export", "write the namespace as JSON Lines, or the lessons in use to FILE.md", "file"),
-        ("load", "merge an export into the namespace", "file"),
-        ("reembed", "switch the whole store to --embeddings"),
-        ("move", "move what the Chroma server at --memory holds by itself into --ledger"),
-    ):
-        action = actions.add_parser(name, help=text, description=text)
+
+    def action(name: str, text: str, *positionals: str) -> Callable[..., object]:
+        """Add an action, and return the function that adds its own arguments."""
+        command = actions.add_parser(name, help=text, description=text)
+        add = command.add_argument
         for positional in positionals:
-            action.add_argument(positional)
-        if name == "add":
-            action.add_argument("--task", help="recall it only for tasks like this one")
-            action.add_argument("--trial", action="store_true", help="measure it, as if learned")
-            action.add_argument("--expires", type=moment, metavar="DATE", help="when it is retired")
-        if name == "retire":
-            action.add_argument("--mentioning", required=True, metavar="TEXT")
-        if name in ("approve", "reject"):
-            action.add_argument("ids", nargs="*", metavar="id")
-            action.add_argument("--all", action="store_true", help="all that are pending")
-        if name == "edit":
-            action.add_argument("--trial", action="store_true", help="measure the new words")
+            add(positional)
         if name in ("add", "edit", "approve", "reject", "retire", "load"):
-            action.add_argument("--by", metavar="NAME", help="for the history (your login name)")
-        if name == "approval":
-            action.add_argument("setting", nargs="?", choices=("on", "off"))
-        if name == "search":
-            action.add_argument("text", nargs="?", default="")
-            action.add_argument("--status", choices=STATUSES)
-            action.add_argument("--kind", choices=("rule", "reflection", "example"))
-        if name == "list":
-            action.add_argument("--pending", action="store_true", help="what waits for approval")
-        if name == "forget":
-            action.add_argument("--user", required=True)
-        if name == "clear":
-            action.add_argument("--yes", action="store_true", help="confirm it")
-        if name == "load":
-            action.add_argument("--replace", action="store_true", help="roll back to the export")
+            add("--by", metavar="NAME", help="for the history (your login name)")
         if name in ("add", "edit", "load"):
-            action.add_argument("--redact", metavar="MODULE:NAME", help="cleans the text first")
-        if name == "report":
-            action.add_argument("--html", type=Path, metavar="FILE", help="write it as a page too")
-            action.add_argument("--since", type=moment, metavar="DATE", help="for the summary")
-        _store_options(action, nested=True)
-        action.add_argument("--json", action="store_true", default=argparse.SUPPRESS)
+            add("--redact", metavar="MODULE:NAME", help="cleans the text first")
+        _store_options(command, nested=True)
+        add("--json", action="store_true", default=argparse.SUPPRESS)
+        return add
+
+    add = action("list", "every lesson, with its status, reach and record")
+    add("--pending", action="store_true", help="what waits for approval")
+    add = action(
+        "report", "each lesson's measured effect, cost and verdict, and the learning curve"
+    )
+    add("--html", type=Path, metavar="FILE", help="write it as a page too")
+    add("--since", type=moment, metavar="DATE", help="for the summary")
+    action("examples", "every solved task that memory can show")
+    add = action("search", "lessons and examples that contain the text, and what it would recall")
+    add("text", nargs="?", default="")
+    add("--status", choices=STATUSES)
+    add("--kind", choices=("rule", "reflection", "example"))
+    action("show", "one lesson, and where it came from", "id")
+    action("history", "what has happened to a lesson, when, and who did it", "id")
+    add = action("add", "write a lesson; without --task, a house rule", "text")
+    add("--task", help="recall it only for tasks like this one")
+    add("--trial", action="store_true", help="measure it, as if learned")
+    add("--expires", type=moment, metavar="DATE", help="when it is retired")
+    add = action("edit", "reword a lesson", "id", "text")
+    add("--trial", action="store_true", help="measure the new words")
+    for add in (
+        action("approve", "put pending, rejected or retired lessons to use"),
+        action("reject", "take lessons out of use, and keep them from being learned again"),
+    ):
+        add("ids", nargs="*", metavar="id")
+        add("--all", action="store_true", help="all that are pending")
+    add = action("retire", "take out of use every lesson and example that mentions a text")
+    add("--mentioning", required=True, metavar="TEXT")
+    action("conflicts", "pairs of lessons that may conflict")
+    add = action("approval", "show or set whether the namespace's new lessons wait for a person")
+    add("setting", nargs="?", choices=("on", "off"))
+    action("delete", "remove a lesson", "id")
+    add = action("forget", "delete all that came from one user's runs")
+    add("--user", required=True)
+    add = action("clear", "delete all that the namespace holds")
+    add("--yes", action="store_true", help="confirm it")
+    action("export", "write the namespace as JSON Lines, or the lessons in use to FILE.md", "file")
+    add = action("load", "merge an export into the namespace", "file")
+    add("--replace", action="store_true", help="roll back to the export")
+    action("reembed", "switch the whole store to --embeddings")
+    action("move", "move what the Chroma server at --memory holds by itself into --ledger")

@@ -1,39 +1,35 @@
-"""`reflexion compare`."""
+"""`reflexion compare`: run the arms, and print their figures and the verdict."""
 
 from argparse import Namespace
 from contextlib import ExitStack
 from itertools import count
 from typing import Any
 
-from langgraph_reflexion.cli.run import dry_run, require_a_run
-from langgraph_reflexion.cli.setup import set_up
+from langgraph_reflexion.cli.run import require_a_run
+from langgraph_reflexion.cli.setup import Setup
 from langgraph_reflexion.cli.stores import require
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Result
-from langgraph_reflexion.experiments import compare
+from langgraph_reflexion.experiments import Comparison, compare
+from langgraph_reflexion.experiments.arms import ARMS, DEFAULT_ARMS, chosen_arms
 from langgraph_reflexion.experiments.batch.journal import Journal
-from langgraph_reflexion.experiments.comparison.choice import (
-    ARMS,
-    FROZEN,
-    NEAREST,
-    chosen_arms,
-    refuse_side_effects,
-    with_frozen,
-)
-from langgraph_reflexion.experiments.comparison.figures import require_a_control
+from langgraph_reflexion.experiments.comparison.running import refuse_side_effects, with_frozen
 from langgraph_reflexion.experiments.display.wording import arms_table, differences_table, ending
 
 
 def main(options: Namespace, file: TaskFile) -> int:
-    setup = set_up(options, file)
-    arms = chosen_arms(",".join(options.arms) if options.arms else ARMS, options.reveal)
-    if options.fail_on_harm:
-        require_a_control(arms)
+    setup = Setup(options, file)
+    arms = chosen_arms(",".join(options.arms) if options.arms else DEFAULT_ARMS, options.reveal)
+    advice = {ARMS[arm].advice for arm in arms}
+    if options.fail_on_harm and not (None in advice and advice & {"learns", "frozen"}):
+        raise InputError("To tell whether memory harms, run an arm with it and an arm without.")
     if not options.allow_irreversible:
-        refuse_side_effects(setup.actor, setup.options["limits"], arms)
+        refuse_side_effects(setup.actor, setup.loop_options["limits"], arms)
     if options.dry_run:
-        return dry_run(setup, options)
+        setup.print_tasks()
+        return 0
     tasks: list[Any] = setup.checked_tasks()
     total, done = len(tasks) * len(arms), count(1)
     progress = Terminal(stderr=True)
@@ -44,17 +40,17 @@ def main(options: Namespace, file: TaskFile) -> int:
 
     with ExitStack() as stack:
         memory = None
-        if FROZEN in arms:
+        if "frozen" in advice:
             require(location := options.memory or ".reflexion")
-            memory = stack.enter_context(setup.store(location, options))
+            memory = stack.enter_context(setup.store(location))
         settings = with_frozen(setup.settings, arms, memory)
-        with Journal(options.out, tasks, settings) as journal:  # before a model loads
-            setup.say_fields(resumes_older=journal.older)
-        if not memory and any(arm.endswith("+memory") for arm in arms):
+        with Journal(options.out, tasks, settings) as journal:  # refuse it before a model loads
+            setup.print_fields(resumes_first_release=journal.from_first_release)
+        if not memory and "learns" in advice:
             location = options.memory or (options.out and f"{options.out}.memory")
-            memory = stack.enter_context(setup.store(location, options))
-        elif not memory and NEAREST in arms:  # for its embeddings
-            memory = stack.enter_context(setup.store(None, options))
+            memory = stack.enter_context(setup.store(location))
+        elif not memory and "nearest" in advice:  # for its embeddings
+            memory = stack.enter_context(setup.store(None))
         found = compare(
             setup.actor,
             setup.evaluators,
@@ -68,19 +64,13 @@ def main(options: Namespace, file: TaskFile) -> int:
             memory=memory,
             settings=setup.settings,
             on_result=show,
-            **setup.options,
+            **setup.loop_options,
         )
     require_a_run([result for results in found.results.values() for result in results])
     if options.json:
         print_json(found.summary)
     else:
-        terminal = Terminal()
-        for table in (arms_table(found.summary), differences_table(found.summary)):
-            if len(table) > 1:
-                terminal.table(table)
-                terminal.line()
-        terminal.line("In brackets: 95% intervals.", "dim")
-        terminal.line(found.verdict, "bold")
+        _print_figures(found)
     if report := options.report:
         report.parent.mkdir(parents=True, exist_ok=True)
         report.write_text(found.html(), encoding="utf-8")
@@ -89,3 +79,13 @@ def main(options: Namespace, file: TaskFile) -> int:
     if too_few := rate < (options.fail_under or 0):
         progress.line(f"{shipped} passed {rate:.0%}, and --fail-under is {options.fail_under:g}.")
     return int(too_few or (options.fail_on_harm and found.harms))
+
+
+def _print_figures(found: Comparison) -> None:
+    terminal = Terminal()
+    for table in (arms_table(found.summary), differences_table(found.summary)):
+        if len(table) > 1:
+            terminal.table(table)
+            terminal.line()
+    terminal.line("In brackets: 95% intervals.", "dim")
+    terminal.line(found.verdict, "bold")

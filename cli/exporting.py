@@ -15,7 +15,7 @@ _KINDS = {"trace": "Span", "metric": "Metric"}
 
 @contextmanager
 def exporting() -> Iterator[None]:
-    """With no exporter and no endpoint named, nothing is sent."""
+    """Export spans and metrics within the block, if an exporter or an endpoint is named."""
     spans, meters = list(_exporters("trace")), list(_exporters("metric"))
     if not (spans or meters):
         yield
@@ -40,7 +40,7 @@ def exporting() -> Iterator[None]:
 
 
 def _exporters(signal: str) -> Iterator[Any]:
-    """Those of one signal. An editor passes on its own settings, so an unknown one only warns."""
+    """A signal's exporters. An unknown one only warns, as it may be an editor's own setting."""
     if _setting("SDK_DISABLED").lower() == "true":
         return
     kind, own = _KINDS[signal], f"{signal.upper()}S"

@@ -1,16 +1,18 @@
-"""Show a run as it happens, from its `custom` events."""
+"""Show a run as it happens, from its `custom` events, and ask for a review."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langgraph_reflexion.cli.terminal import Terminal
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.rounds import round_of
 from langgraph_reflexion.core.text import clip, headline, one_line
 from langgraph_reflexion.models.meter import tokens
 
 
 class LiveView:
-    """One task's view."""
+    """Prints the events of one task."""
 
     def __init__(self, terminal: Terminal, heading: str, task: str) -> None:
         self._terminal = terminal
@@ -39,15 +41,15 @@ class LiveView:
                 score = "ungraded" if event["score"] is None else f"score {event['score']:.2f}"
                 word, colour = ("passed", "green") if event["passed"] else ("failed", "red")
                 field(f"attempt {event['attempt']}", f"{word}, {score}", colour)
-                scorecard(self._terminal, event["scores"])
+                _scorecard(self._terminal, event["scores"])
             case "reflected":
                 field("reflection", event["reflection"], "yellow")
             case "finished":
-                self.finish(event["result"])
+                self._finish(event["result"])
                 if correction := event.get("correction"):
                     field("corrected", correction, "yellow")
 
-    def finish(self, result: Mapping[str, Any]) -> None:
+    def _finish(self, result: Mapping[str, Any]) -> None:
         field = self._terminal.field
         best = result["attempts"][result["best"] - 1] if result["best"] else {}
         steps = best.get("artifacts", {}).get("steps", [])
@@ -67,8 +69,8 @@ class LiveView:
             field("stopped", result["stop_reason"], "red")
 
 
-def scorecard(terminal: Terminal, scores: Sequence[Mapping[str, Any]]) -> None:
-    """A rubric's marks with their reasons, and what each failed check said."""
+def _scorecard(terminal: Terminal, scores: Sequence[Mapping[str, Any]]) -> None:
+    """Print a rubric's marks with their reasons, and what each failed check said."""
     for score in scores:
         details = score["details"]
         if "criteria" in details:
@@ -86,6 +88,7 @@ def scorecard(terminal: Terminal, scores: Sequence[Mapping[str, Any]]) -> None:
 
 
 def summary(results: Sequence[Mapping[str, Any]]) -> str:
+    """The last line of a batch: passes, errors and cost."""
     passed = sum(result["passed"] for result in results)
     first = sum(result["passed"] and round_of(result["attempts"][-1]) == 1 for result in results)
     errors = sum(result["stop_reason"] == "error" for result in results)
@@ -98,3 +101,28 @@ def summary(results: Sequence[Mapping[str, Any]]) -> str:
         f"{calls} model calls, {sum(tokens(result['usage']) for result in results):,} tokens.",
     ]
     return " ".join(filter(None, parts))
+
+
+def ask_for_review(terminal: Terminal, question: Mapping[str, Any]) -> dict[str, str]:
+    """Ask the person at the terminal about an answer. The graph asks again after a bad reply."""
+    if question["error"]:
+        terminal.field("review", "That was not one of the choices, or it had no text.", "red")
+    else:
+        terminal.field("review", question["answer"], "magenta")
+    terminal.line("  [a]pprove, [e]dit, [f]eedback or [r]eject?")
+    choice = _line().strip().lower()
+    kinds = ("approve", "edit", "feedback", "reject")
+    kind = next((kind for kind in kinds if choice and kind.startswith(choice)), choice)
+    if kind == "feedback":
+        terminal.line("  Your feedback:")
+        return {"type": kind, "text": _line()}
+    if kind == "edit":
+        terminal.line("  The new answer, then a line with only a full stop:")
+        return {"type": kind, "answer": "\n".join(iter(_line, "."))}
+    return {"type": kind}
+
+
+def _line() -> str:
+    if not (line := sys.stdin.readline()):
+        raise InputError("--review needs a reply, and standard input has ended.")
+    return line.rstrip("\r\n")

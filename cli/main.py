@@ -5,13 +5,16 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
 
 from langgraph_reflexion.cli.arguments import parser
+from langgraph_reflexion.core.errors import InputError, ReflexionError, describe
+from langgraph_reflexion.core.files import check_writable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """0: it ran. 1: below `--fail-under`. 2: bad input, or nothing could run. 130: Ctrl-C."""
+    """Return 0 if it ran, 1 below `--fail-under`, and 2 for bad input. Ctrl-C exits with 130."""
     options = parser().parse_args(arguments)
     resume = " Run the same command to resume." if getattr(options, "out", None) else ""
 
@@ -22,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     before = signal.signal(signal.SIGINT, interrupted)
     try:
-        return _dispatch(options.command, options)
+        return _dispatch(options)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -30,20 +33,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGINT, before)
 
 
-def _dispatch(command: str, options: Namespace) -> int:
-    from langgraph_reflexion.cli.inputs import check_outputs, task_file
+def _dispatch(options: Namespace) -> int:
     from langgraph_reflexion.cli.terminal import harmless
-    from langgraph_reflexion.core.errors import ReflexionError, describe
 
     try:
         inputs = []
-        if command in ("run", "compare"):  # before the command's imports, which take seconds
-            check_outputs(options)
+        if options.command in ("run", "compare"):  # bad files are refused before the slow imports
+            from langgraph_reflexion.cli.tasks.files import task_file
+
+            _check_outputs(options)
             inputs.append(task_file(options))
-        status: int = import_module(f"langgraph_reflexion.cli.{command}").main(options, *inputs)
+        name = "serve:mcp" if options.command == "mcp" else f"{options.command}:main"
+        return int(resolve_name(f"langgraph_reflexion.cli.{name}")(options, *inputs))
     except BrokenPipeError:
         raise
     except (ReflexionError, OSError) as error:
         print(f"reflexion: {harmless(describe(error))}", file=sys.stderr)
         return 2
-    return status
+
+
+def _check_outputs(options: Namespace) -> None:
+    """Refuse an `--out` or a `--report` that cannot be written, or would overwrite an input."""
+    out, report = options.out, getattr(options, "report", None)
+    taken = [options.tasks, options.rubric, options.glossary, options.database]
+    taken += [Path(options.labels)] if options.labels and "," not in options.labels else []
+    for flag, path in (("--out", out), ("--report", report)):
+        if path:
+            check_writable(path, flag)
+            if path.resolve() in [other.resolve() for other in taken if other]:
+                raise InputError(f"{flag} {path} is in use by this command. Name another file.")
+            taken += [path, *(Path(f"{path}.{end}") for end in ("meta", "lock", "memory"))]

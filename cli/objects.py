@@ -16,6 +16,7 @@ from langgraph_reflexion.nodes.evaluators.grading import listed
 
 
 def load_object(flag: str, name: str) -> Any:
+    """Import the object that a flag names."""
     module, _, attribute = name.rpartition(":")
     if not module or not attribute:
         raise InputError(f"{flag} is {name!r}. Use MODULE:NAME or FILE.py:NAME.")
@@ -32,7 +33,7 @@ def load_object(flag: str, name: str) -> Any:
 
 
 def agent_named(name: str) -> Any:
-    """As in langgraph.json, it may be a function with no arguments that builds the agent."""
+    """Load `--agent`. As in langgraph.json, a function with no arguments builds the agent."""
     agent = load_object("--agent", name)
     if not inspect.isfunction(agent) or inspect.signature(agent).parameters:
         return agent
@@ -43,11 +44,12 @@ def agent_named(name: str) -> Any:
 
 
 def evaluators_named(names: Sequence[str]) -> list[Any]:
+    """Load each `--evaluator`, which may be a list of evaluators."""
     return [one for name in names for one in listed(load_object("--evaluator", name))]
 
 
 def model_when_needed(name: str) -> DeferredModel:
-    """So that nothing is downloaded for a run that never reflects, judges or words a rule."""
+    """A model that loads at its first call, so that a run which makes none downloads nothing."""
     load = cache(partial(load_model, name))
     if not name.startswith("local"):
         load()  # a missing key is found now

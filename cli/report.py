@@ -17,6 +17,7 @@ REACH = 20  # characters on each side of zero
 
 
 def report(store: LessonStore, page: Path | None, since: datetime | None, *, as_json: bool) -> None:
+    """Print each lesson's measured effect, and write it to `page` as HTML."""
     found = findings(store, since)
     if page:
         check_writable(page, "--html")
@@ -61,7 +62,7 @@ def _show_evidence(terminal: Terminal, row: Mapping[str, Any]) -> None:
 
 
 def _drawn(gain: float, low: float, high: float) -> str:
-    """From -100 to +100 points, with a bar at zero."""
+    """Draw a gain and its interval on an axis from -100 to +100 points."""
     at, start, end = (round(x * REACH) for x in (gain, low, high))
     marks = {**dict.fromkeys(range(start, end + 1), "="), 0: "|", at: "o"}
     return "".join(marks.get(place, ".") for place in range(-REACH, REACH + 1))

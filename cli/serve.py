@@ -1,4 +1,4 @@
-"""`reflexion serve`."""
+"""`reflexion serve` and `reflexion mcp`."""
 
 import os
 import secrets
@@ -19,9 +19,12 @@ from langgraph_reflexion.memory.storage.locations import is_server
 from langgraph_reflexion.service import create_app
 from langgraph_reflexion.service.access import checked_tokens
 from langgraph_reflexion.service.guard import HOSTS, is_loopback
+from langgraph_reflexion.service.tools import create_server
+from langgraph_reflexion.service.transport import readable_stdin
 
 
 def main(options: Namespace) -> int:
+    """Serve the HTTP routes, MCP and the console."""
     import uvicorn  # after the service, which names the extra if it is missing
 
     host, tokens = options.host, checked_tokens(None)
@@ -53,10 +56,17 @@ def main(options: Namespace) -> int:
     return 0
 
 
+def mcp(options: Namespace) -> int:
+    """Serve the MCP tools over standard input and output."""
+    with exporting(), served_learner(options) as learner:
+        learner.memory.warm_up()
+        with readable_stdin():
+            create_server(lambda _: learner).run("stdio")
+    return 0
+
+
 def _reviewer_secret(memory: str) -> str:
-    """It is kept in the folder, so that the link lasts. Beside a Chroma server, each start has
-    its own.
-    """
+    """The secret in the console's link. A folder keeps it, so that the link outlasts a restart."""
     if is_server(memory):
         return secrets.token_urlsafe(32)
     file = Path(memory).expanduser() / REVIEWER_TOKEN

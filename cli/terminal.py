@@ -17,6 +17,7 @@ _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800
 
 
 def harmless(text: str) -> str:
+    """Escape the characters that a terminal would act on."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -25,6 +26,8 @@ def print_json(value: object) -> None:
 
 
 class Terminal:
+    """Prints lines, fields and tables to standard output or standard error."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         stream = sys.stderr if stderr else sys.stdout
         if hasattr(stream, "reconfigure"):
@@ -35,13 +38,13 @@ class Terminal:
         self._console.print(Text(harmless(text), style), soft_wrap=True)
 
     def field(self, label: str, text: str, style: str = "", indent: int = 2) -> None:
-        """A label, with all of the text's lines beside it, so none can pose as our own."""
+        """Print a labelled text. Its lines are indented, so that none can pass for our own."""
         head = f"{' ' * indent}{one_line(label):<10} "
         body = harmless(text).replace("\n", "\n" + " " * len(head))
         self._console.print(Text.assemble((harmless(head), style), body), soft_wrap=True)
 
     def table(self, rows: Sequence[Sequence[str]], *, wrap_from: int = 1) -> None:
-        """The first row is the header. Columns before `wrap_from` are never wrapped."""
+        """Print rows under the first as a header. Columns before `wrap_from` never wrap."""
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
         for position, title in enumerate(rows[0]):
             table.add_column(title, overflow="fold", no_wrap=position < wrap_from)

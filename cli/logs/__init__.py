@@ -1,1 +1,1 @@
-"""Read an agent's logs, for `reflexion learn`."""
+"""Read a log: `layouts` finds its records, `messages` their chats, and `ratings` the verdicts."""

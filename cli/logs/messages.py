@@ -1,4 +1,4 @@
-"""Find the conversation in one record of a log, whoever wrote it."""
+"""Find the conversation in one record of a log."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,26 +7,18 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_reflexion.cli.logs.layouts import REPLIES, REQUESTS, Record
 from langgraph_reflexion.cli.tasks.entry import decoded, filled
 from langgraph_reflexion.core.conversation import as_json, as_messages, full_text
 from langgraph_reflexion.core.conversation.layouts.chat import ROLES
 from langgraph_reflexion.core.conversation.reading import is_message
 from langgraph_reflexion.core.conversation.wording import TEXT_BLOCKS
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.text import clip
 
 Fields = Mapping[str, Any]
 
 _NONE: Fields = {}
-ASKED = (
-    *("messages", "conversation", "conversations", "chat", "traj", "gen_ai.input.messages"),
-    *("request", "inputs", "input", "question", "query", "prompt", "instruction"),
-)
-ANSWERED = (
-    *("gen_ai.output.messages", "response", "outputs", "output", "answer", "completion", "reply"),
-    "non_preferred_output",
-)
 # Where an object of inputs or outputs holds each side's words. Outputs often repeat the inputs.
 _INSIDE = {
     "user": (
@@ -40,15 +32,12 @@ _INSIDE = {
 }
 
 
-def conversation_in(record: dict[str, Any]) -> list[BaseMessage]:
-    """What was asked, then what was answered. Only text is kept."""
-    record = {"response": {"choices": x} if (x := record.get("choices")) else None, **record}
-    if isinstance(orders := record.get("instruction"), str) and filled(record.get("input")):
-        record["input"] = paragraphs(orders, str(record["input"]))  # as Alpaca parts a request
-    given = (_decoded(record.get(name)) for name in ASKED)
+def conversation_in(record: Record) -> list[BaseMessage]:
+    """The messages of a record's request, then those of its reply. Only text is kept."""
+    given = (_decoded(record.get(name)) for name in REQUESTS)
     inputs = next((value for value in given if isinstance(value, dict)), {})
-    asked = _first(record, ASKED, "user")
-    answered = _first(record, ANSWERED, "assistant", repeated=inputs)
+    asked = _first(record, REQUESTS, "user")
+    answered = _first(record, REPLIES, "assistant", repeated=inputs)
     if requests := [x.text for x in answered if x.type == "human"]:
         # A graph's output repeats its input, unless the graph returns only what it added.
         if all(x.text in requests for x in asked if x.type == "human"):
@@ -59,17 +48,23 @@ def conversation_in(record: dict[str, Any]) -> list[BaseMessage]:
 
 
 def messages_in(value: Any, role: str, repeated: Fields = _NONE) -> list[BaseMessage]:
-    """Bare text is `role`'s. `repeated` are the inputs, if these are outputs."""
+    """The messages in a run's inputs or outputs.
+
+    Args:
+        role: Who said any bare text.
+        repeated: For outputs, the run's inputs. A field that only repeats one is passed over.
+    """
     return list(map(_as_text, as_messages(list(_items(value, role, repeated)))))
 
 
 def _first(
-    record: dict[str, Any], names: Sequence[str], role: str, repeated: Fields = _NONE
+    record: Record, names: Sequence[str], role: str, repeated: Fields = _NONE
 ) -> list[BaseMessage]:
     return next(filter(None, (messages_in(record.get(x), role, repeated) for x in names)), [])
 
 
 def _items(value: Any, role: str, repeated: Fields) -> Iterator[Any]:
+    """Yield the messages in a value of any type, as the conversation reader takes them."""
     if isinstance(value, str):
         yield from _in_text(value, role, repeated)
     elif isinstance(value, int | float):
@@ -107,16 +102,14 @@ def _in_text(text: str, role: str, repeated: Fields) -> list[Any]:
 def _in_object(
     fields: dict[str, Any], role: str, repeated: Fields, *, lone: bool = True
 ) -> Iterator[Any]:
-    """By a usual name. With `lone`, a lone text of any name will do, since it has no rival."""
+    """Yield the messages in a field with a usual name, or with `lone`, in the only text field."""
     own = {x: value for x, value in fields.items() if filled(value)}
     usual = [x for x in _INSIDE[role] if x in own and own[x] != repeated.get(x)]
     for name in usual[:1]:
         inner = own[name]
         if name in ("generations", "choices") and isinstance(inner, list):
             inner = inner[0][0] if isinstance(inner[0], list) and inner[0] else inner[0]
-        elif (
-            name == "variables" and isinstance(inner, dict) and len(inner) > 1
-        ):  # a stored prompt's
+        elif name == "variables" and isinstance(inner, dict) and len(inner) > 1:  # of a prompt
             inner = "\n".join(f"{x}: {value}" for x, value in inner.items())
         for item in _items(inner, role, repeated):
             ending = {x: own[x] for x in ("finish_reason", "stop_reason") if x in own}
@@ -132,7 +125,7 @@ def _in_object(
 
 
 def _decoded(value: Any) -> Any:
-    """Langfuse encodes a value as JSON, and its download encodes that again."""
+    """Parse a cell. Langfuse encodes a value as JSON, and its download encodes that again."""
     for _ in range(2):
         if isinstance(value, str) and value.startswith('"'):
             with suppress(ValueError):
@@ -154,7 +147,7 @@ def _is_text_block(value: Any) -> bool:
 
 
 def _as_text(message: BaseMessage) -> BaseMessage:
-    """A turn is known again by this text. Blocks stay where they hold a provider's own tools."""
+    """Join a message's blocks into one text, unless they hold a refusal or a provider's tool."""
     if isinstance(message.content, str):
         return message
     kinds = {block["type"] for block in message.content_blocks}

@@ -7,25 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from langgraph_reflexion.cli.logs.layouts import Record, first_of, is_feedback
 from langgraph_reflexion.cli.logs.messages import messages_in
-from langgraph_reflexion.cli.logs.records import Record, first_of
-from langgraph_reflexion.cli.logs.traces import is_feedback
-from langgraph_reflexion.cli.tasks.entry import decoded, filled, folded
+from langgraph_reflexion.cli.tasks.entry import as_list, decoded, filled, folded
 from langgraph_reflexion.core.conversation import as_json
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 
 _RATINGS = ("passed", "rating", "score", "thumbs", "thumbs_up", "stars", "vote", "liked", "reward")
 _KNOWN = (*_RATINGS, "correct", "correctness", "helpful", "helpfulness", "accuracy", "feedback")
-_UP_TO_ONE = ("passed", "thumbs", "thumbs_up", "liked", "reward", "correct")  # by their meaning
 _COMMENTS = ("comment", "comments", "feedback", "feedback_text", "user_feedback")
-_CORRECTIONS = (
-    "correction",
-    "corrected",
-    "corrected_answer",
-    "corrected_output",
-    "preferred_output",
-)
+_CORRECTIONS = ("correction", "corrected", "corrected_answer", "corrected_output")
 _GROUPS = ("feedback", "feedbacks", "user_feedback", "feedback_stats", "metadata", "scores")
 _UNRATED = ("nan", "n/a", "na", "null", "none", "neutral")
 _WORDS = {
@@ -38,22 +30,28 @@ _WORDS = {
 
 @dataclass
 class Said:
-    """`ratings` are by their field's name, or by a tracer's key. `named` is `--rating-field`."""
+    """The feedback on one reply.
+
+    Attributes:
+        where: Its record's place in the file.
+        named: The field that `--rating-field` names.
+        ratings: The ratings by their field's name, or by a tracer's key.
+        keys: Each of a tracer's keys that was seen, whether it counts or not.
+    """
 
     where: str
     named: str | None = None
     ratings: dict[str, list[bool | float]] = field(default_factory=dict)
     comments: list[str] = field(default_factory=list)
     correction: str | None = None
-    keys: dict[str, None] = field(default_factory=dict)  # all that were seen, used or not
+    keys: dict[str, None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(any(self.ratings.values()) or self.comments or self.correction)
 
     def read(self, record: dict[str, Any]) -> None:
+        """Add the feedback in a record's fields."""
         fields = {folded(name): value for name, value in record.items() if filled(value)}
-        if isinstance(outcome := fields.get("reward_info"), dict):  # τ²-bench's
-            fields.setdefault("reward", outcome.get("reward"))
         if is_feedback(record):
             self._read_keyed(fields)
             return
@@ -74,14 +72,14 @@ class Said:
             return
         if name == "feedback_stats" and isinstance(group, dict):
             group = [{**x, "key": key} for key, x in group.items() if isinstance(x, dict)]
-        for part in group if isinstance(group, list) else [group]:
+        for part in as_list(group):
             if name != "metadata" and filled(part.get("key")):
                 self._read_keyed({folded(x): value for x, value in part.items() if filled(value)})
             else:
                 self.read(part)
 
     def _read_keyed(self, fields: Record) -> None:
-        """A tracer's feedback. Its keys are free, and a note on "toxicity" is no advice."""
+        """Add a tracer's feedback. It counts only under a rating's key, unlike "toxicity"."""
         key, kind = folded(str(first_of(fields, "key", "name"))), first_of(fields, "data_type")
         label = first_of(fields, "string_value", "value")
         if kind == "CORRECTION":
@@ -100,7 +98,8 @@ class Said:
             self._rate(key, label)
         elif kind != "TEXT":
             number = first_of(fields, "score", "avg")
-            self._rate(key, label if number is None and "key" not in fields else number)
+            rating = label if number is None and "key" not in fields else number
+            self._rate(key, bool(rating) if kind == "BOOLEAN" and rating in (0, 1) else rating)
 
     def _counts(self, name: str) -> bool:
         return name == self.named if self.named else name.removeprefix("user_") in _KNOWN
@@ -112,12 +111,11 @@ class Said:
             own += [_value(x, name) for x in values] if self._counts(name) else []
 
     def _comment(self, given: Any) -> None:
-        texts = given if isinstance(given, list) else [given]
-        self.comments += [x.strip() for x in texts if isinstance(x, str) and x.strip()]
+        self.comments += [x.strip() for x in as_list(given) if isinstance(x, str) and x.strip()]
 
 
 class Scale:
-    """Which ratings count, and what they mean. A lone 1 cannot say, so the whole file decides."""
+    """Which ratings count, and what their numbers mean. The whole file decides both."""
 
     def __init__(self, said: Sequence[Said], named: str | None, good_from: float | None) -> None:
         found = list(dict.fromkeys(name for one in said for name in one.ratings))
@@ -130,7 +128,7 @@ class Scale:
             )
         rewards = (x for one in said for x in one.ratings.get("reward", ()))
         if not named and good_from is None and any(not 0 <= x <= 1 for x in rewards):
-            self.names.remove("reward")  # as a training signal, it has no scale
+            self.names.remove("reward")  # outside 0 to 1, it is a training signal with no scale
         self.unused = [x for x in keys if x not in (*self.names, *_COMMENTS, *_CORRECTIONS)]
         self._bounds = {name: _bounds(name, said, good_from) for name in self.names}
 
@@ -140,7 +138,7 @@ class Scale:
         return f"Ratings: {', '.join(used) or 'none'}{unused}."
 
     def passed(self, said: Said) -> bool | None:
-        """One bad rating outweighs any good one, since a false pass becomes an example."""
+        """The verdict, if any. One bad rating decides, since a false pass becomes an example."""
         verdicts = [
             x if isinstance(x, bool) else True if x >= good else False if x < bad else None
             for name, (bad, good) in self._bounds.items()
@@ -150,13 +148,13 @@ class Scale:
 
 
 def _bounds(name: str, said: Sequence[Said], good_from: float | None) -> tuple[float, float]:
-    """Below the first a rating is bad, and from the second it is good."""
+    """The number below which a rating is bad, and the one from which it is good."""
     given = ((x, one) for one in said for x in one.ratings.get(name, ()))
     numbers = {x: one for x, one in given if not isinstance(x, bool)}
     low, high = min(numbers, default=0), max(numbers, default=1)
     if good_from is not None:
         return good_from, good_from
-    if set(numbers) == {1} and name.removeprefix("user_") not in (*_UP_TO_ONE, "stars"):
+    if set(numbers) == {1} and name not in ("reward", "stars"):  # these two have fixed ranges
         raise InputError(
             f"{numbers[1].where}: every {name!r} is 1, which may be the best or the worst. Say "
             "which rating is good: --good-from 1 for thumbs, or --good-from 4 for five stars."
@@ -189,12 +187,11 @@ def _value(given: Any, name: str) -> bool | float:
 
 
 def _is_group(value: Any) -> bool:
-    parts = value if isinstance(value, list) else [value]
-    return all(isinstance(part, dict) for part in parts)
+    return all(isinstance(part, dict) for part in as_list(value))
 
 
 def _text(correction: Any) -> str:
-    """LangSmith keeps a correction as the outputs that were wanted."""
+    """A correction's text. LangSmith keeps it as the outputs that were wanted."""
     with suppress(InputError):  # then it is a typed answer
         if replies := [x for x in messages_in(correction, "assistant") if x.type == "ai"]:
             return str(replies[-1].text)

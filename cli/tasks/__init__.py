@@ -1,1 +1,1 @@
-"""Read task files as people save them."""
+"""Read a task file: `formats` finds its records, and `layouts` gives their fields roles."""

@@ -4,7 +4,7 @@ import re
 from string import ascii_uppercase
 from typing import Any
 
-from langgraph_reflexion.cli.tasks.entry import INPUTS, Entry, decoded, filled, folded
+from langgraph_reflexion.cli.tasks.entry import INPUTS, Entry, as_list, decoded, filled, folded
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 
@@ -12,31 +12,17 @@ _COLUMN = re.compile(r"(?:(?:option|choice)_?)?([a-z])")
 
 
 def read_choices(entry: Entry) -> None:
-    if not (options := _scored(entry) or _in_one_field(entry) or _in_columns(entry)):
+    """Put the options after the task, and make the reference every form of the right ones."""
+    if not (options := _in_one_field(entry) or _in_columns(entry)):
         return
-    entry.reword(after="\n".join(f"{label}. {text}" for label, text in options.items()))
+    entry.surround(after="\n".join(f"{label}. {text}" for label, text in options.items()))
     if filled(given := entry.data.get("reference")):
-        right = given if isinstance(given, list) else [given]
-        labels = [_label(one, options, entry.where) for one in right]
+        labels = [_label(one, options, entry.where) for one in as_list(given)]
         entry.data["reference"] = [form for label in labels for form in _forms(label, options)]
 
 
-def _scored(entry: Entry) -> dict[str, str]:
-    """BIG-bench scores each option."""
-    name = entry.find(("target_scores",))
-    if not name or not isinstance(scores := entry.fields[name], dict):
-        return {}
-    if options := _labelled(list(scores)):
-        entry.take(name, "choices")
-        if "reference" not in entry.data:
-            entry.note(name, "reference")
-            pairs = zip(options, scores.values(), strict=True)
-            entry.data["reference"] = [label for label, score in pairs if score == 1]
-    return options
-
-
 def _in_one_field(entry: Entry) -> dict[str, str]:
-    name = entry.find(("choices", "options", "endings"), INPUTS)
+    name = entry.find(("choices", "options"), INPUTS)
     if name and (options := _labelled(decoded(entry.fields[name]))):
         entry.take(name, "choices")
         return options
@@ -44,7 +30,7 @@ def _in_one_field(entry: Entry) -> dict[str, str]:
 
 
 def _in_columns(entry: Entry) -> dict[str, str]:
-    """`A`, `B` and on. Without a letter for the answer, they may be the operands of a sum."""
+    """Columns `A`, `B` and on, if the answer is a letter: else they may be a sum's operands."""
     columns = {
         x[1].upper(): name for name in entry.fields if (x := _COLUMN.fullmatch(folded(name)))
     }
@@ -57,7 +43,7 @@ def _in_columns(entry: Entry) -> dict[str, str]:
 
 
 def _labelled(value: Any) -> dict[str, str]:
-    """Empty unless it is a list of options, or options by their labels."""
+    """The options by their labels. Empty if the value holds no options."""
     if isinstance(value, dict) and all(isinstance(value.get(x), list) for x in ("label", "text")):
         value = dict(zip(map(str, value["label"]), value["text"], strict=False))
     elif isinstance(value, list) and all(isinstance(x, dict) and "text" in x for x in value):
@@ -73,7 +59,7 @@ def _labelled(value: Any) -> dict[str, str]:
 
 
 def _label(given: Any, options: dict[str, str], where: str) -> str:
-    """From a label, an option's text, or a position from 0 as MMLU counts."""
+    """The label that an answer means: it is a label, an option's text, or a position from 0."""
     said, labels = str(given).strip(), list(options)
     by_label = [x for x in labels if x.casefold() == said.strip("().").casefold()]
     by_text = [
@@ -98,7 +84,7 @@ def _label(given: Any, options: dict[str, str], where: str) -> str:
 
 
 def _forms(label: str, options: dict[str, str]) -> list[str]:
-    """The text counts only if it cannot be taken for another option, whatever its punctuation."""
+    """The replies that choose an option. Its text is one only if no other option reads alike."""
     text = options[label]
     others = {_bare(part) for pair in options.items() if pair[0] != label for part in pair}
     forms = [] if label == "A" and _bare(text) in others else [f"{label}. {text}"]

@@ -1,4 +1,4 @@
-"""One record of a task file, while its fields are given their roles."""
+"""One record of a task file, and the field names by which its parts are found."""
 
 import ast
 import re
@@ -7,50 +7,67 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph_reflexion.core.documents import parse_json
 from langgraph_reflexion.core.errors import InputError
 
+TASK_NAMES = ("task", "question", "prompt", "input")
+# These hold the task only where no field has one of the names above.
+OTHER_TASK_NAMES = ("instruction", "problem", "query", "messages", "inputs", "text", "turns")
+JSON_COLUMNS = ("tests", "hidden_tests", "context", "glossary", "criteria")
+
 # LangSmith and promptfoo group their fields: by nesting in JSON, and by a prefix in CSV.
-INPUTS = re.compile(r"\A(inputs?[._]|vars\.|question\.)")
+INPUTS = re.compile(r"\A(inputs?[._]|vars\.)")
 OUTPUTS = re.compile(r"\A(reference_)?outputs?[._]")
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
 
 
-@lru_cache(4096)
-def folded(name: object) -> str:
-    return "_".join(str(name).casefold().replace("-", " ").split())
+class RecipeFields(NamedTuple):
+    """A recipe's own names for the task and the reference, and the other fields that it reads."""
+
+    task: tuple[str, ...] = ()
+    reference: tuple[str, ...] = ()
+    other: tuple[str, ...] = ()
 
 
-def filled(value: Any) -> bool:
-    """0 and false are values."""
-    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
+RECIPE_FIELDS = {
+    "acronym": RecipeFields(("title",)),
+    "alfworld": RecipeFields(other=("game",)),
+    "classify": RecipeFields(
+        ("text", "message", "sentence", "utterance"),
+        ("label_text", "label", "category", "intent", "class", "queue"),
+    ),
+    "code": RecipeFields(other=("setup", "entry_point")),
+    "dialogue": RecipeFields(("context",)),
+    # Spider's `sql` is a parsed form of its `query`, so `query` comes first.
+    "sql": RecipeFields(reference=("query", "sql", "gold_sql", "sql_query", "gold_query")),
+    "translate": RecipeFields(
+        ("text", "source"), other=("glossary", "source_language", "target_language")
+    ),
+}
 
 
-def decoded(value: Any) -> Any:
-    """A cell's list or object, written as JSON or as Python prints it. Anything else as it is."""
-    if isinstance(value, str) and value.startswith(("[", "{")) and value.endswith(("]", "}")):
-        with suppress(InputError):
-            return parse_json(value, "cell")
-        if len(value) < 100_000:
-            # NumPy leaves out the commas, and Python would then join the items into one text.
-            source = _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), value)
-            with (
-                warnings.catch_warnings(action="ignore"),
-                suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
-            ):
-                found = ast.literal_eval(source)
-                return found if isinstance(found, list | dict) else value
-    return value
+@dataclass(frozen=True)
+class Names:
+    """The fields that a user names with flags, and those that the recipe knows."""
+
+    task: Sequence[str] = ()
+    reference: str | None = None
+    tests: str | None = None
+    id: str | None = None
+    recipe_task: Sequence[str] = ()
+    recipe_reference: Sequence[str] = ()
 
 
 @dataclass(slots=True)
 class Entry:
-    """
+    """A record whose fields are being given their roles.
+
     Attributes:
-        fields: Those that have no role yet.
-        data: What they became, under the names that recipes and evaluators read.
+        where: Its place in the file, for errors.
+        fields: The fields that have no role yet.
+        data: The values that have one, under the names that recipes and evaluators read.
         roles: For each role, the file's own names for it.
         dropped: Fields that neither have a role nor stay in the task's data.
         chat: The whole conversation, where there is more than the task.
@@ -70,6 +87,7 @@ class Entry:
 
     @property
     def record(self) -> dict[str, Any]:
+        """The task as `compare` takes it: `id`, `task`, and the rest as its data."""
         named = {"id": self.id} if self.id else {}
         return {**named, "task": self.text, **self.fields, **self.data}
 
@@ -83,21 +101,22 @@ class Entry:
         return min(found)[1] if found else None
 
     def within(self, group: re.Pattern[str]) -> list[str]:
+        """The filled fields of a group."""
         return [x for x, value in self.fields.items() if group.match(folded(x)) and filled(value)]
 
     def locate(self, path: str) -> str | None:
-        """The field that a user names, as in `outputs.answers.0`."""
+        """The field at a path that a user gives, such as `outputs.answers.0`."""
         wanted = folded(path)
         for name in list(self.fields):
             if folded(name) == wanted:
                 return name
         for name in list(self.fields):
-            if wanted.startswith(f"{folded(name)}.") and self.open(name, list | dict):
+            if wanted.startswith(f"{folded(name)}.") and self.expand(name, list | dict):
                 return self.locate(path)
         return None
 
-    def open(self, name: str, kinds: Any = dict) -> bool:
-        """Replace a field with its parts, as `name.part`."""
+    def expand(self, name: str, kinds: Any = dict) -> bool:
+        """Replace a field with its parts, as `name.part`. Return whether it had parts."""
         if not isinstance(value := decoded(self.fields[name]), kinds):
             return False
         del self.fields[name]
@@ -106,6 +125,7 @@ class Entry:
         return True
 
     def take(self, name: str, role: str) -> Any:
+        """Remove a field, record its role, and return its value."""
         self.note(name, role)
         return self.fields.pop(name)
 
@@ -113,15 +133,48 @@ class Entry:
         self.roles[role] = (*self.roles.get(role, ()), name)
 
     def drop(self, *names: str) -> None:
+        """Remove fields, and list those that were filled as unused."""
         for name in names:
             if filled(self.fields.pop(name, None)):
                 self.dropped += (name,)
 
-    def reword(self, before: str = "", after: str = "") -> None:
+    def surround(self, before: str = "", after: str = "") -> None:
         """Put paragraphs around the task."""
         self.text = "\n\n".join(filter(None, (before.strip(), self.text, after.strip())))
         if self.chat and isinstance(self.chat[-1]["content"], str):
             self.chat = [*self.chat[:-1], {"role": "user", "content": self.text}]
+
+
+@lru_cache(4096)
+def folded(name: object) -> str:
+    """A field's name in `lower_case`."""
+    return "_".join(str(name).casefold().replace("-", " ").split())
+
+
+def filled(value: Any) -> bool:
+    """Whether a value is not blank. 0 and false count as values."""
+    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def decoded(value: Any) -> Any:
+    """Parse a cell that holds a list or an object, as JSON or as pandas writes it."""
+    if isinstance(value, str) and value.startswith(("[", "{")) and value.endswith(("]", "}")):
+        with suppress(InputError):
+            return parse_json(value, "cell")
+        if len(value) < 100_000:
+            # NumPy leaves out the commas, and Python would then join the items into one text.
+            source = _QUOTED.sub(lambda found: found[1] + "," * bool(found[2]), value)
+            with (
+                warnings.catch_warnings(action="ignore"),
+                suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
+            ):
+                found = ast.literal_eval(source)
+                return found if isinstance(found, list | dict) else value
+    return value
 
 
 @lru_cache(4096)

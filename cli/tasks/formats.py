@@ -1,145 +1,187 @@
-"""Find the records in a task file's text, whichever format it has."""
+"""Split the text of a task file or a log into records: JSON, JSON Lines, YAML, CSV or TSV."""
 
+import csv
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.cli.tasks import promptfoo, tables
-from langgraph_reflexion.cli.tasks.chats import is_chat
-from langgraph_reflexion.cli.tasks.entry import filled, folded
-from langgraph_reflexion.cli.tasks.records import OTHER_NAMES, TASK_NAMES, Names
-from langgraph_reflexion.core.documents import check_separators, parse_json, parse_yaml
+from langgraph_reflexion.cli.tasks.entry import (
+    JSON_COLUMNS,
+    OTHER_TASK_NAMES,
+    TASK_NAMES,
+    Names,
+    folded,
+)
+from langgraph_reflexion.core.documents import MAX_BYTES, check_separators, parse_json, parse_yaml
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import headline
 
-MAX_TASKS = 100_000
-_JSON = (".json", ".jsonl", ".ndjson")
-_LISTS = ("tasks", "data", "items")
-# A single task may have a field of these names too.
-_OTHER_LISTS = ("examples", "tests", "questions", "rows", "records", "samples", "instances")
+MAX_RECORDS = 100_000
+HEADER_WITHIN = 20
+DELIMITERS = ",;\t|"
+FORMATS = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".yaml", ".yml"), "yaml"),
+    **dict.fromkeys((".csv", ".tsv"), "table"),
+}
 
 Records = Iterator[tuple[str, Any]]
-Unused = dict[str, None]
 
 
-def records_in(path: Path, text: str, names: Names, whole: bool, unused: Unused) -> Records:
-    """Each record with its place. What stands around their list is added to `unused`."""
-    kind, first = _kind(path), _first_line(text)
-    if kind in (".csv", ".tsv"):
-        return tables.rows(text, path, names)
-    if kind in (".yaml", ".yml"):
-        return _items(parse_yaml(text, path), path, names, unused)
-    if kind in _JSON:
-        return _json(text, path, names, unused)
-    if whole and not names.task:
-        return iter([(str(path), text)])
-    if _opens_json(first):
-        return _json(text, path, names, unused)
-    cells = {folded(cell) for cell in first.split("\t")}  # Excel's "Unicode Text"
-    if cells & set(TASK_NAMES) or names.task or (len(cells) > 1 and cells & set(OTHER_NAMES)):
-        return tables.rows(text, path, names)
-    return ((where, line) for where, line, _ in _lines(text, path))
+def format_of(path: Path) -> str | None:
+    """The format that a file's ending names."""
+    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def json_values(path: Path, text: str) -> Records | None:
-    """Each value of a JSON file as it stands, or its line's error. `None` for another format."""
-    kind = _kind(path)
-    if kind in (".csv", ".tsv", ".yaml", ".yml") or not (
-        kind in _JSON or _opens_json(_first_line(text))
-    ):
-        return None
-    if _is_one_value(text, path):
-        return iter([(str(path), parse_json(text, path, max_items=MAX_TASKS))])
-    return ((where, _value_or_error(line, path, n)) for where, line, n in _lines(text, path))
+def records_in(
+    path: Path, text: str, names: Names, items_in: Callable[[Any], Iterable[Any]], advice: str
+) -> Records:
+    """Yield each record's place and value. The value of a line of bad JSON is its `InputError`.
+
+    Args:
+        names: The columns by which a table's header is known.
+        items_in: Lists the records of a whole JSON or YAML document.
+        advice: What the user can do about a table in which no header is found.
+    """
+    match format_of(path) or _format_by_content(text, names):
+        case "table":
+            return _rows(text, path, names, advice)
+        case "text":
+            return ((f"{path}, line {number}", line) for number, line in _lines(text))
+        case "yaml":
+            documents = parse_yaml(text, path)
+        case _ if _is_json_lines(text):
+            return _json_lines(text, path)
+        case _:
+            documents = [parse_json(text, path, max_items=MAX_RECORDS)]
+    items = enumerate((item for document in documents for item in items_in(document)), 1)
+    return ((f"{path}, item {number}", item) for number, item in items if item is not None)
 
 
-def _value_or_error(line: str, path: Path, number: int) -> Any:
-    try:
-        return parse_json(line, path, number)
-    except InputError as error:
-        return error
+def _format_by_content(text: str, names: Names) -> str:
+    """The format of a pipe, or of a table that Excel saved as "Unicode Text"."""
+    first = text[:100_000].lstrip().partition("\n")[0]
+    if first.replace(" ", "").startswith(('{"', '[{"')) or first.strip() in ("[", "{"):
+        return "json"
+    cells = _cells(first, "\t")
+    is_table = _is_header(cells, names) and not _may_be_a_title(cells, names)
+    return "table" if names.task or is_table else "text"
 
 
-def _kind(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _first_line(text: str) -> str:
-    return text[:100_000].lstrip().partition("\n")[0]
-
-
-def _opens_json(line: str) -> bool:
-    return line.replace(" ", "").startswith(('{"', '[{"')) or line.strip() in ("[", "{")
-
-
-def _is_one_value(text: str, path: Path) -> bool:
-    """There is one value a line if the first line is a whole value, whatever the file's ending."""
-    opens = [line.endswith(("[", "{", ",")) for _, line, _ in islice(_lines(text, path), 2)]
-    if len(opens) == 1 or any(opens[:1]):
-        return True
-    check_separators(text, ",", path)
-    return False
-
-
-def _json(text: str, path: Path, names: Names, unused: Unused) -> Records:
-    if _is_one_value(text, path):
-        return _items([parse_json(text, path, max_items=MAX_TASKS)], path, names, unused)
-    return ((where, parse_json(line, path, n)) for where, line, n in _lines(text, path))
-
-
-def _lines(text: str, path: Path) -> Iterator[tuple[str, str, int]]:
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
     number, position = 1, 0
     for found in re.finditer(r"[^\s\ufeff].*", text):  # joined files keep their byte-order marks
         number += text.count("\n", position, position := found.start())
-        yield f"{path}, line {number}", found[0].rstrip(), number
+        yield number, found[0].rstrip()
 
 
-def _items(documents: list[Any], path: Path, names: Names, unused: Unused) -> Records:
-    """A document is a list of tasks, an object around such a list, or one task."""
-    items = []
-    for document in documents:
-        if isinstance(document, dict) and (name := _list_in(document, names)):
-            around, document = document, document.pop(name)
-            try:
-                document = promptfoo.cases_of(around, document) if name == "tests" else document
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
-            unused |= {str(key): None for key, value in around.items() if filled(value)}
-        items += document if isinstance(document, list) and not is_chat(document) else [document]
-    numbered = enumerate((one for item in items for one in _questions(item)), 1)
-    return ((f"{path}, item {number}", item) for number, item in numbered if item is not None)
+def _is_json_lines(text: str) -> bool:
+    """Whether the first line is a whole value and more follow, whatever the file's ending."""
+    lines = [line for _, line in islice(_lines(text), 2)]
+    return not lines or (len(lines) == 2 and not lines[0].endswith(("[", "{", ",")))
 
 
-def _list_in(document: dict[Any, Any], names: Names) -> Any:
-    """The key of its list of tasks, unless it is a task itself."""
-    keys = {folded(key): key for key in document}
-    if keys.keys() & {*TASK_NAMES, *(folded(path).partition(".")[0] for path in names.task)}:
-        return None
-    lists = [
-        key
-        for name, key in keys.items()
-        if name in _LISTS
-        or (
-            name in _OTHER_LISTS
-            and isinstance(document[key], list)
-            and not keys.keys() & set(OTHER_NAMES)
+def _json_lines(text: str, path: Path) -> Records:
+    check_separators(text, ",", path)
+    for number, line in _lines(text):
+        try:
+            value = parse_json(line, path, number)
+        except InputError as error:
+            value = error
+        yield f"{path}, line {number}", value
+
+
+def _rows(text: str, path: Path, names: Names, advice: str) -> Records:
+    """A table's rows, without a title above them, blank rows and repeats of the header."""
+    check_separators(text, DELIMITERS, path)
+    csv.field_size_limit(MAX_BYTES)
+    start, delimiter = _find_header(text, path, names, advice)
+    lines = (found[0] for found in islice(re.finditer(r".*\n|.+", text), start, None))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    where = f"{path}, line {start + 1}"
+    try:
+        header = [folded(cell) for cell in next(reader)]
+        if twice := [name for name, times in Counter(header).items() if name and times > 1]:
+            raise InputError(f"{where} has the column {twice[0]!r} twice. Rename one.")
+        # Only its `__expected` column marks a row as promptfoo's, so a blank one is kept.
+        unnamed = {*TASK_NAMES, *names.recipe_task}.isdisjoint(header)
+        blanks = {name: "" for name in header if unnamed and name.startswith("__expected")}
+        while True:
+            where = f"{path}, line {start + reader.line_num + 1}"
+            if (row := next(reader, None)) is None:
+                return
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not _repeats(header, cells):
+                yield where, blanks | _record(header, cells, where, delimiter)
+    except csv.Error as error:
+        raise InputError(
+            f'{where}: its quotes do not pair up ({error}). Write a " inside a quoted cell as "".'
+        ) from None
+
+
+def _find_header(text: str, path: Path, names: Names, advice: str) -> tuple[int, str]:
+    """The first line that names a task's column, and the delimiter that gives it most cells."""
+    lines = [found[0] for found in islice(re.finditer(r".*\n|.+", text), HEADER_WITHIN)]
+    usual = "\t" if ".tsv" in path.name.lower() else ","
+    ranks = {
+        (number, delimiter): (_may_be_a_title(cells, names), number, -len(cells))
+        for (number, line), delimiter in product(enumerate(lines), usual + DELIMITERS)
+        if _is_header(cells := _cells(line, delimiter), names)
+    }
+    if ranks:
+        return min(ranks, key=ranks.__getitem__)
+    wanted = f"that has {names.task[0]!r}" if names.task else "with a task's column"
+    first = headline("".join(lines).lstrip()[:200].partition("\n")[0], 120)
+    raise InputError(
+        f"{path} has no header {wanted} from line 1 to {HEADER_WITHIN}. {advice} "
+        f"The file begins {first!r}."
+    )
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """A line's cells, as the names of columns."""
+    with suppress(csv.Error):
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        return [folded(cell[:500]) for cell in cells]
+    return []
+
+
+def _is_header(cells: list[str], names: Names) -> bool:
+    if names.task:
+        paths = [f"{folded(path)}." for path in names.task]
+        return any(path.startswith(f"{cell}.") for path in paths for cell in cells)
+    grouped = (re.fullmatch(r"(inputs?[._]|__expected)\w*", cell) for cell in cells)
+    known = {*TASK_NAMES, *OTHER_TASK_NAMES, *names.recipe_task}
+    return not known.isdisjoint(cells) or (sum(map(bool, cells)) > 1 and any(grouped))
+
+
+def _may_be_a_title(cells: list[str], names: Names) -> bool:
+    """A lone word such as "Text" is the header only if no other line is."""
+    sure = {*TASK_NAMES, *names.recipe_task}
+    return sum(map(bool, cells)) == 1 and not names.task and sure.isdisjoint(cells)
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    pairs = zip(header, cells, strict=False)
+    return len(cells) == len(header) and all(name == folded(cell[:500]) for name, cell in pairs)
+
+
+def _record(header: list[str], cells: list[str], where: str, delimiter: str) -> dict[str, Any]:
+    if any(cells[len(header) :]):
+        raise InputError(f"{where} has more cells than the header. Quote text with {delimiter!r}.")
+    if len(cells) == 1 and sum(map(bool, header)) > 1:
+        raise InputError(
+            f"{where} has one cell. Remove it if it is a note, or add its other cells."
         )
-    ]
-    return min(lists, key=lambda key: folded(key) not in _LISTS, default=None)
-
-
-def _questions(item: Any) -> Iterator[Any]:
-    """SQuAD's articles hold paragraphs, which hold questions."""
-    for key in ("paragraphs", "qas"):
-        parts = item.get(key) if isinstance(item, dict) and "question" not in item else None
-        if (
-            parts
-            and isinstance(parts, list)
-            and all(isinstance(x, dict) and x.keys() & {"qas", "question"} for x in parts)
-        ):
-            shared = {name: value for name, value in item.items() if name != key}
-            for part in parts:
-                yield from _questions(shared | part)
-            return
-    yield item
+    record: dict[str, Any] = {}
+    for column, (name, cell) in enumerate(zip(header, cells, strict=False), 1):
+        if name in JSON_COLUMNS and cell.startswith(('["', "[[", "[{", '{"', "[]")):
+            record[name] = parse_json(cell, f"{where}, cell")
+        elif cell:
+            record[name or f"column_{column}"] = cell
+    return record

@@ -22,7 +22,7 @@ _CELL = re.compile(rf"((?:not-)?(?:{_RUN}|grade|{_NOT_RUN}))(\([\d.]+\))?(?::(.*
 
 
 def cases_of(config: dict[str, Any], cases: list[Any]) -> list[Any]:
-    """Each case with the configuration's defaults and prompt. What is used leaves `config`."""
+    """Apply the configuration's defaults and prompt to each case, and pop them from `config`."""
     default = config.pop("defaultTest") if isinstance(config.get("defaultTest"), dict) else {}
     prompts = config.get("prompts")
     prompt = prompts[0] if isinstance(prompts, list) and len(prompts) == 1 else prompts
@@ -64,10 +64,10 @@ def _rendered(value: Any, variables: dict[str, Any]) -> Any:
 
 
 def read_assertions(entry: Entry, *, may_be_reference: bool) -> None:
-    """The first `equals` is the reference. One that cannot be run here is reported as unused."""
-    for name, side in (("__prefix", "before"), ("__suffix", "after")):
-        if name in entry.fields:
-            entry.reword(**{side: str(entry.take(name, "task"))})
+    """Take the assertions that can run here, and list the others as unused.
+
+    With `may_be_reference`, the first `equals` becomes the task's reference.
+    """
     for name, assertion in list(_assertions(entry)):
         kind = str(assertion.get("type")).strip().lower()
         value = _with_variables(entry, assertion.get("value"))
@@ -95,6 +95,7 @@ def _assertions(entry: Entry) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _from_cell(cell: Any) -> dict[str, Any]:
+    """The assertion in a cell such as `contains: Paris`. Any other text must be equalled."""
     found = _CELL.fullmatch(str(cell).strip())
     # A bare word such as "python" is an answer.
     if not found or not (found[2] or found[3] is not None or "-" in found[1]):
@@ -104,6 +105,7 @@ def _from_cell(cell: Any) -> dict[str, Any]:
 
 
 def _with_variables(entry: Entry, value: Any) -> Any:
+    """Fill the record's fields into the `{{variables}}` of an assertion's value."""
     variables = {}
     for variable in _VARIABLE.findall(str(value)):
         for name in (f"vars.{variable}", variable):

@@ -1,4 +1,4 @@
-"""One task of a batch, and how it is run."""
+"""The tasks of a batch, and their check before it starts."""
 
 import json
 import uuid
@@ -25,11 +25,12 @@ _REFERENCE_KEYS = ("answer", "expected", "judged_answer")
 
 @dataclass(frozen=True)
 class Task:
-    """
+    """One task of a batch.
+
     Attributes:
         repeat: How many earlier tasks have the same id, as when one is asked twice.
         chat: The whole conversation, where there is more than `text`.
-        source: What tells a resumed batch that the task is unchanged, if not its text and data.
+        source: A digest of its record in a task file, by which a resumed batch sees a change.
         checked: Whether `check_tasks` has passed it.
     """
 
@@ -43,6 +44,7 @@ class Task:
 
     @property
     def input(self) -> dict[str, Any]:
+        """The loop's input."""
         return {
             "messages": list(self.chat) or self.text,
             "task_data": self.data,
@@ -86,7 +88,7 @@ class Task:
 
 
 def as_tasks(items: Iterable[str | Mapping[str, Any] | Task]) -> list[Task]:
-    """From texts, or from mappings with an optional `id`, and the rest as `task_data`.
+    """Make tasks from texts, or from mappings with an optional `id` and any `task_data`.
 
     A mapping has a `task`, the `messages` of a chat so far, or the user's `turns`.
     """

@@ -1,4 +1,4 @@
-"""The plain rival to memory: the three most similar solved tasks, as earlier turns."""
+"""The baseline for memory: the three most similar solved tasks, as earlier turns."""
 
 import threading
 from dataclasses import replace
@@ -16,7 +16,7 @@ SHOWN = 3
 
 
 class Nearest:
-    """It has no floor, no rules and no budget. The most similar example comes last."""
+    """The solved tasks of the arm `nearest`. It has no similarity floor, rules or budget."""
 
     def __init__(self, embeddings: Embeddings, *, reveal: bool) -> None:
         self._embeddings, self._reveal = embeddings, reveal
@@ -25,6 +25,7 @@ class Nearest:
         self._lock = threading.Lock()
 
     def prepared(self, task: Task) -> Task:
+        """The task with its examples before it, the most similar last."""
         vector = self._vector(task.text)
         with self._lock:
             solved = dict(self._solved)
@@ -39,6 +40,7 @@ class Nearest:
         return replace(task, chat=[*chat[:start], *turns, *chat[start:]])
 
     def learn(self, task: Task, result: Result) -> None:
+        """Keep the task's right answer, if the run gave it or it is revealed."""
         right = task.correction(result) if self._reveal else None
         if right := right or right_answer(trace_of_result(result)):
             vector = self._vector(task.text)

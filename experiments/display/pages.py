@@ -1,4 +1,4 @@
-"""Fill the templates."""
+"""HTML pages for a run, a comparison and a namespace's lessons. The templates escape all text."""
 
 from collections.abc import Mapping, Sequence
 from difflib import unified_diff
@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.experiments.arms import ARMS
 from langgraph_reflexion.experiments.display import plots, wording
 
 
@@ -37,7 +38,7 @@ class ResultView:
 
 
 def comparison_page(summary: Mapping[str, Any], results: Mapping[str, Sequence[Any]]) -> str:
-    return _render("report.html", summary=summary, results=results)
+    return _render("report.html", summary=summary, results=results, arms=ARMS)
 
 
 def lessons_page(found: Mapping[str, Any]) -> str:
@@ -62,5 +63,6 @@ def _templates() -> Environment:
 
 
 def _changes(before: str, after: str) -> list[str]:
+    """The lines of a diff, without its headers."""
     lines = list(unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1))
     return [line for line in lines[2:] if not line.startswith("@@")]

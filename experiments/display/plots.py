@@ -6,26 +6,14 @@ from itertools import accumulate
 from math import ceil, floor, log10
 from typing import Any
 
+from langgraph_reflexion.experiments.arms import ARMS
 from langgraph_reflexion.experiments.display import wording
 
 Point = tuple[float, float]
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 280, 46, 160, 30, 42
 DASH = 8
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = {
-    "single": "#56b4e9",
-    "resample": "#e69f00",
-    "refine": "#0072b2",
-    "reflexion": "#cc79a7",
-    "search": "#332288",
-    "nearest": "#000000",
-    "refine+memory": "#009e73",
-    "reflexion+memory": "#d55e00",
-    "search+memory": "#999933",
-    "auto+memory": "#999999",
-    "frozen": "#882255",
-}
+COLOURS = {name: arm.colour for name, arm in ARMS.items()}
 
 
 def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> str:

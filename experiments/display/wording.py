@@ -10,19 +10,6 @@ METHOD = (
     "A random share of first attempts lacks one lesson, and is compared with those that had "
     "everything. The 95% intervals hold however often you look."
 )
-ARMS = {
-    "single": "One attempt, and no retry.",
-    "resample": "After a failure, a fresh attempt that is told nothing.",
-    "refine": "After a failure, a retry with the feedback.",
-    "reflexion": "After a failure, a retry with the feedback and the model's reflection on it.",
-    "search": "After a failure, a repair or a fresh start with reflections, as suits it.",
-    "nearest": "Retries with the feedback, and is shown the three most similar solved tasks.",
-    "refine+memory": "Retries with the feedback, and learns lessons from task to task.",
-    "reflexion+memory": "Retries with a reflection too, and learns lessons from task to task.",
-    "search+memory": "Repairs or starts afresh, and learns lessons from task to task.",
-    "auto+memory": "Learns lessons from task to task, and retries in the way that has paid.",
-    "frozen": "Retries with the feedback, and uses an existing memory without changing it.",
-}
 GROUPS = {
     "pending": "Waiting for approval",
     "conflicts": "May conflict",
@@ -47,11 +34,12 @@ STATUSES = {
 
 
 def outcome(result: Mapping[str, Any]) -> str:
-    """An error says nothing of whether the answer was right, so it is no plain failure."""
+    """`pass`, `fail`, or `error` for a run that broke off before it had a verdict."""
     return "pass" if result["passed"] else "error" if result["stop_reason"] == "error" else "fail"
 
 
 def ending(result: Mapping[str, Any]) -> str:
+    """Why a run stopped, and after how many attempts."""
     words, attempts = STOPS[result["stop_reason"]], len(result["attempts"])
     return f"{words} ({counted(attempts, 'attempt')})" if attempts else words
 
@@ -61,6 +49,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def estimate(found: Mapping[str, Any], form: str) -> str:
+    """A value with its interval, each in the format `form`."""
     if found["value"] is None:
         return "-"
     low, high = ("∞" if found[end] is None else form.format(found[end]) for end in ("low", "high"))
@@ -68,7 +57,7 @@ def estimate(found: Mapping[str, Any], form: str) -> str:
 
 
 def arms_table(summary: Mapping[str, Any]) -> Table:
-    """The first row is the header."""
+    """Each arm's figures, under a header."""
     rates = {
         "pass_rate": "Passed",
         "first_attempt_pass_rate": "First attempt",
@@ -137,6 +126,7 @@ def record(lesson: Mapping[str, Any]) -> str:
 
 
 def standing(found: Mapping[str, Any]) -> str:
+    """The report's first line: how many lessons are proven, and how many harmful."""
     rows, where = found["lessons"], f"the namespace {found['namespace']!r}"
     if not rows:
         return f"There are no lessons in {where}."
@@ -148,7 +138,7 @@ def standing(found: Mapping[str, Any]) -> str:
 
 
 def grouped(found: Mapping[str, Any]) -> list[tuple[str, str, list[Any]]]:
-    """What needs a person comes first. Each group has its name, its heading and its rows."""
+    """Each group of lessons as its name, heading and rows. Those that need a person come first."""
     rows = {row["id"]: row for row in found["lessons"]}
     groups = {name: [row for row in rows.values() if row["group"] == name] for name in GROUPS}
     groups["conflicts"] = [

@@ -1,5 +1,6 @@
 """Whatever a task file supplies grades the answer, or is named as unused."""
 
+import csv
 import json
 import random
 import subprocess
@@ -10,7 +11,6 @@ from pathlib import Path
 import numpy
 import pytest
 
-from langgraph_reflexion.cli.tasks.entry import decoded
 from langgraph_reflexion.cli.tasks.files import read_tasks
 from langgraph_reflexion.core.text import fenced_blocks
 from langgraph_reflexion.graphs import InputError
@@ -126,6 +126,12 @@ def test_what_does_not_grade_is_named(options, answering):
     )
     assert result["passed"]
     assert result["line"].endswith("unused: 'tests', 'answer'.")
+
+
+@pytest.mark.parametrize("name", ["target_scores", "endings", "__prefix", "unit_tests"])
+def test_a_field_of_an_unknown_layout_is_named_as_unused(name, reflexion):
+    shown = reflexion("run", *write([{"task": ASKED, name: ["assert f()", "b"]}]), "--dry-run")
+    assert shown.err.strip().endswith(f"unused: {name!r}.")
 
 
 def test_a_long_reference_goes_to_a_judge_whose_reasons_stay_out_of_the_retry(answering, openai):
@@ -254,20 +260,13 @@ def test_promptfoos_assertions(cell, right, wrong, answering):
                 "answerKey": "B",
             }
         ],
-        [
-            {
-                "question": {"stem": ASKED, "choices": [{"text": "Amber"}, {"text": "Sel"}]},
-                "label": 1,
-            }
-        ],
-        [{"input": ASKED, "target_scores": {"Amber": 0, "Sel": 1}}],
+        [{"question": ASKED, "choices": [{"text": "Amber"}, {"text": "Sel"}], "label": 1}],
         f"question,A,B,answer\n{ASKED},Amber,Sel,(b)",
     ],
 )
-def test_multiple_choice(content, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_multiple_choice(content, reflexion):
     expected = {"task": f"{ASKED}\n\nA. Amber\nB. Sel", "answer": ["B", "B. Sel", "Sel"]}
-    assert read_tasks(Path(write(content)[1])) == [expected]
+    assert reflexion("run", *write(content), "--dry-run", "--json").rows == [expected]
 
 
 def test_no_wrong_option_passes(answering):
@@ -282,6 +281,7 @@ def test_no_wrong_option_passes(answering):
     ("content", "options", "named"),
     [
         ([{"frage": "x"}], (), "--task-field; its other fields are 'frage'"),
+        ([{"question": {"stem": "x"}}], (), "--task-field; its other fields are 'question.stem'"),
         ([{"task": "x"}], ("--reference-field", "gold"), "'gold', which no task"),
         ([{"q": "x"}], ("--task-field", "q", "--reference-field", "q"), "no task"),
         ([{"task": "x"}], ("--match", "exact"), "--reference-field"),
@@ -342,7 +342,7 @@ def test_compare_grades_by_the_reference_and_checks_each_task_once(reflexion, mo
 )
 def test_too_much_is_refused_in_little_memory(name, head, piece, tmp_path, monkeypatch):
     for module in ("files", "formats"):
-        monkeypatch.setattr(f"langgraph_reflexion.cli.tasks.{module}.MAX_TASKS", 1000)
+        monkeypatch.setattr(f"langgraph_reflexion.cli.tasks.{module}.MAX_RECORDS", 1000)
     monkeypatch.setattr("langgraph_reflexion.core.documents.MAX_BYTES", 2**22)
     monkeypatch.setattr("langgraph_reflexion.core.documents.MAX_VALUES", 1_000_000)
     (tmp_path / name).write_text(head + piece * (3_000_000 // len(piece)))
@@ -356,12 +356,15 @@ def test_too_much_is_refused_in_little_memory(name, head, piece, tmp_path, monke
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_any_list_survives_a_cell(seed):
+def test_any_list_survives_a_cell(seed, reflexion):
     dice = random.Random(seed)
     pieces = ["a", "'", '"', "\\", " ", "' '", ",", "]", "\n", "é"]
     items = ["".join(dice.choices(pieces, k=6)) for _ in range(dice.randrange(1, 9))]
-    for cell in (json.dumps(items), str(items), str(numpy.array(items, dtype=object))):
-        assert decoded(cell) == items
+    cells = (json.dumps(items), str(items), str(numpy.array(items, dtype=object)))
+    with Path("t.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("task", "checks"), *(("Write f.", cell) for cell in cells)])
+    shown = reflexion("run", "--tasks", "t.csv", "--tests-field", "checks", "--dry-run", "--json")
+    assert [row["tests"] for row in shown.rows] == [items] * 3
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`reflexion learn`: one story, as each kind of log tells it."""
+"""`reflexion learn`: the same conversation in each layout of log."""
 
 import csv
 import json
@@ -10,14 +10,14 @@ from langchain_core.load import dumpd
 
 from langgraph_reflexion.cli.logs.files import read_log
 from langgraph_reflexion.cli.logs.ratings import Scale
-from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.memory import Learner
 from tests.support.chats import CHAT, CHATS, OPENAI, REQUEST, mangled
 from tests.support.loops import TOPICS
 
 DUMPED = CHATS["model_dump"]
 SAID, RIGHT = "Say when the money arrives.", "It arrives in 5 days."
-WORD = {"rating": "down", "comment": SAID, "correction": RIGHT, "user": "ann"}
+RATED = {"rating": "down", "comment": SAID, "correction": RIGHT, "user": "ann"}
 RUN = {"id": "r1", "run_type": "chain", "extra": {"metadata": {"user_id": "ann"}}, "error": None}
 WHOLE = {**RUN, "inputs": {"messages": [["user", CHAT[0].text]]}, "outputs": {"messages": DUMPED}}
 STEP = {"id": "r2", "parent_run_id": "r1", "inputs": {"input": "7"}, "outputs": {"output": "x"}}
@@ -43,14 +43,14 @@ def twice(value):
 
 
 LAYOUTS = {
-    **{name: [{"messages": messages, **WORD}] for name, messages in CHATS.items()},
-    "sharegpt": [{"conversations": CHATS["sharegpt"], **WORD}],
-    "tau-bench": [{"traj": [*OPENAI, {"role": "user", "content": "###STOP###"}], **WORD}],
+    **{name: [{"messages": messages, **RATED}] for name, messages in CHATS.items()},
+    "sharegpt": [{"conversations": CHATS["sharegpt"], **RATED}],
+    "tau-bench": [{"traj": [*OPENAI, {"role": "user", "content": "###STOP###"}], **RATED}],
     "a stored prompt": [
-        {"request": {"prompt": {"id": "pmpt_1", "variables": {"text": REQUEST}}}, **WORD}
+        {"request": {"prompt": {"id": "pmpt_1", "variables": {"text": REQUEST}}}, **RATED}
         | {"response": {"prompt": {"id": "pmpt_1"}, "output": [*ITEMS[1:], REPLY]}}
     ],
-    "a span": [{"attributes": SPAN, **WORD, "user": None}],
+    "a span": [{"attributes": SPAN, **RATED, "user": None}],
     "langfuse's download": [
         {
             "trace": TRACE
@@ -77,13 +77,16 @@ LAYOUTS = {
     ],
     "a request and its response": [
         {"request": {"messages": OPENAI[:n]}, "response": {"choices": [{"message": OPENAI[n]}]}}
-        | (WORD if n == 5 else {"user": "ann"})
+        | (RATED if n == 5 else {"user": "ann"})
         for n in (1, 3, 5)
     ],
-    "responses": [{"input": ITEMS, "output": [{"type": "reasoning"}, REPLY], **WORD}],
-    "rated on the reply": [{"messages": [*OPENAI[:-1], OPENAI[-1] | WORD], "user_id": "ann"}],
-    "a group of fields": [{"messages": OPENAI, "feedback": WORD, "user": "ann"}],
-    "feedback as text": [{"messages": DUMPED, "passed": False, "feedback": SAID, **WORD}],
+    "a request and its choices": [
+        {"messages": OPENAI[:-1], "choices": [{"message": OPENAI[-1]}], **RATED}
+    ],
+    "responses": [{"input": ITEMS, "output": [{"type": "reasoning"}, REPLY], **RATED}],
+    "rated on the reply": [{"messages": [*OPENAI[:-1], OPENAI[-1] | RATED], "user_id": "ann"}],
+    "a group of fields": [{"messages": OPENAI, "feedback": RATED, "user": "ann"}],
+    "feedback as text": [{"messages": DUMPED, "passed": False, "feedback": SAID, **RATED}],
     "langsmith": [STEP, {**WHOLE, "feedback": [FEEDBACK]}],
     "langsmith, feedback apart": [WHOLE, STEP, {"id": "f", "run_id": "r1", **FEEDBACK}],
     "langsmith, a model's run": [
@@ -103,7 +106,7 @@ def chat(topic, **more):
     return {"question": f"Tell me about {topic}.", "answer": "Gladly.", **more}
 
 
-def assert_the_story(reflexion, file):
+def assert_teaches_a_rule_a_remark_and_an_example(reflexion, file):
     (report,) = reflexion("learn", file, "--json").rows
     tool, remark, example = report["learned"]
     assert (tool["check"], remark["failure"], example["text"]) == ("tool refund", SAID, RIGHT)
@@ -112,7 +115,7 @@ def assert_the_story(reflexion, file):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_layout_teaches_the_same_with_no_model(reflexion, openai, layout):
-    assert_the_story(reflexion, written(LAYOUTS[layout]))
+    assert_teaches_a_rule_a_remark_and_an_example(reflexion, written(LAYOUTS[layout]))
     assert openai.requests == []
 
 
@@ -120,10 +123,10 @@ def test_a_json_file_and_a_spreadsheet(reflexion):
     Path("log.json").write_text(json.dumps({"runs": LAYOUTS["langsmith"]}, indent=1), "utf-16")
     with Path("log.csv").open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=";").writerows(
-            [["Messages", *WORD], [json.dumps(OPENAI), *WORD.values()]]
+            [["Messages", *RATED], [json.dumps(OPENAI), *RATED.values()]]
         )
     for name in ("log.json", "log.csv"):
-        assert_the_story(reflexion, name)
+        assert_teaches_a_rule_a_remark_and_an_example(reflexion, name)
         assert reflexion("lessons", "clear", "--yes").status == 0
 
 
@@ -209,6 +212,7 @@ def test_the_whole_file_says_what_a_rating_means(reflexion, ratings, options, ve
         ),
         (json.dumps(chat("a", feedback_stats={"toxicity": {"avg": 1}})), "--rating-field"),
         (json.dumps(chat("a", rating=1)), "line 2: every 'rating' is 1"),
+        (json.dumps(chat("a", passed=1)), "every 'passed' is 1"),
         (json.dumps(chat("a", score="1.0")), "--good-from 4"),
         (json.dumps(chat("a", feedback_stats={"user_score": {"avg": 1}})), "--good-from"),
     ],
@@ -237,7 +241,7 @@ def test_an_unclear_scale_is_named_before_anything_is_learned(reflexion, bad, ca
         ("7", "Its layout is unknown"),
     ],
 )
-def test_an_odd_record_is_named_and_costs_no_other(reflexion, odd, cause):
+def test_an_unreadable_record_is_named_and_the_others_are_learned(reflexion, odd, cause):
     good = [json.dumps(chat(topic, rating="up")) for topic in TOPICS[:2]]
     Path("log.jsonl").write_text(f"{good[0]}\n{odd}\n{good[1]}\n")
     done = reflexion("learn", "log.jsonl", "--json")
@@ -307,6 +311,15 @@ def test_spans_as_otlp_writes_them_are_one_turn(reflexion):
     assert turns_in({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}) == [
         (REQUEST, "Done.", None)
     ]
+
+
+def test_an_instruction_and_its_input_are_one_request(reflexion):
+    assert turns_in({"instruction": "I", "input": "Q", "output": "A"}) == [("I\n\nQ", "A", None)]
+
+
+def test_a_table_without_a_known_column_says_what_to_call_them(reflexion):
+    Path("log.csv").write_text("heard,said\nHi,Hello")
+    assert "Call the request's column 'question'" in reflexion("learn", "log.csv").err
 
 
 def test_a_message_a_line_is_gathered_by_its_chat(reflexion):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from typing import get_args
 from xml.etree import ElementTree
@@ -7,11 +8,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from langgraph_reflexion.core.result import StopReason
-from langgraph_reflexion.experiments import Comparison
-from langgraph_reflexion.experiments.comparison.choice import ARMS, chosen_arms
-from langgraph_reflexion.experiments.comparison.statistics import difference, rate, sign_test
-from langgraph_reflexion.experiments.display import plots, wording
-from langgraph_reflexion.graphs import InputError, ResultView, compare
+from langgraph_reflexion.experiments import Comparison, ResultView, compare
+from langgraph_reflexion.experiments.arms import ARMS
+from langgraph_reflexion.experiments.display import wording
+from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, text_of
@@ -91,7 +91,7 @@ def test_each_figure_of_a_verdict_names_its_arm_when_the_plain_arm_wins(twelve):
 
 def test_the_learning_curve_has_every_arm_under_its_own_name(twelve):
     found = renamed(twelve[0], single="single", refine="refine", frozen="refine+memory")
-    chart = ElementTree.fromstring(plots.learning_curve(found.summary))
+    chart = ElementTree.fromstring(re.search("<svg.*?</svg>", found.html())[0])
     lines = {line.findtext("{*}title"): line.attrib for line in chart.findall("{*}polyline")}
     assert list(lines) == [text.text for text in chart.findall("{*}text")][-3:] == [*found.results]
     assert lines["single"]["points"] == lines["refine"]["points"] != lines["frozen"]["points"]
@@ -100,16 +100,8 @@ def test_the_learning_curve_has_every_arm_under_its_own_name(twelve):
 
 def test_every_arm_and_stop_reason_has_its_words_and_every_arm_its_colour():
     assert set(wording.STOPS) == set(get_args(StopReason))
-    assert set(chosen_arms([*wording.ARMS])) == set(plots.COLOURS) > set(ARMS)
-    assert len(set(plots.COLOURS.values())) == len(wording.ARMS)
-
-
-def test_statistics_give_known_values():
-    assert list(rate([True] * 8 + [False] * 2).values()) == pytest.approx(
-        [0.8, 0.490, 0.943], abs=1e-3
-    )
-    assert sign_test(9, 1) == pytest.approx(22 / 1024)
-    assert list(difference(6, 1, 20).values()) == pytest.approx([0.25, -0.0225, 0.477], abs=1e-3)
+    assert all(arm.description for arm in ARMS.values())
+    assert len({arm.colour for arm in ARMS.values()}) == len(ARMS)
 
 
 def test_resuming_pays_nothing_twice_and_keeps_each_arms_memory(tmp_path, twelve):
@@ -199,7 +191,7 @@ def test_the_page_explains_itself_and_tells_an_error_from_a_wrong_answer(mixed, 
     text = page.inner_text("body")
     for words in ("no attempts left", "stopped improving", "stopped by an error", "Errors"):
         assert words in text
-    assert all(wording.ARMS[arm] in text for arm in mixed.results)
+    assert all(ARMS[arm].description in text for arm in mixed.results)
     assert not any(code in text for code in ("no_progress", "max_attempts"))
 
 

@@ -52,3 +52,11 @@ def test_the_interval_and_the_sign_test_agree_with_scipys(n):
         theirs, ours = stats.binomtest(hits, n), rate([True] * hits + [False] * (n - hits))
         assert (ours["low"], ours["high"]) == pytest.approx(theirs.proportion_ci(method="wilson"))
         assert sign_test(hits, n - hits) == pytest.approx(theirs.pvalue)
+
+
+def test_statistics_give_known_values():
+    assert list(rate([True] * 8 + [False] * 2).values()) == pytest.approx(
+        [0.8, 0.490, 0.943], abs=1e-3
+    )
+    assert sign_test(9, 1) == pytest.approx(22 / 1024)
+    assert list(difference(6, 1, 20).values()) == pytest.approx([0.25, -0.0225, 0.477], abs=1e-3)

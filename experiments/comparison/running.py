@@ -8,32 +8,29 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Result
-from langgraph_reflexion.experiments.batch.chats import LeadIn, lead_in, new_thread
-from langgraph_reflexion.experiments.batch.corrections import (
-    announcing,
-    correct,
-    require_references,
-)
+from langgraph_reflexion.experiments.arms import ARMS, DEFAULT_ARMS, chosen_arms, repeats_tasks
 from langgraph_reflexion.experiments.batch.journal import Journal
-from langgraph_reflexion.experiments.batch.task import Task, as_tasks, check_tasks
-from langgraph_reflexion.experiments.batch.workers import work_through
-from langgraph_reflexion.experiments.comparison.choice import (
-    ARMS,
-    FROZEN,
-    NEAREST,
-    chosen_arms,
-    options_of,
-    refuse_side_effects,
-    repeats_tasks,
-    with_frozen,
+from langgraph_reflexion.experiments.batch.running import (
+    LastTurn,
+    context_for,
+    new_thread,
+    play_earlier_turns,
+    require_references,
+    reveal_reference,
+    work_through,
 )
+from langgraph_reflexion.experiments.batch.task import Task, as_tasks, check_tasks
 from langgraph_reflexion.experiments.comparison.figures import Comparison
 from langgraph_reflexion.experiments.comparison.nearest import SHOWN, Nearest
+from langgraph_reflexion.graphs import Limits
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.graphs.wrapped import tools_of
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 from langgraph_reflexion.models.names import as_model
+from langgraph_reflexion.nodes.actors.effects import in_arms
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.start import IN_SEVERAL_ARMS, SharedAttempt
@@ -46,7 +43,7 @@ def compare(
     tasks: Iterable[str | Mapping[str, Any]],
     *,
     recipe: Callable[..., Graph] = create_reflexion,
-    arms: Sequence[str] = ARMS,
+    arms: Sequence[str] = DEFAULT_ARMS,
     reveal: bool = False,
     allow_irreversible: bool = False,
     concurrency: int = 1,
@@ -87,8 +84,8 @@ def compare(
     settings = {**settings, "reveal": True} if reveal else settings
     stores, embeddings = {}, memory.embeddings if memory else MultilingualEmbeddings()
     settings = with_frozen(settings, arms, memory)
-    if memory and FROZEN in arms:
-        stores[FROZEN], memory = memory.frozen(), None
+    if memory and "frozen" in arms:
+        stores["frozen"], memory = memory.frozen(), None
     actor = as_model(actor, "actor") if isinstance(actor, str) else actor
 
     def build(evaluators: Evaluators, **more: Any) -> Graph:
@@ -96,39 +93,41 @@ def compare(
 
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(Path(out) if out else None, batch, settings))
-        for arm in (arm for arm in arms if arm.endswith("+memory")):
+        for arm in (arm for arm in arms if ARMS[arm].advice == "learns"):
             if not memory:  # it needs no holdout, since the other arms are its control
-                shown = stores[FROZEN].examples_shown if FROZEN in stores else SHOWN * reveal
+                shown = stores["frozen"].examples_shown if "frozen" in stores else SHOWN * reveal
                 own: dict[str, Any] = {"embeddings": embeddings, "examples": shown, "holdout": 0}
                 memory = stack.enter_context(LessonStore(f"{out}.memory" if out else None, **own))
             stores[arm] = memory.scoped(f"compare/{journal.id}/{arm}")
         graphs = {
-            arm: build(evaluators, **options_of(arm), memory=stores.get(arm))
+            arm: build(evaluators, **ARMS[arm].options, memory=stores.get(arm))
             for arm in dict.fromkeys(["single", *arms])
         }
         check_tasks(graphs["single"], batch)
-        nearest, learners = Nearest(embeddings, reveal=reveal), {*stores, NEAREST}
+        nearest = Nearest(embeddings, reveal=reveal)
+        shares_attempts = not all(ARMS[arm].advice for arm in arms)
 
         def run_arm(
-            arm: str, task: Task, single: _Run | None, shared: Callable[[], LeadIn]
+            arm: str, task: Task, single: _Run | None, shared: Callable[[], LastTurn]
         ) -> _Run:
-            given = nearest.prepared(task) if arm == NEAREST else task
-            if arm in learners:
-                single, shared = None, partial(lead_in, given, build, stores.get(arm), guarded)
-            context = announcing(given, reveal=reveal) | guarded
+            given = nearest.prepared(task) if arm == "nearest" else task
+            if ARMS[arm].advice:
+                single = None
+                shared = partial(play_earlier_turns, given, build, stores.get(arm), guarded)
+            context = context_for(given, reveal=reveal) | guarded
             run = _run(graphs[arm], given, shared, single, context)
             if reveal and arm in stores:
-                correct(stores[arm], task, run.result)
+                reveal_reference(stores[arm], task, run.result)
             journal.add(run.result, arm)
             return run
 
         def run_arms(task: Task) -> dict[str, Result]:
             runs: dict[str, _Run] = {}
-            shared = cache(partial(lead_in, task, build, None, guarded))
-            for arm in arms if set(arms) <= learners else graphs:
+            shared = cache(partial(play_earlier_turns, task, build, None, guarded))
+            for arm in graphs if shares_attempts else arms:  # `graphs` begins with `single`
                 done = journal.finished(task, arm)
                 runs[arm] = _Run(done) if done else run_arm(arm, task, runs.get("single"), shared)
-                if arm == NEAREST:
+                if arm == "nearest":
                     nearest.learn(task, runs[arm].result)
                 if on_result and arm in arms:
                     on_result(arm, runs[arm].result)
@@ -139,8 +138,29 @@ def compare(
     return Comparison({arm: [row[arm] for row in rows] for arm in arms}, lessons, settings)
 
 
+def refuse_side_effects(actor: object, limits: Limits | None, arms: Sequence[str]) -> None:
+    """Refuse an agent whose tools with side effects would run in more than one arm."""
+    limits = limits if isinstance(limits, Limits) else Limits()
+    tools = tools_of(actor, limits).with_side_effects
+    if tools and (limits.irreversible_tools or repeats_tasks(arms)):
+        raise in_arms(tools)
+
+
+def with_frozen(
+    settings: Mapping[str, Any], arms: Sequence[str], memory: LessonStore | None
+) -> Mapping[str, Any]:
+    """Add a digest of the frozen memory to the settings, so that resuming notices a change."""
+    if "frozen" not in arms:
+        return settings
+    held = memory.records().all_lessons() if memory else []
+    if not (used := [(x.id, x.text) for x in held if x.reach != "nothing"]):
+        where = f"The namespace {memory.namespace!r} has none." if memory else "Pass memory=."
+        raise InputError(f"The arm frozen needs a memory with lessons in use. {where}")
+    return {**settings, "frozen": digest(used)}
+
+
 class _Run(NamedTuple):
-    """`left` has its first attempt's messages and state, for an arm that goes on from there."""
+    """A result. `left` has its first attempt's messages and state, for arms that go on from it."""
 
     result: Result
     left: Left | None = None
@@ -149,15 +169,16 @@ class _Run(NamedTuple):
 def _run(
     graph: Graph,
     task: Task,
-    before: Callable[[], LeadIn],
+    before: Callable[[], LastTurn],
     single: _Run | None,
     context: dict[str, Any],
 ) -> _Run:
+    """Run one task in one arm, from the first attempt of `single` if that is given."""
     if single and single.result["stop_reason"] == "error":
         return single
     if single:
         first = single.result["attempts"][0].copy()
-        first.pop("round", None)  # its siblings are yet to come
+        first.pop("round", None)  # the round's other candidates have not run yet
         context["shared_attempt"] = SharedAttempt(task.id, first, single.left)
     try:
         earlier = before()
@@ -173,7 +194,7 @@ def _run(
 def _describe(
     actor: Any, evaluators: Evaluators, recipe: Callable[..., Graph], options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """As much of the set-up as can be told from outside."""
+    """The default `settings`: as much of the set-up as the arguments show."""
     again = getattr(options.get("limits"), "repeatable_tools", ())
     plain = {k: v for k, v in options.items() if isinstance(v, str | int | float)}
     return {

@@ -1,14 +1,16 @@
-"""Put what a task file supplies to use: its tests, its reference and its context."""
+"""Decide how a task file's tests, references and context are used, and tell the user."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from langgraph_reflexion.cli.tasks.entry import Entry, filled
+from langgraph_reflexion.cli.tasks.entry import RECIPE_FIELDS, Entry, RecipeFields, filled
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.prompting import paragraphs
+from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.experiments.batch.task import Task, as_tasks
 from langgraph_reflexion.graphs.recipes import library
 from langgraph_reflexion.nodes import ExactMatch, PythonTests
@@ -16,14 +18,19 @@ from langgraph_reflexion.nodes.evaluators.expectations import Agreement, Asserti
 from langgraph_reflexion.nodes.evaluators.grading import When
 from langgraph_reflexion.nodes.evaluators.wording import worked_result
 
-SHORT_WORDS = 12
+SHORT_WORDS, SHORT_BYTES = 12, 80
+MAX_NAMES = 30
 ANSWER_ALONE = "Reply with the answer alone, in as few words as possible."
 _REFERENCE_KEYS = ("answer", "expected")
 _SELF_GRADING = ("qa", "sql", "classify")  # these recipes compare with the reference themselves
+_MATCHES = {"exact": "exact match", "judge": "shown to a judge", "own": "for --evaluator"}
 
 
 class Grading:
-    """Decided from the whole file, so that raising `--limit` changes nothing."""
+    """How a file's tasks are graded. The whole file decides, so that `--limit` changes nothing.
+
+    `match` is `exact`, `judge` or `none`, as for `--match`, or `own` where `--evaluator` grades.
+    """
 
     def __init__(self, file: TaskFile, options: Namespace) -> None:
         self._file, self._options, self._recipe = file, options, options.recipe
@@ -31,9 +38,13 @@ class Grading:
         asked = self._recipe == "code" or bool(options.tests_field)
         # Where nobody asked for tests, a column of that name may hold anything.
         self._runs_tests = asked or (not self._recipe and any("assert" in str(x) for x in tests))
+        self.references = [
+            x.data[key] for x in file.entries for key in _REFERENCE_KEYS if key in x.data
+        ]
         self.match = self._chosen_match()
 
     def tasks(self) -> list[Task]:
+        """The tasks to run, up to `--limit`."""
         entries = self._file.entries[: self._options.limit]
         tasks = as_tasks({**x.record, "id": x.id or x.default_id} for x in entries)
         return [
@@ -42,7 +53,7 @@ class Grading:
         ]
 
     def evaluators(self) -> list[When]:
-        """Those that some task needs, and that the recipe lacks."""
+        """The evaluators that some task needs and the recipe lacks."""
         found = [When(Assertions.applies, Assertions()), When(Agreement.applies, Agreement())]
         if self._recipe not in _SELF_GRADING and self.match != "own":
             found.insert(0, When(_has_reference, ExactMatch()))
@@ -62,7 +73,43 @@ class Grading:
         hidden = PythonTests(key="hidden_tests", name="hidden_tests", sandbox=sandbox)
         return {"hidden": When(lambda data: filled(data.get("hidden_tests")), hidden)}
 
-    def uses(self, role: str, entry: Entry) -> bool:
+    def fields_line(self) -> str:
+        """The line that says which field has which role. It is empty for tasks of plain text."""
+        file, options = self._file, self._options
+        if file.plain and not file.unused:
+            return ""
+        used: dict[str, dict[str, None]] = {"task": {}}
+        unused, counts, total = dict(file.unused), Counter[str](), len(file.entries)
+        recipe_reads = RECIPE_FIELDS.get(self._recipe, RecipeFields()).other
+        for entry in file.entries:
+            for role, names in entry.roles.items():
+                if self._uses(role, entry):
+                    used.setdefault(role, {}).update(dict.fromkeys(names))
+                    counts[role] += 1
+                else:
+                    unused |= dict.fromkeys(names)
+            for name in self._without_a_role(entry):
+                if name in recipe_reads:
+                    used.setdefault("recipe", {})[name] = None
+                elif options.evaluator and name in entry.fields:
+                    used.setdefault("for --evaluator", {})[name] = None
+                else:
+                    unused[name] = None
+        how = "same rows" if (self._recipe, self.match) == ("sql", "exact") else None
+        parts = []
+        for role, own in used.items():
+            notes = [how or _MATCHES[self.match]] if role == "reference" else []
+            notes += [f"in {counts[role]} of {total}"] if 0 < counts[role] < total else []
+            parts.append(f"{role}: {_listed(own)}" + (f" ({', '.join(notes)})" if notes else ""))
+        return f"Fields. {'; '.join(parts)}; unused: {_listed(unused) or 'none'}."
+
+    def _without_a_role(self, entry: Entry) -> list[str]:
+        variables = entry.roles.get("assertions", ())
+        names = [x for x, value in entry.fields.items() if x not in variables and filled(value)]
+        turns = ["earlier turns"] if entry.chat and sees_only_the_task(self._options) else []
+        return [*names, *entry.dropped, *turns]
+
+    def _uses(self, role: str, entry: Entry) -> bool:
         match role:
             case "reference":
                 return self.match != "none" and _has_reference(entry.data)
@@ -73,7 +120,7 @@ class Grading:
         return True
 
     def _chosen_match(self) -> str:
-        options, given = self._options, references_in(self._file)
+        options, given = self._options, self.references
         if not given and options.match in ("exact", "judge"):
             raise InputError(
                 "--match needs tasks with a reference. Name it with --reference-field."
@@ -90,6 +137,7 @@ class Grading:
         return "exact" if not options.rubric and all(map(_is_short, given)) else "judge"
 
     def _data(self, data: dict[str, Any]) -> dict[str, Any]:
+        """A task's data, with the reference under the key of the evaluator that should use it."""
         key = next((key for key in _REFERENCE_KEYS if key in data), None)
         if self.match in ("exact", "own") or not key:
             return data
@@ -97,7 +145,7 @@ class Grading:
         return rest | {"judged_answer": data[key]} if self.match == "judge" else rest
 
     def _chat(self, entry: Entry) -> list[dict[str, Any]]:
-        """Without a recipe, nothing else would show the context or ask for a bare answer."""
+        """A task's messages. With no recipe, they show the context and ask for a bare answer."""
         told = self._options.instructions or self._options.agent
         told = told or any(x["role"] == "system" for x in entry.chat)
         bare = self.match == "exact" and _has_reference(entry.data) and not told
@@ -107,8 +155,14 @@ class Grading:
         return [{"role": "system", "content": system}, *turns]
 
 
-def references_in(file: TaskFile) -> list[Any]:
-    return [x.data[key] for x in file.entries for key in _REFERENCE_KEYS if key in x.data]
+def sees_only_the_task(options: Namespace) -> bool:
+    """Whether the actor has a prompt of its own, with no place for earlier turns or examples."""
+    return options.recipe in ("translate", "alfworld") or options.react
+
+
+def _listed(names: Mapping[str, None]) -> str:
+    shown = ", ".join(repr(headline(name, 60)) for name in list(names)[:MAX_NAMES])
+    return shown + (f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else "")
 
 
 def _has_reference(data: Mapping[str, Any]) -> bool:
@@ -116,7 +170,7 @@ def _has_reference(data: Mapping[str, Any]) -> bool:
 
 
 def _is_short(reference: Any) -> bool:
-    """Whether a right answer can be expected to match it."""
+    """Whether a reference is short enough for a right answer to match it exactly."""
     if isinstance(reference, list):
         return any(map(_is_short, reference))
     text = (worked_result(str(reference)) or str(reference)).strip()
@@ -124,7 +178,7 @@ def _is_short(reference: Any) -> bool:
     return (
         "\n" not in text
         and len(text.split()) <= SHORT_WORDS
-        and len(text.encode(errors="replace")) <= 80
+        and len(text.encode(errors="replace")) <= SHORT_BYTES
     )
 
 
