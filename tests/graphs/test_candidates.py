@@ -67,7 +67,7 @@ def test_the_next_round_repairs_the_best_of_the_last_within_max_attempts():
     assert all("0.5" in text_of(x) and "0.3" not in text_of(x) for x in model.calls[3:])
 
 
-def test_all_but_one_candidate_are_warmer(openai):
+def test_all_but_one_candidate_have_sampling_on(openai):
     run(create_reflexion(load_model("openai:m", temperature=0), is_good, candidates=3))
     assert sorted(request["temperature"] for request in openai.requests) == [0, 0.8, 0.8]
 
@@ -202,7 +202,9 @@ def test_the_winners_own_messages_come_back(patient):
 
 
 @pytest.mark.parametrize(("candidates", "rules"), [(1, 1), (2, 0)])
-def test_memory_takes_no_sibling_for_a_fix(store, patient, candidates, rules):
+def test_a_passing_candidate_is_not_learned_as_the_fix_of_a_failed_one(
+    store, patient, candidates, rules
+):
     def check(attempt):
         return Score("nm_last" in attempt.answer, "no such column: surname")
 
@@ -212,7 +214,9 @@ def test_memory_takes_no_sibling_for_a_fix(store, patient, candidates, rules):
 
 
 @pytest.mark.parametrize(("candidates", "rules"), [(1, 1), (2, 0)])
-def test_nor_does_a_siblings_call_mend_a_tools_error(store, patient, candidates, rules):
+def test_a_candidates_call_is_not_learned_as_the_fix_of_anothers_tool_error(
+    store, patient, candidates, rules
+):
     orders = iter(["7", "ORD-7"])
 
     def reply(prompt):

@@ -88,7 +88,7 @@ GOAL = "examine the mug with the desklamp."
 
 @pytest.mark.skipif(not find_spec("alfworld"), reason="needs the alfworld extra")
 @pytest.mark.filterwarnings("ignore")  # the engine's own deprecations and open files
-def test_the_real_engine(tmp_path):
+def test_a_game_of_the_real_alfworld_engine_is_won_after_a_reflection(tmp_path):
     """On a room of our own, or on the published game if ALFWORLD_GAMES names its folder."""
     from alfworld.info import ALFRED_PDDL_PATH, ALFRED_TWL2_PATH
 

@@ -80,6 +80,16 @@ def test_hanging_memory_costs_one_warning(mode, monkeypatch):
     assert "no answer within" in warning
 
 
+def test_an_empty_reply_fails_ungraded_and_is_an_error_only_if_no_retry_follows():
+    model = ScriptedChatModel(["", "any", ""])
+    graph = create_reflexion(model, lambda attempt: True, strategy="refine")
+    retried = run(graph)
+    assert [attempt["score"] for attempt in retried["attempts"]] == [None, 1]
+    assert (retried["error"], "Write an answer." in text_of(model.calls[1])) == (None, True)
+    last = run(graph, context={"reflexion": {"max_attempts": 1}})
+    assert (last["answer"], last["error"]) == (None, "The actor failed. The reply was empty.")
+
+
 def test_interrupts_in_the_actor_and_an_evaluator_pass_through():
     graph = create_reflexion(
         lambda messages: interrupt("answer?"),

@@ -30,7 +30,7 @@ def test_fails_reflects_and_passes(mode):
     assert model.calls[2][0].content == model.calls[0][0].content
 
 
-def test_the_result_has_the_contracts_shape():
+def test_the_result_is_plain_json_with_the_documented_fields():
     out = create_reflexion(ScriptedChatModel(["good"]), is_good).invoke({"messages": "Hi"})
     result = out["reflexion"]
     assert set(out) == {"messages", "reflexion"}
@@ -224,7 +224,7 @@ def test_bad_input_is_refused_before_any_call(input, settings, named):
         (Limits(patience=2), 4, "no_progress"),
     ],
 )
-def test_limits(limits, attempts, reason):
+def test_each_limit_stops_the_run(limits, attempts, reason):
     model = ScriptedChatModel(["0.1", "r", "0.5", "r", "0.4", "r", "0.3"])
     result = run(create_reflexion(model, by_answer, max_attempts=9, limits=limits))
     assert (len(result["attempts"]), result["stop_reason"]) == (attempts, reason)
@@ -246,7 +246,7 @@ def test_a_repeated_answer_ends_in_no_progress():
     assert (result["stop_reason"], len(result["attempts"])) == ("no_progress", 3)
 
 
-def test_custom_events(store):
+def test_each_node_streams_its_event_as_json(store):
     graph = create_reflexion(ScriptedChatModel(["bad", "Hm.", "good"]), is_good, memory=store)
     events = list(graph.stream({"messages": "Task"}, stream_mode="custom"))
     assert " ".join(f"{e['type']}{e['attempt']}" for e in events) == (

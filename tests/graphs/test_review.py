@@ -29,7 +29,7 @@ def paused(script, evaluator=is_good, **options):
         ({"type": "reject"}, "rejected", []),
     ],
 )
-def test_the_last_word(reply, reason, messages):
+def test_a_reviewer_approves_edits_or_rejects(reply, reason, messages):
     resume, out, _ = paused(["bad"])
     question = out["__interrupt__"][0].value
     assert (question["answer"], question["scores"][0]["feedback"]) == ("bad", "Say good.")
@@ -73,6 +73,14 @@ def test_a_malformed_reply_asks_again_and_loses_nothing():
         assert question["answer"] == "good"
     assert resume({"type": "approve"})["reflexion"]["passed"]
     assert len(model.calls) == 1
+
+
+def test_a_paused_run_still_waits_for_its_reviewer_after_an_update_of_its_state():
+    model = ScriptedChatModel(["good"])
+    graph = create_reflexion(model, is_good, review="always", checkpointer=InMemorySaver())
+    graph.invoke({"messages": "Task"}, THREAD)
+    graph.update_state(THREAD, {"messages": [("system", "A note.")]})
+    assert graph.get_state(THREAD).next == ("review",)
 
 
 def test_a_rejected_run_teaches_nothing(store):

@@ -9,7 +9,7 @@ from tests.support.loops import by_answer, run
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_any_run_keeps_the_loops_promises(seed):
+def test_a_random_run_keeps_its_limits_and_returns_its_best_attempt(seed):
     dice = random.Random(seed)
     values = [f"{dice.random():.{dice.choice([1, 3])}f}" for _ in range(8)]
     answers, most, threshold = iter(values), dice.randint(1, 8), dice.uniform(0.5, 1)
@@ -33,7 +33,7 @@ def test_any_run_keeps_the_loops_promises(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_any_run_with_candidates_keeps_them_too(seed):
+def test_a_random_run_with_candidates_keeps_its_limits_and_its_rounds_in_order(seed):
     dice = random.Random(seed)
     answers = iter([f"{dice.random():.{dice.choice([1, 3])}f}" for _ in range(9)])
     most, width, calls = dice.randint(1, 9), dice.randint(2, 4), dice.choice([None, 2, 5])
@@ -61,7 +61,7 @@ def test_any_run_with_candidates_keeps_them_too(seed):
 
 
 @pytest.mark.parametrize("strategy", ["reflexion", "refine"])
-def test_no_step_limit_is_ever_hit_and_the_remedy_works(strategy, store):
+def test_a_run_stops_before_the_step_limit_and_names_a_limit_that_suffices(strategy, store):
     numbers = itertools.count()
     graph = create_reflexion(
         lambda messages: str(next(numbers)),

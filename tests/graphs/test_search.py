@@ -76,7 +76,7 @@ def test_a_failure_is_explained_once_and_without_a_reflector_its_complaint_stand
     assert (parents(run(graph)), "Say good." in prompts[2]) == ([None, 1, None], True)
 
 
-def test_only_a_fresh_start_is_warmer(openai):
+def test_only_a_fresh_start_has_sampling_on(openai):
     model = load_model("openai:m", temperature=0.1)
     run(create_reflexion(model, is_good, strategy="search", reflector=lambda *_: "Hm."))
     assert [request["temperature"] for request in openai.requests] == [0.1, 0.1, 0.8]

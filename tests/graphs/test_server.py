@@ -126,7 +126,9 @@ def test_interrupt_and_resume_up_to_the_cap(replicas):
     ],
     ids=["model", "attempts", "memory", "criteria", "size", "url"],
 )
-def test_what_a_caller_cannot_choose(task, settings, named, replicas, model):
+def test_a_request_beyond_the_policy_is_refused_before_any_model_call(
+    task, settings, named, replicas, model
+):
     before = len(model.requests)
     with pytest.raises(Exception, match=named):
         ask(client(replicas[0]), task, context={"reflexion": settings})

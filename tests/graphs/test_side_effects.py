@@ -95,7 +95,9 @@ def test_the_calls_messages_and_state_come_back_with_the_new_answer():
     ],
 )
 @pytest.mark.parametrize("hidden", [False, True])
-def test_what_may_run_again(metadata, repeatable, runs, hidden):
+def test_a_tool_runs_again_only_if_declared_repeatable_or_read_only(
+    metadata, repeatable, runs, hidden
+):
     shop = Shop(metadata=metadata)
     agent = shop.agent()
     actor = (lambda x: agent.invoke({"messages": x})["messages"][-1]) if hidden else agent
@@ -103,7 +105,7 @@ def test_what_may_run_again(metadata, repeatable, runs, hidden):
     assert len(shop.ran) == runs
 
 
-def test_a_runs_own_metadata_marks_no_tool():
+def test_a_runs_metadata_cannot_mark_a_tool_read_only():
     shop = Shop()
     run(shop.loop(), config={"metadata": {"readOnlyHint": True}})
     assert shop.ran == ["refund"]
@@ -222,7 +224,7 @@ def test_with_no_model_it_stops_and_says_why():
 @pytest.mark.parametrize(
     "limits", [None, Limits(irreversible_tools=["refund"], repeatable_tools="all")]
 )
-def test_a_reviewers_feedback_pays_nothing_again(limits):
+def test_a_reviewers_feedback_repeats_no_side_effect(limits):
     shop = Shop()
     graph = shop.loop(
         check=lambda _: True, review="always", checkpointer=InMemorySaver(), limits=limits
@@ -301,7 +303,7 @@ def test_bad_limits_are_refused(options, cause):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_whatever_the_agent_and_the_checks_do_only_one_attempt_pays(seed):
+def test_a_random_run_has_its_side_effect_at_most_once_and_in_the_best_attempt(seed):
     chance, shop = random.Random(seed), Shop()
 
     def reply(prompt):

@@ -98,7 +98,7 @@ def test_its_tokens_stream_and_its_graph_shows(subgraphs):
     assert "actor:model" in graph.get_graph(xray=True).nodes
 
 
-def test_irreversible_tools_are_checked_and_compare_needs_leave():
+def test_a_misspelt_irreversible_tool_is_refused_and_compare_needs_permission():
     refunds = []
     agent, limits = support_agent(refunds=refunds), Limits(irreversible_tools=["refund"])
     with pytest.raises(InputError, match=r"'refnud'.*are refund"):
