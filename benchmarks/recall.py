@@ -4,15 +4,15 @@ import itertools
 import sys
 import tempfile
 import zlib
-from functools import partial
 from statistics import median
 
 import numpy as np
+from bulk import load_lessons
 from release import RELEASE, in_turns
 from timing import medians, report, verdict, wait_until_idle
 
-from langgraph_reflexion.core.ids import digest, now
-from langgraph_reflexion.memory import Lesson, LessonStore
+from langgraph_reflexion.core.ids import now
+from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import MultilingualEmbeddings
 
 LARGE = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
@@ -36,19 +36,12 @@ class FastFiller(MultilingualEmbeddings):
         return super().embed_documents(texts)
 
 
-def save(batch, records):
-    records.lessons(map(digest, batch))  # in one read
-    fields = {"kind": "reflection", "status": "trial", "namespace": "default", "created_at": now()}
-    for n in batch:
-        records.save(Lesson(id=digest(n), text=f"Lesson {n}", task=f"filler {n}", **fields))
-
-
 def filled(folder, size):
     """Filler, three house rules, and three lessons on refunds that lie far from all filler."""
     store = LessonStore(folder, embeddings=FastFiller())
     for start in range(0, size, 1000):
-        batch = range(start, start + 1000)
-        store.change(partial(save, batch))
+        batch = ({"text": f"Lesson {n}", "task": f"filler {n}"} for n in range(start, start + 1000))
+        load_lessons(store, ({**lesson, "status": "trial"} for lesson in batch))
     for n in range(3):
         store.add(f"House rule {n}")
         store.add(f"Lesson on refunds {n}", task=question())

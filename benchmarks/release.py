@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-RELEASE = "3179a84"
+RELEASE = "426b5c9"
 ROOT = Path(__file__).parents[1]
 
 Workload = Callable[..., Iterator]

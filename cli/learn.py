@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,7 +26,6 @@ from langgraph_reflexion.experiments.display.wording import counted
 from langgraph_reflexion.memory import SOURCES, Learner, Lesson, LessonStore
 from langgraph_reflexion.memory.learning.context import calls_today
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.learning.seen import was_seen
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.models.deferred import DeferredModel
 from langgraph_reflexion.models.meter import metering
@@ -52,15 +50,18 @@ def main(options: Namespace) -> int:
     with _store(options) as store, metering() as meter:
         before = store.summary()
         ids, known, failed = _learn(store, log, scale, options)
-        lessons, after = store.records().lessons(ids), store.summary()
-        is_spent = calls_today(store.records()) >= options.daily_calls
+        records, after = store.records(), store.summary()
+        lessons = records.measured(records.lessons(ids))
+        is_spent = calls_today(records) >= options.daily_calls
     calls = after.model_calls - before.model_calls
     tokens = after.learning_tokens - before.learning_tokens
 
     if options.json:
         counts = {"turns": len(log.turns), "learned_before": known, "skipped": len(log.skipped)}
         counts |= {"unreadable": len(log.odd), "model_calls": calls, "tokens": tokens}
-        print_json({**counts, "dry_run": options.dry_run, "learned": list(map(asdict, lessons))})
+        print_json(
+            {**counts, "dry_run": options.dry_run, "learned": [x.as_dict() for x in lessons]}
+        )
     for lesson in (x for x in lessons if x.kind != "example"):
         terminal.field(lesson.id[:8], headline(lesson.text, 400), indent=0)
     terminal.line(_summary(lessons, len(log.turns), known, dry_run=options.dry_run), "bold")
@@ -110,7 +111,7 @@ def _learn(
     for turn in tqdm(log.turns, "Learning", unit=" turns", mininterval=1):
         passed = (options.labelled and not turn.rated) or scale.passed(turn.said)
         trace, mark = _trace_of(turn, passed, grading)
-        if was_seen(store.records(), trace["run_id"], mark):
+        if store.records().marked_at("learned", trace["run_id"], mark) is not None:
             known += 1
         else:
             if trace["passed"] is None:

@@ -4,7 +4,6 @@ import getpass
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 
 from langgraph_reflexion.cli.report import report
 from langgraph_reflexion.cli.stores import exists, open_store, require
@@ -98,7 +97,10 @@ def _decide(decide: Callable[..., Lesson], store: LessonStore, options: Namespac
     if bool(options.ids) == options.all:
         raise InputError(f"Give the ids to {options.action}, or --all for all that are pending.")
     chosen = _pending(store) if options.all else [_find(store, id) for id in options.ids]
-    return [decide(lesson.id, by=_by(options)).status != lesson.status for lesson in chosen]
+    return [
+        decide(x.id, by=_by(options), version=x.version).status != x.status
+        for x in dict.fromkeys(chosen)
+    ]
 
 
 def _clear(store: LessonStore, *, confirmed: bool) -> int:
@@ -152,7 +154,7 @@ class Output:
     def conflicts(self, pairs: Sequence[tuple[Lesson, Lesson]]) -> None:
         for pair in pairs:
             if self.as_json:
-                print_json({"older": asdict(pair[0]), "newer": asdict(pair[1])})
+                print_json({"older": pair[0].as_dict(), "newer": pair[1].as_dict()})
                 continue
             for age, lesson in zip(("older", "newer"), pair, strict=True):
                 said = f"{lesson.id[:SHORT_ID]}  {headline(lesson.statement, 200)}"
@@ -200,7 +202,10 @@ class Output:
             for event in events:
                 print_json(event._asdict())
         else:
-            rows = [[x.at[:19].replace("T", " "), x.by or "", x.what] for x in events]
+            rows = [
+                [at[:19].replace("T", " "), by or "", f"{what}. It said: {old}" if old else what]
+                for at, what, by, old in events
+            ]
             self.terminal.table([["When (UTC)", "By", "What"], *rows], wrap_from=1)
 
     def approval(self, store: LessonStore) -> None:
@@ -212,7 +217,7 @@ class Output:
 
     def whole(self, lesson: Lesson) -> None:
         measured = lesson.effect and lesson.effect._asdict()
-        fields = {**asdict(lesson), "reach": lesson.reach, "effect": measured}
+        fields = {**lesson.as_dict(), "reach": lesson.reach, "effect": measured}
         fields["origin"] = lesson.origin
         if self.as_json:
             print_json(fields)

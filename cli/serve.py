@@ -14,8 +14,7 @@ from langgraph_reflexion.cli.stores import served_learner
 from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.tokens import TOKENS
-from langgraph_reflexion.memory.storage.folder import REVIEWER_TOKEN
-from langgraph_reflexion.memory.storage.locations import is_server
+from langgraph_reflexion.memory.locations import REVIEWER_TOKEN, is_server
 from langgraph_reflexion.service import create_app
 from langgraph_reflexion.service.access import checked_tokens
 from langgraph_reflexion.service.guard import HOSTS, is_loopback

@@ -8,8 +8,8 @@ from pathlib import Path
 from langgraph_reflexion.cli.objects import load_object
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory.locations import is_server
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT
-from langgraph_reflexion.memory.storage.locations import is_server
 from langgraph_reflexion.models.names import load_embeddings
 
 EXAMPLES = 3

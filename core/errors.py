@@ -12,6 +12,14 @@ class InputError(ReflexionError, ValueError):
     """An argument, setting, input or file is not valid."""
 
 
+class MissingLessonError(InputError):
+    """The namespace has no lesson with this id."""
+
+
+class StaleLessonError(InputError):
+    """A decision names a version of a lesson that has changed since."""
+
+
 class ModelError(ReflexionError, RuntimeError):
     """A model could not be loaded, or its reply could not be used."""
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 
@@ -15,8 +16,13 @@ def is_digest(text: str) -> bool:
     return len(text) == 16 and not text.strip("0123456789abcdef")
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+def now(after: str | None = None) -> str:
+    """The time in UTC. Where clocks are coarse or differ, it is still later than `after`."""
+    moment = datetime.now(UTC)
+    if after and after >= moment.isoformat(timespec="microseconds"):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(after) + timedelta(microseconds=1)
+    return moment.isoformat(timespec="microseconds")
 
 
 def draw(*parts: object) -> float:

@@ -26,10 +26,14 @@ class Usage(TypedDict):
 
 
 class Move(TypedDict):
+    """One step of an attempt. For a tool call, `action` shows its `tool` and `arguments`."""
+
     thought: str
     action: str
     observation: str
     status: NotRequired[Literal["error", "success", "unanswered"]]  # else its text tells
+    tool: NotRequired[str]
+    arguments: NotRequired[dict[str, Any]]  # missing where they were no valid JSON object
 
 
 class RecalledLesson(TypedDict):
@@ -41,11 +45,20 @@ class RecalledLesson(TypedDict):
     from_run: NotRequired[str | None]  # `None` if a person wrote it
 
 
+class ShownCall(TypedDict):
+    """A call of a procedure, which a prompt can show as a real turn."""
+
+    name: str
+    args: dict[str, Any]
+    result: NotRequired[str]
+
+
 class RecalledExample(TypedDict):
     id: str
     task: str
     text: str
     steps: NotRequired[str]
+    calls: NotRequired[list[ShownCall]]
     case: NotRequired[bool]  # whether it stands in the casebook
 
 

@@ -2,27 +2,14 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
-from langgraph_reflexion.core.mistakes import tool_of
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.memory import Lesson, LessonStore, Summary
-from langgraph_reflexion.memory.evidence import PROOF, Counted
+from langgraph_reflexion.memory.evidence import PROOF, Counted, Effect, Evidence
+from langgraph_reflexion.memory.lesson import Trial
 from langgraph_reflexion.memory.proof.holdout import is_tested
-from langgraph_reflexion.memory.storage.records import (
-    CURVE,
-    EXAMPLES_TRIAL,
-    GROUP,
-    RETRIES,
-    Curve,
-    ExamplesTrial,
-    StoredLesson,
-    Trial,
-    lesson_key,
-)
-from langgraph_reflexion.memory.storage.transaction import Transaction
-
-Group = Literal["pending", "harmful", "used", "unused"]
+from langgraph_reflexion.memory.storage.schema import GROUP, Curve, ExamplesTrial, Retries
 
 _OWN = ("kind", "reach", "author", "created_at", "expires", "user", "task", "failure", "steps")
 _ORDER = ("proven", "trial", "pending", "candidate", "retired", "rejected")
@@ -38,47 +25,37 @@ def findings(store: LessonStore, since: datetime | None = None) -> dict[str, Any
     records, rows = store.records(), []
     everything = records.all_lessons()
     for lesson in (x for x in everything if x.kind != "example"):
-        rows.append(_lesson_row(records, lesson))
+        rows.append(_lesson_row(lesson))
     examples = Counter(lesson.status for lesson in everything if lesson.kind == "example")
-    if (in_use := examples["trial"] + examples["proven"]) or records.get(EXAMPLES_TRIAL):
-        rows.append(_examples_row(in_use, records[EXAMPLES_TRIAL]))
+    group = records.setting(ExamplesTrial)
+    if (in_use := examples["trial"] + examples["proven"]) or group != ExamplesTrial():
+        rows.append(_examples_row(in_use, group, records.evidence(GROUP, group.trial)))
     if waiting := examples["pending"]:
         text, said = f"Examples that are pending ({waiting})", "They wait for approval, unused."
-        rows.append(_row("pending", "pending", text, _OF_EXAMPLES, Trial(), said))
+        about = {"id": "pending", "status": "pending", "group": "pending", "text": text}
+        rows.append(_row(about, _OF_EXAMPLES, ExamplesTrial(), Evidence(), said))
     rows.sort(key=lambda row: (not row["effect"], _ORDER.index(row["status"]), -row["prompts"]))
     tried = sum(row["shown"] + row["withheld"] > 0 for row in rows)
-    ways = records[RETRIES].ways.items()
+    ways = records.setting(Retries).strategies.items()
     return {
         "namespace": store.namespace,
         "summary": overall(store.summary(since)),
         "lessons": rows,
         "conflicts": [[lesson.id for lesson in pair] for pair in store.conflicts()],
         "caveat": _caveat(tried),
-        "curve": _points(records[CURVE]),
+        "curve": _points(records.setting(Curve)),
         "retries": {way: {"passed": x[1] / x[0], "tokens": x[2] / x[0]} for way, x in ways if x[0]},
     }
 
 
-def described(records: Transaction, lesson: Lesson) -> dict[str, Any]:
+def described(lesson: Lesson) -> dict[str, Any]:
     """All that a reviewer is shown of one lesson or example."""
-    return {name: getattr(lesson, name) for name in _OWN} | _lesson_row(records, lesson)
+    return {name: getattr(lesson, name) for name in (*_OWN, "version")} | _lesson_row(lesson)
 
 
-def group_of(lesson: StoredLesson) -> Group:
-    return _group(lesson.current_status, harmful=lesson.harmful)
-
-
-def _group(status: str, *, harmful: bool) -> Group:
-    """A harmful lesson is out of use already. It waits for a person to reject or restore it."""
-    if status in ("retired", "rejected"):
-        return "harmful" if harmful and status == "retired" else "unused"
-    return "pending" if status == "pending" else "used"
-
-
-def _lesson_row(records: Transaction, lesson: Lesson) -> dict[str, Any]:
-    trial = records[lesson_key(lesson.id)]
-    verdict = _verdict(lesson, trial, tested=is_tested(records, lesson))
-    return _row(lesson.id, lesson.status, lesson.text, lesson.origin, trial, verdict)
+def _lesson_row(lesson: Lesson) -> dict[str, Any]:
+    about = {name: getattr(lesson, name) for name in ("id", "status", "group", "text")}
+    return _row(about, lesson.origin, lesson, lesson.evidence or Evidence(), _verdict(lesson))
 
 
 def overall(summary: Summary) -> dict[str, Any]:
@@ -92,51 +69,54 @@ def _counts(total: Counted) -> dict[str, int]:
     return shown | {"withheld": total.withheld, "withheld_passed": total.withheld_passed}
 
 
-def _row(id: str, status: str, text: str, origin: str, trial: Trial, said: str) -> dict[str, Any]:
-    evidence, spent = trial.counted(), trial.total
-    total, effect = evidence.total, evidence.effect
+def _row(
+    about: dict[str, Any], origin: str, cost: Lesson | ExamplesTrial, evidence: Evidence, said: str
+) -> dict[str, Any]:
+    effect = evidence.effect
     return {
-        **{"id": id, "status": status, "text": text, "origin": headline(origin, 300)},
-        **_counts(total),
-        **{"effect": effect and effect._asdict(), "verdict": said},
-        "group": _group(status, harmful=trial.harmful),
-        **{"prompts": spent["prompts"], "tokens": spent["tokens"]},
+        **about,
+        "origin": headline(origin, 300),
+        **_counts(evidence.total),
+        "effect": effect and effect._asdict(),
+        "verdict": said,
+        "prompts": cost.prompts,
+        "tokens": cost.tokens,
     }
 
 
-def _examples_row(count: int, group: ExamplesTrial) -> dict[str, Any]:
-    status = "retired" if group.withdrawn_at else "proven" if group.proof else "trial"
-    said = _measured(group)
-    if group.withdrawn_at:
-        again = 2 * group.withdrawn_at
+def _examples_row(count: int, examples: ExamplesTrial, evidence: Evidence) -> dict[str, Any]:
+    status, group = "proven" if examples.trial.proof else "trial", "used"
+    said = _measured(examples.trial, evidence.effect)
+    if examples.withdrawn_at:
+        status, group, again = "retired", "harmful", 2 * examples.withdrawn_at
         said = f"Withdrawn: fewer attempts pass with them. They get a new trial at {again}."
     text = f"The examples, as a group ({count})"
-    return _row(GROUP, status, text, _OF_EXAMPLES, group, said)
+    about = {"id": GROUP, "status": status, "group": group, "text": text}
+    return _row(about, _OF_EXAMPLES, examples, evidence, said)
 
 
-def _verdict(lesson: Lesson, trial: Trial, *, tested: bool) -> str:
+def _verdict(lesson: Lesson) -> str:
     if lesson.status in _UNUSED:
         return _UNUSED[lesson.status]
-    if trial.harmful and lesson.status == "retired":
+    if lesson.group == "harmful":
         return "Harmful: fewer attempts pass with it, so it was retired."
     if lesson.status == "retired":
         return "Retired without a trial. Its history says why."
     if lesson.kind == "example":
         return "A solved task. Examples are measured together, and not one by one."
-    if not tested:
+    if not is_tested(lesson):
         return "A person's word. It is never withheld, so its effect is not measured."
-    older = lesson.uses and not trial.total["prompts"]
+    older = lesson.uses and not lesson.prompts
     note = f" Its earlier count, {lesson.helped} of {lesson.uses}, was not random." if older else ""
-    if tool_of(lesson.check) and trial.counted().by_chance and not trial.graded:
+    if lesson.tool and lesson.evidence and not lesson.trial.graded:
         note += " No run is graded, so a pass means only that its tool gave no error."
-    return _measured(trial) + note
+    return _measured(lesson.trial, lesson.effect) + note
 
 
-def _measured(trial: Trial) -> str:
+def _measured(trial: Trial, effect: Effect | None) -> str:
     if trial.proof:
         return "Proven: more attempts pass with it."
-    effect = trial.counted().effect
-    opening = "On trial again, since its gain had gone" if trial.trial else "On trial"
+    opening = "On trial again, since its gain had gone" if trial.number else "On trial"
     if effect is None:
         return f"{opening}: there is nothing to compare yet."
     if effect.low > -0.1 and effect.high < 0.1:

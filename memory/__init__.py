@@ -2,16 +2,15 @@
 
 import logging
 
-from langgraph_reflexion.core.errors import StoreError
+from langgraph_reflexion.core.errors import StaleLessonError, StoreError
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.evidence import Effect
 from langgraph_reflexion.memory.learner import Learner
 from langgraph_reflexion.memory.learning.sources import SOURCES
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.lesson import Event, Lesson
 from langgraph_reflexion.memory.proof.summary import Summary
 from langgraph_reflexion.memory.recall.selectors import Shortlist
-from langgraph_reflexion.memory.review.history import Event
 from langgraph_reflexion.memory.store import LessonStore
 
 __all__ = [
@@ -23,6 +22,7 @@ __all__ = [
     "Lesson",
     "LessonStore",
     "Shortlist",
+    "StaleLessonError",
     "StoreError",
     "Summary",
     "Trace",

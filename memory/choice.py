@@ -9,23 +9,18 @@ from langgraph_reflexion.core.conversation import calls_in, request_of, trajecto
 from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
-from langgraph_reflexion.memory.learning.requests import without_values
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
-from langgraph_reflexion.memory.recall import (
-    choose_examples,
-    choose_lessons,
-    cost_of_examples,
-    first_keys,
-    within_budget,
-)
-from langgraph_reflexion.memory.recall.examples import Room
-from langgraph_reflexion.memory.recall.labels import vote_on
+from langgraph_reflexion.memory.recall.budget import cost_of_examples, within_budget
+from langgraph_reflexion.memory.recall.examples import Room, choose_examples
+from langgraph_reflexion.memory.recall.lessons import choose_lessons
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.selectors import Selector
 from langgraph_reflexion.memory.recall.thread import Thread
-from langgraph_reflexion.memory.storage.records import CONTROL
+from langgraph_reflexion.memory.recall.votes import vote_on
+from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.redaction import redacted
+from langgraph_reflexion.memory.storage.schema import CONTROL
 from langgraph_reflexion.memory.store import LessonStore
 
 logger = logging.getLogger(__name__)
@@ -43,18 +38,21 @@ def advise(
     selector: Selector | None,
     labels: Sequence[str],
 ) -> Advice:
-    """A retry passes the `mistakes` just made, and gets everything unless it is a control run."""
+    """The advice for an attempt. A retry passes the `mistakes` just made, and has no holdout."""
     request, floor = request_of(messages), memory.min_similarity
     task = redacted(request, memory.redact)
     made = [(check, redacted(key, memory.redact)) for check, key in mistakes or ()]
     tools = tools or {call.tool for call in calls_in(trajectory(messages))}
-    records = memory.records(first_keys(task_id, made))
+    records = memory.records()
     lessons = choose_lessons(records, task, task_id, made, memory.k, floor, tools)
-    solved, casebook = choose_examples(records, task, room_in(memory), selector, without_values)
+    if not memory.examples_shown:
+        _warn_of_unused_examples(memory, records.vectors.size("examples"))
+    solved, casebook = choose_examples(records, task, room_in(memory), selector)
     casebook = casebook if casebook and thread.opens else []
     budget = memory.budget - cost_of_examples([as_recalled(case) for case in casebook])
     lessons, examples = within_budget(lessons, solved, budget)
 
+    lessons = dict(zip(records.measured(list(lessons)), lessons.values(), strict=True))
     holdout: Holdout | None = None
     withheld: list[Lesson] = []
     if control := is_control(memory.control, run_id, thread):
@@ -92,6 +90,16 @@ def room_in(memory: LessonStore) -> Room:
 
 
 def log_event(run_id: str, lesson: Lesson, what: str) -> None:
-    """Lessons hold users' words, so only DEBUG shows them."""
+    """Log what happened to a lesson. Its text holds users' words, so only DEBUG shows that."""
     logger.info("Run %s: %s %s %s", run_id, lesson.kind, lesson.id, what)
     logger.debug("Lesson %s in %r says %r", lesson.id, lesson.namespace, lesson.text)
+
+
+def _warn_of_unused_examples(memory: LessonStore, count: int) -> None:
+    if count and memory.namespace not in memory.database.warned:
+        memory.database.warned.add(memory.namespace)
+        notices.warning(
+            "This namespace has %d examples in use, and the store shows none, as it was opened "
+            "with examples=0. `reflexion run` and `compare` show 3: pass examples=3 for the same.",
+            count,
+        )

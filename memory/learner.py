@@ -26,25 +26,27 @@ from langgraph_reflexion.core.telemetry import advice_facts, note_attempt, note_
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.choice import advise, log_event, room_in
-from langgraph_reflexion.memory.learning import FeedbackReach, Learning, Source
-from langgraph_reflexion.memory.learning.capacity import make_room
-from langgraph_reflexion.memory.learning.context import Solved, keys_for
-from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.learning.runs import joined_to_its_run
+from langgraph_reflexion.memory.learning.context import (
+    FeedbackReach,
+    Learning,
+    Solved,
+    Source,
+    make_room,
+)
+from langgraph_reflexion.memory.learning.intake import as_trace, joined_to_its_run
 from langgraph_reflexion.memory.learning.sources import SOURCES
 from langgraph_reflexion.memory.learning.sources.examples import solved_by
 from langgraph_reflexion.memory.learning.writer import Writer
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.proof.counts import count_first_attempt, count_spending
 from langgraph_reflexion.memory.proof.outcomes import note_recall
-from langgraph_reflexion.memory.proof.retries import count_retries, way_that_pays
-from langgraph_reflexion.memory.proof.selection import score_selectors
-from langgraph_reflexion.memory.proof.votes import count_vote
+from langgraph_reflexion.memory.proof.selection import count_vote, score_selectors
+from langgraph_reflexion.memory.proof.strategies import best_strategy, count_retries
 from langgraph_reflexion.memory.recall.selectors import Selector
 from langgraph_reflexion.memory.recall.thread import Thread
-from langgraph_reflexion.memory.storage.records import RETRIES, runs_key
+from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.redaction import redacted
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.storage.schema import Retries
 from langgraph_reflexion.memory.store import LessonStore
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.tuning import Model, reads_slowly
@@ -137,7 +139,9 @@ class Learner:
         advice: Advice | None = None,
         run_id: str | None = None,
     ) -> list[Lesson]:
-        """Learn from a finished run, and return the new lessons and examples. Twice is as once.
+        """Learn from a finished run, and return the new lessons and examples.
+
+        Learning the same run again changes nothing.
 
         Args:
             conversation: Messages that end with the answer, a loop's result, or a `Trace`.
@@ -209,8 +213,8 @@ class Learner:
 
     def choosing_a_way(self, run_id: str) -> Steps[Way]:
         """For the strategy `auto`: how this run retries."""
-        record = yield from self._in_time(lambda: self.memory.records([RETRIES])[RETRIES])
-        return way_that_pays(record, run_id)
+        record = yield from self._in_time(lambda: self.memory.records().setting(Retries))
+        return best_strategy(record, run_id)
 
     def learning(
         self, trace: Trace, may_ask: Callable[[], bool] = lambda: True, began: float | None = None
@@ -234,7 +238,7 @@ class Learner:
         self, trace: Trace, may_ask: Callable[[], bool], began: float | None
     ) -> Steps[list[Lesson]]:
         since, writer, learned = began or time.time(), Writer(self.model, may_ask), list[Lesson]()
-        clean = redacted(self._judged(trace), self.memory.redact)
+        clean = redacted(self._with_judged_calls(trace), self.memory.redact)
         for last in (False, False, False, True):
             learning = yield from self._in_time(partial(self._write, clean, since, writer, last))
             if learning is None:
@@ -270,7 +274,7 @@ class Learner:
     def _noting(self, advice: Advice, user: str | None) -> Steps[None]:
         note = partial(note_recall, advice=advice, user=user)
         try:
-            yield from self._in_time(lambda: self.memory.change(note, [runs_key(advice.run_id)]))
+            yield from self._in_time(lambda: self.memory.change(note))
         except (StoreError, TimeoutError) as error:  # the advice is good all the same
             logger.warning("A run counts only once it has answered: %s", describe(error))
 
@@ -278,14 +282,17 @@ class Learner:
         """A result goes into its own namespace, unless the store names one."""
         return self.scoped(namespace) if namespace and self.memory.namespace == "default" else self
 
-    def _judged(self, trace: Trace) -> Trace:
-        if self.tool_failed:
-            trace = copy.deepcopy(trace)
-            for attempt in trace["attempts"]:
-                attempt["trajectory"] = judged(attempt["trajectory"], self.tool_failed)
-            for turn in (turn for turn in trace["messages"] if "calls" in turn):
-                turn["calls"] = judged(turn["calls"], self.tool_failed)
-        return trace
+    def _with_judged_calls(self, trace: Trace) -> Trace:
+        """A copy of the trace, with `tool_failed`'s word on which calls failed."""
+        attempts, turns = (
+            [x.copy() for x in trace["attempts"]],
+            [x.copy() for x in trace["messages"]],
+        )
+        for attempt in attempts:
+            attempt["trajectory"] = judged(attempt["trajectory"], self.tool_failed)
+        for turn in (turn for turn in turns if "calls" in turn):
+            turn["calls"] = judged(turn["calls"], self.tool_failed)
+        return {**trace, "attempts": attempts, "messages": turns}
 
     def _write(self, given: Trace, began: float, writer: Writer, last: bool) -> Learning | None:
         """Run the sources, and count the run. If one needs an answer first, nothing is changed."""
@@ -293,8 +300,7 @@ class Learner:
         answers = {x: redacted(said, memory.redact) for x, said in writer.answers.items()}
         passed = [one for name, one in list(self._passed) if name == memory.namespace]
 
-        def change(records: Transaction) -> Learning | None:
-            before = dict(records.changes)
+        def change(records: Records) -> Learning | None:
             if not (trace := joined_to_its_run(records, given, began)):
                 return None
             learning = Learning(
@@ -315,13 +321,13 @@ class Learner:
             score_selectors(room_in(memory), learning)
             if last or learning.is_complete:
                 count_spending(learning)
-                make_room(learning, memory.capacity, before)
-                learning.learned = records.lessons(lesson.id for lesson in learning.learned)
+                make_room(learning, memory.capacity)
+                learning.learned = records.measured(records.lessons(x.id for x in learning.learned))
             else:
-                records.changes = before
+                records.discarded = True
             return learning
 
-        return memory.change(change, list(keys_for(given)))
+        return memory.change(change)
 
     def _note_a_pass(self, learning: Learning) -> None:
         needed = learning.daily_calls and not learning.keeps_examples and learning.episode.calls

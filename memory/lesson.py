@@ -1,9 +1,15 @@
-"""A lesson, as users see it."""
+"""`Lesson`: one thing that memory knows, with its origin and its track record.
+
+Fields with `repr=False` are for memory's own use. Lessons that differ only in them are equal.
+"""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, field, fields
+from typing import Annotated, Any, Literal, NamedTuple
 
+from pydantic import ConfigDict, Field
+
+from langgraph_reflexion.core.conversation.calls import ToolCall
 from langgraph_reflexion.core.prompting import LINE_CHARACTERS, advice_line, inert
 from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.core.text import clip, headline
@@ -12,40 +18,97 @@ from langgraph_reflexion.memory.evidence import Effect, Evidence
 Kind = Literal["reflection", "rule", "example"]
 Status = Literal["candidate", "trial", "proven", "retired", "pending", "rejected"]
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
+Group = Literal["pending", "harmful", "used", "unused"]
+Count = Annotated[int, Field(ge=0, lt=2**53, strict=True)]
+Amount = Annotated[float, Field(ge=0, lt=1e11)]
 
-CALLED = "You called"  # opens each step of a procedure
-GOT = "and got"  # follows a call, before the values that later calls took from its result
 PLACEHOLDER = re.compile(r"<(?:name|email|id|number|text)(?:_[a-z])?>")  # for a value of a run
 DATE = "YYYY-MM-DD"
-AMONG_OTHERS = ", among others"  # follows those values, where the run picked them from more
 REPORT = "report"  # in place of a check, for what an agent says that it has learned
 ON_CALLING = "When you call {}: "  # opens a rule about a tool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lesson:
-    """A reflection, a rule or an example, with its origin and its track record.
+class Stored:
+    """The base of what a store keeps. An export with an unknown field is refused."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Stored):
+    """The state of the experiment on a lesson, or on the examples as a group.
+
+    Attributes:
+        number: How many trials ended before this one.
+        proof: While it is proven, how many attempts without it the proof took.
+        before_round: The evidence as it stood when the current round began.
+        graded: For a rule about a tool, whether grades have replaced the tool's errors as evidence.
+    """
+
+    number: Count = 0
+    proof: Count = 0
+    before_round: Evidence = field(default_factory=Evidence)
+    harmful: bool = False
+    graded: bool = False
+
+    def restarted(self) -> "Trial":
+        return Trial(number=self.number + 1, graded=self.graded)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackRecord(Stored):
+    """The fields of a lesson that runs change.
+
+    Attributes:
+        uses: Graded first attempts of other tasks that had it in their prompt.
+        helped: Those of `uses` in which its failure did not occur.
+        own_uses, own_misses: The uses on its own task, and those in which its failure occurred.
+        prompts, tokens: The first attempts that had it, graded or not, and what it cost them.
+        priority, needed_at: The order in which house rules and rules about tools get a place.
+        cased_at: When an example joined the casebook.
+    """
+
+    uses: Count = 0
+    helped: Count = 0
+    own_uses: Count = field(default=0, repr=False, compare=False)
+    own_misses: Count = field(default=0, repr=False, compare=False)
+    prompts: Count = field(default=0, repr=False, compare=False)
+    tokens: Count = field(default=0, repr=False, compare=False)
+    trial: Trial = field(default=Trial(), repr=False, compare=False)
+    priority: Annotated[int, Field(ge=-1, le=1)] = field(default=0, repr=False, compare=False)
+    needed_at: Amount = field(default=0, repr=False, compare=False)
+    cased_at: Amount | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson(TrackRecord):
+    """A reflection, a rule or an example.
 
     Attributes:
         text: What it says. An example's is the right answer to its task.
+        version: Rises whenever its text or status changes. A decision can name the one it saw.
         task: The task that it came from; `None` for a person's house rule.
         user: Whose run it came from, where the caller said so.
         check: The name of the score that failed; `None` for a person's lesson.
+        tool: The tool that a rule is about.
         mistake: The key of the mistake that a rule is about.
         failure: What that check said.
-        fix: The edit that mended the failure, as `old -> new`.
-        steps: What came between an example's task and its answer: turns and tool calls, in brief.
+        edit: The old and the new text of the edit that mended the failure.
+        steps: What came between an example's task and its answer, as a prompt shows it.
+        calls: The tool calls in those steps, with placeholders for the run's values.
         copies: How often other people made the same point.
         repeated_at: When its words were last said again.
         point: Shared by the wordings of one point, of which a prompt gets two.
         overrides: The id of an older lesson that a model found it to contradict.
         expires: When it is retired, in ISO 8601 and UTC.
         house: Whether it is a house rule, which reaches every task in the namespace.
-        uses: Graded first attempts of other tasks that had it in their prompt.
-        helped: Those of `uses` in which its failure did not occur.
         baseline_uses: The namespace's graded first attempts without it.
         baseline_passed: Those of `baseline_uses` in which its failure did not occur.
-        evidence: What the random holdout has counted. The four counts above are not random.
+        evidence: What the random holdout has counted. Uses and baselines are not random.
+        about: A reflection's mistakes, as check and key, if every failure in it had a key.
+        stale: A digest of the name or form whose failure retired it.
+        was_on_trial: Whether a person's lesson was being measured when it was taken out of use.
     """
 
     id: str
@@ -54,41 +117,53 @@ class Lesson:
     status: Status
     namespace: str
     created_at: str
+    version: Count = field(default=1, compare=False)
     author: Literal["model", "person"] = "model"
     task: str | None = None
     task_id: str | None = None
     run_id: str | None = None
     user: str | None = None
     check: str | None = None
+    tool: str | None = None
     mistake: str | None = None
     failure: str | None = None
     house: bool = False
-    uses: int = 0
-    helped: int = 0
-    baseline_uses: int = 0
-    baseline_passed: int = 0
-    fix: str | None = None
+    edit: tuple[str, str] | None = None
     steps: str | None = None
-    copies: int = 0
-    evidence: Evidence | None = None
+    calls: tuple[ToolCall, ...] = ()
+    copies: Count = 0
     repeated_at: str | None = None
     point: str | None = None
     overrides: str | None = None
     expires: str | None = None
+    baseline_uses: int = 0
+    baseline_passed: int = 0
+    evidence: Evidence | None = None
+    about: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
+    stale: str | None = field(default=None, repr=False, compare=False)
+    was_on_trial: bool = field(default=False, repr=False, compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def fix(self) -> str | None:
+        """Its `edit`, as `old -> new`."""
+        return self.edit and " -> ".join(self.edit)
 
     @property
     def is_a_persons_word(self) -> bool:
-        """A remark, or a rule that a person wrote."""
+        """Whether it is a person's remark, or a rule that a person wrote."""
         return self.check == REVIEW or (self.author, self.kind) == ("person", "rule")
 
     @property
     def is_procedure(self) -> bool:
-        """An example that tools served."""
-        return CALLED in (self.steps or "")
+        """Whether it is an example in which tools were called."""
+        return bool(self.calls)
 
     @property
     def statement(self) -> str:
-        """Its text; of a remark, the person's own words."""
+        """The person's own words if it is a remark, and otherwise its text."""
         is_remark = self.check == REVIEW and self.author == "model"
         return (is_remark and self.failure) or self.text
 
@@ -112,7 +187,7 @@ class Lesson:
 
     @property
     def status_in_use(self) -> Status:
-        """What it starts with once it no longer waits for approval."""
+        """The status that it gets once it no longer waits for approval."""
         if self.author == "model":
             return "trial"
         return "candidate" if self.kind == "reflection" and not self.failure else "proven"
@@ -142,6 +217,40 @@ class Lesson:
         if self.house:
             return "every task"
         return "same task" if self.status == "candidate" else "similar tasks"
+
+    @property
+    def group(self) -> Group:
+        """Where a reviewer finds it. A harmful lesson is retired, and waits for their decision."""
+        if self.status in ("retired", "rejected"):
+            return "harmful" if self.trial.harmful and self.status == "retired" else "unused"
+        return "pending" if self.status == "pending" else "used"
+
+    def as_dict(self) -> dict[str, Any]:
+        """Its public fields, for JSON."""
+        values = asdict(self)
+        return {x.name: values[x.name] for x in fields(self) if x.repr} | {"fix": self.fix}
+
+
+class Event(NamedTuple):
+    """An entry in a lesson's history.
+
+    Attributes:
+        at: The time, in ISO 8601 and UTC, as `Lesson.created_at` has it.
+        what: Such as `approved`, or `retired: fewer attempts pass with it`.
+        by: Who did it, if a person did and gave a name.
+        replaced: The words that an edit replaced.
+    """
+
+    at: str
+    what: str
+    by: str | None = None
+    replaced: str | None = None
+
+
+def call_line(call: ToolCall, limit: int | None = None) -> str:
+    """One call of a procedure in words, with the call itself cut to `limit`."""
+    line = f"You called {call.action}"
+    return headline(line, limit or len(line)) + (f" and got {call.result}" if call.result else "")
 
 
 def same_words(one: str, other: str) -> bool:

@@ -5,34 +5,39 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar, get_args
 
 from langchain_core.embeddings import Embeddings
 
 from langgraph_reflexion.core.errors import InputError, ReflexionError, StoreError, describe
-from langgraph_reflexion.core.ids import digest, is_digest, now, private_namespace
-from langgraph_reflexion.memory.lesson import Kind, Lesson, Status
+from langgraph_reflexion.core.ids import digest, now, private_namespace
+from langgraph_reflexion.memory.curation import decisions
+from langgraph_reflexion.memory.curation.conflicts import conflicts
+from langgraph_reflexion.memory.curation.exports import (
+    Loaded,
+    export,
+    merge,
+    read_export,
+    roll_back,
+)
+from langgraph_reflexion.memory.curation.markdown import as_markdown, write_markdown
+from langgraph_reflexion.memory.lesson import Event, Kind, Lesson, Status
+from langgraph_reflexion.memory.locations import Location, ServerAndLedger, connect
+from langgraph_reflexion.memory.migrations.chroma import move
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT, hold_out
 from langgraph_reflexion.memory.proof.summary import Summary, summary
-from langgraph_reflexion.memory.recall import choose_lessons, within_budget
-from langgraph_reflexion.memory.recall.budget import check_fits
+from langgraph_reflexion.memory.recall.budget import check_fits, within_budget
+from langgraph_reflexion.memory.recall.lessons import choose_lessons
 from langgraph_reflexion.memory.recall.thread import Thread
-from langgraph_reflexion.memory.review import decisions, erasure, export
-from langgraph_reflexion.memory.review.conflicts import conflicts
-from langgraph_reflexion.memory.review.history import Event, history
-from langgraph_reflexion.memory.review.loading import Loaded, merge, roll_back
-from langgraph_reflexion.memory.review.markdown import as_markdown, write_markdown
-from langgraph_reflexion.memory.review.search import search
-from langgraph_reflexion.memory.storage import switching, writing
+from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.database import Database
-from langgraph_reflexion.memory.storage.locations import Location, connect
-from langgraph_reflexion.memory.storage.notices import notices
-from langgraph_reflexion.memory.storage.records import SETTINGS, Key
+from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.memory.storage.redaction import Redact, checked, redacted
+from langgraph_reflexion.memory.storage.schema import Approval
 from langgraph_reflexion.memory.storage.similarity import Embedder
-from langgraph_reflexion.memory.storage.transaction import Transaction
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
 T = TypeVar("T")
@@ -43,7 +48,8 @@ class LessonStore:
 
     Args:
         location: A folder, a Chroma server's URL, or `None` for a store that goes when it closes.
-        ledger: Beside a Chroma server, a Postgres URL; by default `REFLEXION_LEDGER`.
+        ledger: Beside a Chroma server, a Postgres URL or `sqlite:///FILE`; by default
+            `REFLEXION_LEDGER`.
         embeddings: Any LangChain `Embeddings`; by default a multilingual model on the CPU.
         namespace: Any name. Namespaces never see each other.
         k: How many lessons a task gets beside the house rules.
@@ -89,11 +95,9 @@ class LessonStore:
         tenant: str | None = None,
         database: str | None = None,
     ) -> None:
-        sizes = {"k": k, "examples": examples, "budget": budget, "capacity": capacity}
-        for name, size in sizes.items():
-            least = 0 if name == "examples" else 1
-            if type(size) is not int or size < least:
-                raise InputError(f"{name} is {size!r}. Use a whole number from {least}.")
+        for name, size in (("k", k), ("budget", budget), ("capacity", capacity)):
+            _check_number(name, size, least=1)
+        _check_number("examples", examples, least=0)
         if not isinstance(min_similarity, int | float) or not -1 <= min_similarity <= 1:
             raise InputError(f"min_similarity is {min_similarity!r}. Use a number from -1 to 1.")
         for name, share in (("holdout", holdout), ("control", control)):
@@ -112,7 +116,11 @@ class LessonStore:
             self.approval = approval
         except BaseException as error:
             # A server that is down may come back, and runs go on without it until then.
-            if not (backend.is_remote and isinstance(error, StoreError) and error.__cause__):
+            if not (
+                isinstance(backend, ServerAndLedger)
+                and isinstance(error, StoreError)
+                and error.__cause__
+            ):
                 self.close()
                 raise
 
@@ -124,8 +132,8 @@ class LessonStore:
     @approval.setter
     def approval(self, wanted: bool | None) -> None:
         self._approval = None if wanted is None else bool(wanted)
-        if self._approval not in (self.records([SETTINGS])[SETTINGS].approval, None):
-            self.change(lambda records: records.update(SETTINGS, approval=self._approval))
+        if self._approval not in (self.records().setting(Approval).required, None):
+            self.change(lambda records: records.set(Approval, required=self._approval))
 
     def add(
         self,
@@ -156,7 +164,7 @@ class LessonStore:
             expires=ending.isoformat(timespec="microseconds") if ending else None,
         )
         by = _name(by)
-        self.change(lambda records: decisions.add(records, lesson, by))
+        self.change(lambda records: records.note(records.add(lesson).id, "added", by))
         return self.get(lesson.id)
 
     def recall(
@@ -178,15 +186,15 @@ class LessonStore:
         chosen, _ = within_budget(chosen, {}, self.budget)
         run = {"task": task, "task_id": task_id, "run_id": str(uuid.uuid4())}
         holdout = hold_out(records, chosen, (), Thread(()), share=self.holdout * experiment, **run)
-        return [lesson for lesson in chosen if not holdout or lesson.id != holdout["without"]]
+        return records.measured([x for x in chosen if not holdout or x.id != holdout["without"]])
 
     def lessons(self) -> list[Lesson]:
         """Every lesson in the namespace, retired ones too, oldest first."""
-        return [lesson for lesson in self.records().all_lessons() if lesson.kind != "example"]
+        return [lesson for lesson in self.search(limit=None) if lesson.kind != "example"]
 
     def examples(self) -> list[Lesson]:
         """Every example in the namespace, oldest first: a `task`, with its answer as `text`."""
-        return [lesson for lesson in self.records().all_lessons() if lesson.kind == "example"]
+        return self.search(kind="example", limit=None)
 
     def search(
         self,
@@ -198,36 +206,62 @@ class LessonStore:
         offset: int = 0,
     ) -> list[Lesson]:
         """The lessons and examples that put this text in a prompt, in any case, oldest first."""
-        return search(self.records(), text, status, kind, limit, offset)
+        if not isinstance(text, str):
+            raise InputError(f"The text is {text!r}. Use some text.")
+        for name, value, choices in (("status", status, Status), ("kind", kind, Kind)):
+            if value is not None and value not in get_args(choices):
+                raise InputError(f"{name} is {value!r}. Use one of {', '.join(get_args(choices))}.")
+        _check_number("limit", 0 if limit is None else limit, least=0)
+        _check_number("offset", offset, least=0)
+        records = self.records()
+        return records.measured(records.search(Filter(text, status, kind), limit, offset))
 
     def get(self, id: str) -> Lesson:
         """Raises `InputError` when the namespace has no such lesson."""
-        return _lesson(self.records(), id)
+        return (records := self.records()).measured([decisions.seen(records, id)])[0]
 
     def history(self, id: str) -> list[Event]:
         """What has happened to a lesson, oldest first."""
-        return history(records := self.records(), _lesson(records, id))
+        records = self.records()
+        rows = records.history(decisions.seen(records, id).id)
+        return [Event(x.at, x.what, x.by, (x.before or {}).get("text")) for x in rows]
 
-    def edit(self, id: str, text: str, *, trial: bool = False, by: str | None = None) -> Lesson:
-        """Reword a lesson. It becomes a person's lesson: taken on their word, or on `trial`."""
-        return self._decide(decisions.edit, id, by, self.checked_edit(id, text), trial)
+    def edit(
+        self,
+        id: str,
+        text: str,
+        *,
+        trial: bool = False,
+        by: str | None = None,
+        version: int | None = None,
+    ) -> Lesson:
+        """Reword a lesson. It becomes a person's lesson: taken on their word, or on `trial`.
 
-    def approve(self, id: str, *, by: str | None = None) -> Lesson:
+        Given the `version` that you saw, a lesson that has changed since raises `StaleLessonError`.
+        The same holds for `approve` and `reject`.
+        """
+        text = self._checked_text(text, self.get(id).kind)
+        return self._decide(partial(decisions.edit, text=text, trial=trial), id, by, version)
+
+    def approve(self, id: str, *, by: str | None = None, version: int | None = None) -> Lesson:
         """Put a pending, rejected or retired lesson to use."""
-        return self._decide(decisions.approve, id, by)
+        return self._decide(decisions.approve, id, by, version)
 
-    def reject(self, id: str, *, by: str | None = None) -> Lesson:
+    def reject(self, id: str, *, by: str | None = None, version: int | None = None) -> Lesson:
         """Take a lesson out of use, and keep it from being learned again."""
-        return self._decide(decisions.reject, id, by)
+        return self._decide(decisions.reject, id, by, version)
 
     def retire(self, *, mentioning: str, by: str | None = None) -> list[Lesson]:
         """Take out of use all that `search` finds for this text, and return it."""
-        text, by = _text(mentioning, "text to look for"), _name(by)
-        return self.change(
-            lambda records: decisions.retire(
-                records, search(records, text, None, None, None, 0), by
-            )
-        )
+        wanted, by = Filter(_text(mentioning, "text to look for")), _name(by)
+
+        def change(records: Records) -> list[Lesson]:
+            live = [x for x in records.search(wanted) if x.status not in ("retired", "rejected")]
+            for lesson in live:
+                decisions.retire(records, lesson, by)
+            return records.measured(records.lessons(lesson.id for lesson in live))
+
+        return self.change(change)
 
     def conflicts(self) -> list[tuple[Lesson, Lesson]]:
         """Pairs of lessons in use or pending that may conflict, each with the older first."""
@@ -239,19 +273,19 @@ class LessonStore:
 
     def delete(self, id: str) -> None:
         """Remove a lesson, with its task's text and vector, from a folder's files too."""
-        self.change(lambda records: erasure.delete(records, [_lesson(records, id)]))
+        self.change(lambda records: records.erase([decisions.seen(records, id)]))
         self.database.scrub()
 
     def forget(self, *, user: str) -> int:
         """Delete all that came from a user's runs. Returns how many lessons and examples went."""
         views = self.scoped(private_namespace(_text(user, "user"), self.namespace)), self
-        count = sum(view.change(lambda records: erasure.forget(records, user)) for view in views)
+        count = sum(view.change(lambda records: records.forget(user)) for view in views)
         self.database.scrub()
         return count
 
     def clear(self) -> None:
         """Delete all that the namespace holds, rejections too. Its `approval` stays."""
-        self.change(erasure.clear)
+        self.change(Records.clear)
         self.database.scrub()
 
     def export(self, path: str | PathLike[str]) -> int:
@@ -261,7 +295,7 @@ class LessonStore:
         """
         if Path(path).suffix.lower() == ".md":
             return write_markdown(self.lessons(), Path(path))
-        return export.export(self.records(), Path(path))
+        return export(self.records(), Path(path))
 
     def markdown(self) -> str:
         """The lessons in use, for a system prompt."""
@@ -271,11 +305,11 @@ class LessonStore:
         self, path: str | PathLike[str], *, replace: bool = False, by: str | None = None
     ) -> Loaded:
         """Merge an export into this namespace, or `replace` all of the namespace with it."""
-        rows, by = export.read(Path(path), self.namespace, self.redact), _name(by)
-        for row in rows:
-            if row.edited and isinstance(row.record, Lesson) and row.record.kind != "example":
-                check_fits(row.record.text, self.budget)
-        loaded = self.change(lambda records: (roll_back if replace else merge)(records, rows, by))
+        snapshot, by = read_export(Path(path), self.namespace, self.redact), _name(by)
+        for lesson in (x for x in snapshot.lessons() if x.id in snapshot.edited):
+            check_fits(lesson.text, lesson.kind, self.budget)
+        apply = roll_back if replace else merge
+        loaded = self.change(lambda records: apply(records, snapshot, by))
         if replace:
             self.database.scrub_or_warn()  # an error would say that the rollback had failed
         return loaded
@@ -328,15 +362,17 @@ class LessonStore:
         embedder = _embedder(embeddings)
         backend = connect(location, ledger, token, headers, tenant, database)
         with closing(Database(backend, embedder, reembedding=True)) as opened:
-            return switching.reembed(opened)
+            return opened.reembed()
 
     def move_to_ledger(self) -> int:
-        """Move all that the Chroma server holds by itself into this store's empty ledger.
+        """Move what an earlier release kept on the Chroma server into this store's empty ledger.
 
         Returns the lesson count. Stop other writers first. If it is interrupted, call it again.
         """
         self._check_unfrozen()
-        return switching.move_to_ledger(self.database)
+        if not isinstance(backend := self.database.backend, ServerAndLedger):
+            raise InputError("Lessons move from a Chroma server to a ledger. Name both of them.")
+        return move(backend.server, self.database)
 
     def __enter__(self) -> Self:
         return self
@@ -344,39 +380,35 @@ class LessonStore:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def records(self, keys: Sequence[Key[Any]] = ()) -> Transaction:
-        """For the learner; not part of the stable interface."""
-        records = Transaction(self.database, self.namespace)
-        records.fetch(keys)
-        return records
+    # For the learner and the service. These are not part of the stable interface.
 
-    def change(self, change: Callable[[Transaction], T], keys: Sequence[Key[Any]] = ()) -> T:
-        """For the learner; not part of the stable interface."""
+    def records(self) -> Records:
+        return self.database.read(self.namespace)
+
+    def change(self, change: Callable[[Records], T]) -> T:
         self._check_unfrozen()
 
-        def recording_approval(records: Transaction) -> T:
-            if self._approval and records[SETTINGS].approval is None:  # as in a `scoped` view
-                records.update(SETTINGS, approval=True)
+        def recording_approval(records: Records) -> T:
+            if self._approval and records.setting(Approval).required is None:  # a `scoped` view
+                records.set(Approval, required=True)
             return change(records)
 
-        return writing.write(self.database, self.namespace, recording_approval, [SETTINGS, *keys])
+        return self.database.write(self.namespace, recording_approval)
 
-    def checked_edit(self, id: str, text: str) -> str:
-        """For the service; not part of the stable interface."""
-        return self._checked_text(text, self.get(id).kind)
-
-    def needs_approval(self, records: Transaction) -> bool:
-        """For the learner; not part of the stable interface."""
-        return bool(records[SETTINGS].approval) if self._approval is None else self._approval
+    def needs_approval(self, records: Records) -> bool:
+        if self._approval is None:
+            return bool(records.setting(Approval).required)
+        return self._approval
 
     def _checked_text(self, text: str, kind: Kind) -> str:
-        text = redacted(_text(text, "lesson").strip(), self.redact)
-        return text if kind == "example" else check_fits(text, self.budget)
+        return check_fits(redacted(_text(text, "lesson").strip(), self.redact), kind, self.budget)
 
-    def _decide(self, decide: Callable[..., None], id: str, by: str | None, *more: Any) -> Lesson:
-        """The lesson is read under the lock, since another process may have just changed it."""
+    def _decide(
+        self, decide: Callable[..., None], id: str, by: str | None, version: int | None
+    ) -> Lesson:
         by = _name(by)
-        self.change(lambda records: decide(records, _lesson(records, id), by, *more))
+        _check_number("version", 1 if version is None else version, least=1)
+        self.change(lambda records: decide(records, decisions.seen(records, id, version), by))
         return self.get(id)
 
     def _check_unfrozen(self) -> None:
@@ -384,14 +416,13 @@ class LessonStore:
             raise StoreError("This view is frozen. Change the store that it was made from.")
 
 
-def _lesson(records: Transaction, id: str) -> Lesson:
-    if lesson := records.lesson(id) if is_digest(str(id)) else None:
-        return lesson
-    raise InputError(f"No lesson {id!r} in the namespace {records.namespace!r}.")
+def _check_number(argument: str, value: object, *, least: int) -> None:
+    if type(value) is not int or value < least:
+        raise InputError(f"{argument} is {value!r}. Use a whole number from {least}.")
 
 
 def _moment(value: object, argument: str) -> datetime:
-    """One with no time zone is in local time, as everywhere in Python."""
+    """The time in UTC. One with no time zone is in local time, as everywhere in Python."""
     if not isinstance(value, datetime):
         raise InputError(f"{argument} is {value!r}. Use a datetime.")
     try:

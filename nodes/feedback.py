@@ -1,7 +1,6 @@
 """feedback: learn from what someone says about a finished run."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 from langchain_core.messages import HumanMessage
@@ -15,7 +14,7 @@ from langgraph_reflexion.core.result import AttemptRecord, failed_by
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.trace import Trace, read_result, trace_of_messages, trace_of_result
 from langgraph_reflexion.memory import Learner
-from langgraph_reflexion.memory.learning.sources.people import lesson_saying
+from langgraph_reflexion.memory.learning.sources.feedback import lesson_saying
 from langgraph_reflexion.memory.storage.redaction import redacted
 from langgraph_reflexion.models.tuning import Model
 from langgraph_reflexion.nodes.caller import Tenant, caller, caller_of
@@ -71,7 +70,7 @@ def feedback(
         if not lesson:
             warnings.append("Nothing was stored: it was rejected before, or the memory is frozen.")
             return {}
-        fields = asdict(learner.memory.get(lesson.id))
+        fields = learner.memory.get(lesson.id).as_dict()
         theirs = who.trust == "shared" and lesson.user != who.user
         return {name: fields[name] for name in ("id", "kind", "status")} if theirs else fields
 

@@ -40,7 +40,7 @@ def recall(body: RecallBody, caller: Calling) -> Reply:
 
 @router.post("/learn", response_model=Learned)
 def learn(body: LearnBody, caller: Calling) -> Reply:
-    """Learn from a finished run. It is stored before the reply, and twice is as once."""
+    """Learn from a finished run. It is stored before the reply. A repeat changes nothing."""
     with _blaming_the_messages():
         learned = caller.learner(body.namespace).learn(
             body.messages,

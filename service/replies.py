@@ -8,7 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.errors import (
+    InputError,
+    MissingLessonError,
+    StaleLessonError,
+    describe,
+)
 from langgraph_reflexion.core.text import clip
 
 
@@ -23,11 +28,15 @@ FAILURES: dict[int | str, dict[str, Any]] = {
         401: "The token is missing or unknown.",
         403: "The token, Host or Origin may not do this.",
         404: "There is no such lesson.",
+        409: "The lesson has changed since the version that was named.",
         413: "The body is too large.",
         422: "A field is not valid. The message names it.",
         503: "The store cannot be reached or changed.",
     }.items()
 }
+
+
+_STATUSES = {MissingLessonError: 404, StaleLessonError: 409, InputError: 422}
 
 
 class Reply(JSONResponse):
@@ -38,7 +47,8 @@ class Reply(JSONResponse):
 
 async def failure(request: Request, error: Exception) -> Reply:
     if not isinstance(error, RequestValidationError):
-        return Reply({"detail": describe(error)}, 422 if isinstance(error, InputError) else 503)
+        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
+        return Reply({"detail": describe(error)}, status)
     first = error.errors()[0]
     if first["type"] == "json_invalid":
         return Reply({"detail": f"body: it is no JSON. {first['ctx']['error']}."}, 400)

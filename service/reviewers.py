@@ -1,6 +1,6 @@
 """The routes for reviewers. Each takes `?namespace=`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,12 +8,10 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from langgraph_reflexion.experiments.findings import Group, described, group_of, overall
-from langgraph_reflexion.memory.lesson import Kind, Lesson, Status
-from langgraph_reflexion.memory.review import decisions
-from langgraph_reflexion.memory.review.search import matching
-from langgraph_reflexion.memory.review.undo import undo, undoable
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.experiments.findings import described, overall
+from langgraph_reflexion.memory.curation import decisions
+from langgraph_reflexion.memory.lesson import Group, Kind, Lesson, Status
+from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.service import schemas
 from langgraph_reflexion.service.access import Desk, Reviewing
 from langgraph_reflexion.service.replies import Reply
@@ -23,10 +21,11 @@ router = APIRouter(tags=["reviewers"])
 
 Limit = Annotated[int, Query(ge=0, le=MOST_AT_ONCE)]
 Offset = Annotated[int, Query(ge=0)]
-_DECISIONS: dict[Action, Callable[[Transaction, Lesson, str], object]] = {
+Decide = Callable[[Records, Lesson, str], None]
+_DECISIONS: dict[Action, Decide] = {
     "approve": decisions.approve,
     "reject": decisions.reject,
-    "retire": lambda records, lesson, by: decisions.retire(records, [lesson], by),
+    "retire": decisions.retire,
 }
 
 
@@ -50,31 +49,28 @@ def lessons(
     offset: Offset = 0,
 ) -> Reply:
     """Lessons and examples that put this text in a prompt, the newest first."""
-    records = desk.store.records()
-    found = [x for x in matching(records, text, status, kind)[::-1] if group in (None, group_of(x))]
-    page = [lesson.id for lesson in found[offset:][:limit]]
-    return Reply({"lessons": _described(records, page), "total": len(found)})
+    records, wanted = desk.store.records(), Filter(text, status, kind, group)
+    page = records.measured(records.search(wanted, limit, offset, newest=True))
+    return Reply({"lessons": list(map(described, page)), "total": records.count_matching(wanted)})
 
 
 @router.post("/lessons", response_model=schemas.Reviewed, status_code=201)
 def add(body: schemas.NewRule, desk: Reviewing) -> Reply:
     """Add a person's rule."""
     lesson = desk.store.add(**dict(body), by=desk.name)
-    return Reply(described(desk.store.records(), lesson), 201)
+    return Reply(described(lesson), 201)
 
 
 @router.get("/lessons/{id}", response_model=schemas.WithHistory)
 def show(id: Id, desk: Reviewing) -> Reply:
     """One lesson, with its origin, evidence and history."""
-    (lesson,) = _existing(records := desk.store.records(), [id])
     history = [event._asdict() for event in desk.store.history(id)]
-    return Reply({**described(records, lesson), "history": history})
+    return Reply({**described(desk.store.get(id)), "history": history})
 
 
 @router.delete("/lessons/{id}", response_model=schemas.Erased)
 def delete(id: Id, desk: Reviewing) -> Reply:
     """Erase a lesson. This cannot be undone."""
-    _existing(desk.store.records(), [id])
     desk.store.delete(id)
     return Reply({"deleted": 1})
 
@@ -82,37 +78,33 @@ def delete(id: Id, desk: Reviewing) -> Reply:
 @router.post("/lessons/{id}/edit", response_model=schemas.Decided)
 def edit(id: Id, body: schemas.Rewording, desk: Reviewing) -> Reply:
     """Reword a lesson. It becomes a person's lesson, in use."""
-    _existing(desk.store.records(), [id])
-    text = desk.store.checked_edit(id, body.text)
-    return _decided(
-        desk, [id], lambda records, x, by: decisions.edit(records, x, by, text, body.trial)
-    )
+    lesson = desk.store.edit(id, body.text, trial=body.trial, by=desk.name, version=body.version)
+    return Reply({"lessons": [described(lesson)], "undo": {id: {"version": lesson.version}}})
 
 
 @router.post("/lessons/{id}/{action}", response_model=schemas.Decided)
-def decide(id: Id, action: Action, desk: Reviewing) -> Reply:
+def decide(id: Id, action: Action, desk: Reviewing, body: schemas.Seen | None = None) -> Reply:
     """A rejected lesson is never learned again. A retired one may be."""
-    return _decided(desk, [id], _DECISIONS[action])
+    return _decided(desk, {id: body.version if body else None}, _DECISIONS[action])
 
 
 @router.post("/decisions", response_model=schemas.Decided)
 def decide_many(body: schemas.Decision, desk: Reviewing) -> Reply:
     """One decision on many lessons: on all of them, or on none."""
-    return _decided(desk, body.ids, _DECISIONS[body.action])
+    return _decided(desk, {id: body.versions.get(id) for id in body.ids}, _DECISIONS[body.action])
 
 
 @router.post("/undo", response_model=schemas.Decided)
 def take_back(body: schemas.Undo, desk: Reviewing) -> Reply:
     """Take back the last decision on these lessons."""
-    desk.store.change(lambda records: undo(records, body.undo, desk.name))
-    return Reply({"lessons": _described(desk.store.records(), list(body.undo)), "undo": {}})
+    return _decided(desk, {id: made.version for id, made in body.undo.items()}, decisions.undo)
 
 
 @router.get("/conflicts", response_model=schemas.Conflicts)
 def conflicts(desk: Reviewing, limit: Limit = 50, offset: Offset = 0) -> Reply:
     """Pairs that may conflict, the latest first."""
-    records, found = desk.store.records(), desk.store.conflicts()
-    pairs = [[described(records, lesson) for lesson in pair] for pair in found[offset:][:limit]]
+    found = desk.store.conflicts()
+    pairs = [list(map(described, pair)) for pair in found[offset:][:limit]]
     return Reply({"pairs": pairs, "total": len(found)})
 
 
@@ -128,8 +120,7 @@ def preview(body: schemas.Preview, desk: Reviewing) -> Reply:
     learner = desk.caller.learner(desk.store.namespace)
     learner.memory = desk.store.frozen()
     advice = learner.recall(body.task)
-    shown = [lesson.id for lesson in (*advice.lessons, *advice.examples)]
-    found = _described(desk.store.records(), shown)
+    found = [described(lesson) for lesson in (*advice.lessons, *advice.examples)]
     return Reply({"prompt": advice.prompt, "lessons": found, "reasons": advice.reasons})
 
 
@@ -158,21 +149,18 @@ def export(desk: Reviewing, format: Literal["jsonl", "md"] = "jsonl") -> Respons
         return Response(file.read_bytes(), media_type="text/plain", headers=saving)
 
 
-def _decided(desk: Desk, ids: Sequence[str], decide: Callable[..., object]) -> Reply:
-    def change(records: Transaction) -> dict[str, Any]:
-        found = _existing(records, ids)
-        return undoable(records, lambda: [decide(records, lesson, desk.name) for lesson in found])
+def _decided(desk: Desk, versions: Mapping[str, int | None], decide: Decide) -> Reply:
+    """Decide on all of these lessons or on none, each given with the version that was seen."""
 
-    replaced = desk.store.change(change)
-    return Reply({"lessons": _described(desk.store.records(), ids), "undo": replaced})
+    def change(records: Records) -> dict[str, Any]:
+        seen = [decisions.seen(records, id, version) for id, version in versions.items()]
+        for lesson in seen:
+            decide(records, lesson, desk.name)
+        after = records.measured(records.lessons(versions))
+        changed = (new for old, new in zip(seen, after, strict=True) if new.version != old.version)
+        # An approved example retires its task's earlier one, and an undo must bring that back.
+        others = records.lessons(records.vectors.touched.difference(versions))
+        undo = {lesson.id: {"version": lesson.version} for lesson in (*changed, *others)}
+        return {"lessons": list(map(described, after)), "undo": undo}
 
-
-def _existing(records: Transaction, ids: Sequence[str]) -> list[Lesson]:
-    found = records.lessons(ids)
-    if missing := sorted(set(ids) - {lesson.id for lesson in found}):
-        raise HTTPException(404, f"id: there is no lesson {missing[0]} in this namespace.")
-    return found
-
-
-def _described(records: Transaction, ids: Sequence[str]) -> list[dict[str, Any]]:
-    return [described(records, lesson) for lesson in records.lessons(ids)]
+    return Reply(desk.store.change(change))

@@ -16,8 +16,7 @@ from pydantic import (
 
 from langgraph_reflexion.core.ids import is_digest
 from langgraph_reflexion.core.text import not_blank
-from langgraph_reflexion.experiments.findings import Group
-from langgraph_reflexion.memory.lesson import Kind, Status
+from langgraph_reflexion.memory.lesson import Group, Kind, Status
 
 TEXT_CHARACTERS = 100_000
 
@@ -47,6 +46,7 @@ Messages = Annotated[
     list[dict[str, Any]],
     Field(min_length=1, max_length=5000, description="In any provider's layout."),
 ]
+Version = Annotated[int, Field(ge=1)]
 Action = Literal["approve", "reject", "retire"]
 MOST_AT_ONCE = 500
 
@@ -93,7 +93,11 @@ class NewRule(Body):
         return datetime.fromisoformat(given) if isinstance(given, str) else given
 
 
-class Rewording(Body):
+class Seen(Body):
+    version: Version | None = Field(default=None, description="The one that the reviewer saw.")
+
+
+class Rewording(Seen):
     text: Text
     trial: bool = False
 
@@ -101,10 +105,15 @@ class Rewording(Body):
 class Decision(Body):
     action: Action
     ids: list[Id] = Field(min_length=1, max_length=MOST_AT_ONCE)
+    versions: dict[Id, Version] = Field(default={}, description="Those that the reviewer saw.")
+
+
+class Made(Body):
+    version: Version
 
 
 class Undo(Body):
-    undo: dict[Id, dict[str, Any]] = Field(description="As a decision's reply gave it.")
+    undo: dict[Id, Made] = Field(description="As a decision's reply gave it.")
 
 
 class Preview(Body):
@@ -158,6 +167,7 @@ class Counted(BaseModel):
 
 
 class Reviewed(Advised, Counted):
+    version: int
     group: Group
     verdict: str
     reach: str
@@ -176,6 +186,7 @@ class Event(BaseModel):
     at: str
     what: str
     by: str | None
+    replaced: str | None
 
 
 class WithHistory(Reviewed):
@@ -194,7 +205,7 @@ class Conflicts(BaseModel):
 
 class Decided(BaseModel):
     lessons: list[Reviewed]
-    undo: dict[str, dict[str, Any]]
+    undo: dict[str, Made]
 
 
 class Summary(Counted):

@@ -21,8 +21,8 @@ from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.core.text import encodable
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall import within_budget
-from langgraph_reflexion.memory.review.search import matching
+from langgraph_reflexion.memory.recall.budget import within_budget
+from langgraph_reflexion.memory.storage.records import Filter
 from langgraph_reflexion.service.access import caller_of
 from langgraph_reflexion.service.schemas import Name, Text
 from langgraph_reflexion.service.transport import readable
@@ -121,14 +121,11 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
         """
         with _told_to_the_agent():
             store = learner_for(context).memory
-            records = store.records()
-            found = matching(records, text, None, None)[::-1]
-        in_use = (
-            x for x in found if x.current_status in ("trial", "proven") and x.kind != "example"
-        )
+            found = store.records().search(Filter(text), newest=True)
+        in_use = (x for x in found if x.status in ("trial", "proven") and x.kind != "example")
         # By their own words only, or a search would reveal what other users had asked.
-        newest = [x.id for x in in_use if text.casefold() in x.text.casefold()][:FOUND]
-        fitting, _ = within_budget(dict.fromkeys(records.lessons(newest), ""), {}, store.budget)
+        newest = [x for x in in_use if text.casefold() in x.text.casefold()][:FOUND]
+        fitting, _ = within_budget(dict.fromkeys(newest, ""), {}, store.budget)
         return [_sendable(lesson.prompt_text) for lesson in fitting]
 
     return server

@@ -90,5 +90,7 @@ def test_a_results_file_that_records_its_limits(sample, tmp_path):
 @pytest.mark.slow
 def test_a_chroma_server_that_holds_its_own_ledger(sample, tmp_path):
     unpacked(sample / "server.tar.xz", tmp_path / "data")
-    with ChromaServer(tmp_path) as server, LessonStore(server.url) as store:
+    ledger = f"sqlite:///{tmp_path}/ledger.db"
+    with ChromaServer(tmp_path) as server, LessonStore(server.url, ledger=ledger) as store:
+        store.move_to_ledger()
         assert_as_released(store, sample / "server.json")

@@ -2,7 +2,7 @@
 
 from langgraph_reflexion.core.conversation.answers import Answer, answer_in, is_notice
 from langgraph_reflexion.core.conversation.calls import (
-    Call,
+    ToolCall,
     ToolFailed,
     calls_in,
     found_nothing,
@@ -25,7 +25,7 @@ from langgraph_reflexion.core.text import as_json
 
 __all__ = [
     "Answer",
-    "Call",
+    "ToolCall",
     "ToolFailed",
     "answer_in",
     "as_json",

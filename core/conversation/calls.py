@@ -5,7 +5,8 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -13,16 +14,22 @@ from langgraph_reflexion.core.conversation.failures import reports_failure
 from langgraph_reflexion.core.conversation.wording import NOT_CALLED, full_text
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Move
-from langgraph_reflexion.core.text import as_json, without_thinking
-
-_CALL = re.compile(r"([^\s(]+)\((\{.*\})\)", re.DOTALL)
+from langgraph_reflexion.core.text import as_json, plain, without_thinking
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class ToolCall:
+    """One call of a tool, and how it ended."""
+
     tool: str
     arguments: dict[str, Any]
-    result: str
-    failed: bool
+    result: str = ""
+    failed: bool = False
+
+    @property
+    def action(self) -> str:
+        """The call as a prompt or a person reads it: `name({"argument": ...})`."""
+        return f"{self.tool}({as_json(self.arguments)})"
 
 
 _FINDS = r"(?:found|match(?:es|ing|ed)?|results?|rows?|records?|hits|items|entries|such)"
@@ -32,7 +39,7 @@ _NOTHING = re.compile(
     re.IGNORECASE,
 )
 
-ToolFailed = Callable[[Call], bool | None]
+ToolFailed = Callable[[ToolCall], bool | None]
 
 
 def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
@@ -56,38 +63,38 @@ def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
             calls = list(_calls(message, blocks))
             # Some providers number their calls afresh in each reply.
             waiting |= {id: deque() for id, _ in calls if id}
-            for position, (id, action) in enumerate(calls):
-                thought = without_thinking(full_text(message)) if position == 0 else ""
-                moves.append(
-                    {
-                        "thought": thought,
-                        "action": action,
-                        "observation": "",
-                        "status": "unanswered",
-                    }
-                )
-                waiting.setdefault(id, deque()).append(moves[-1])
+            for _, first in calls[:1]:
+                first["thought"] = without_thinking(full_text(message))
+            for id, move in calls:
+                moves.append(move)
+                waiting.setdefault(id, deque()).append(move)
             for block in (x for x in blocks if x["type"] == "server_tool_result"):
                 settle(block["tool_call_id"], _server_result(block), block["status"] == "error")
     return moves
 
 
-def calls_in(moves: Sequence[Move]) -> list[Call]:
-    """The moves that `trajectory` made of tool calls."""
-    calls = []
-    for move in moves:
-        if found := _CALL.fullmatch(move["action"]):
-            status, result = move.get("status"), move["observation"]
-            failed = status == "error" if status else reports_failure(result)
-            with suppress(ValueError, RecursionError):
-                calls.append(Call(found[1], json.loads(found[2]), result, failed))
-    return calls
+def calls_in(moves: Sequence[Move]) -> list[ToolCall]:
+    """The steps that are tool calls with readable arguments."""
+    return [
+        ToolCall(move["tool"], move["arguments"], move["observation"], _failed(move))
+        for move in map(with_call, moves)
+        if "arguments" in move
+    ]
+
+
+def with_call(move: Move) -> Move:
+    """A step from an actor or a trace of the user's, where a call is written as `name(...)`."""
+    name, bracket, rest = move["action"].partition("(")
+    if "tool" in move or not bracket or name.split() != [name]:
+        return move
+    with suppress(ValueError, RecursionError):
+        if rest.endswith(")") and isinstance(arguments := json.loads(rest[:-1]), dict):
+            return {**move, "tool": name, "arguments": arguments}
+    return {**move, "tool": name}
 
 
 def tool_called(move: Move) -> str | None:
-    """The name of the tool, if the step is written as a call: `name(...)`."""
-    name, bracket, _ = move["action"].partition("(")
-    return name if bracket and name.split() == [name] else None
+    return with_call(move).get("tool")
 
 
 def found_nothing(result: str) -> bool:
@@ -97,7 +104,7 @@ def found_nothing(result: str) -> bool:
 
 def judged(moves: Sequence[Move], tool_failed: ToolFailed | None) -> list[Move]:
     """The moves, with the caller's own word on which calls failed."""
-    return [_judged(move, tool_failed) if tool_failed else move for move in moves]
+    return [_judged(move, tool_failed) if tool_failed else move for move in map(with_call, moves)]
 
 
 def _judged(move: Move, tool_failed: ToolFailed) -> Move:
@@ -116,15 +123,26 @@ def _blocks(reply: AIMessage) -> list[Any]:
     return [] if isinstance(reply.content, str) else list(reply.content_blocks)
 
 
-def _calls(reply: AIMessage, blocks: Sequence[Any]) -> Iterator[tuple[str, str]]:
-    """Each call's id and action."""
-    for block in (x for x in blocks if x["type"] == "server_tool_call"):
-        name = block.get("extras", {}).get("tool_name") or block.get("name")
-        yield block["id"], f"{name}({as_json(block.get('args') or {})})"
-    for call in reply.tool_calls:
-        yield call["id"] or "", f"{call['name']}({as_json(call['args'])})"
-    for broken in reply.invalid_tool_calls:
-        yield broken["id"] or "", f"{broken['name']}({as_json(broken['args'])})"
+def _failed(move: Move) -> bool:
+    status = move.get("status")
+    return status == "error" if status else reports_failure(move["observation"])
+
+
+def _calls(reply: AIMessage, blocks: Sequence[Any]) -> Iterator[tuple[str, Move]]:
+    """Each call's id, and its step as it is before the result."""
+    hosted = [
+        (x["id"], x.get("extras", {}).get("tool_name") or x.get("name"), x.get("args") or {})
+        for x in blocks
+        if x["type"] == "server_tool_call"
+    ]
+    own = [(x["id"], x["name"], x["args"]) for x in (*reply.tool_calls, *reply.invalid_tool_calls)]
+    for id, name, arguments in (*hosted, *own):
+        action = f"{name}({as_json(arguments)})"
+        move: Move = {"thought": "", "action": action, "observation": "", "status": "unanswered"}
+        move["tool"] = str(name)
+        if isinstance(arguments, dict):
+            move["arguments"] = plain(arguments)
+        yield id or "", move
 
 
 def _server_result(block: Any) -> str:

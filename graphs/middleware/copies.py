@@ -8,8 +8,7 @@ from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from langgraph_reflexion.core.conversation import as_json, full_text
 from langgraph_reflexion.core.conversation.wording import NOT_CALLED
-from langgraph_reflexion.memory.recall.procedures import is_shown
-from langgraph_reflexion.memory.recall.samples import stand_ins
+from langgraph_reflexion.memory.recall.procedures import is_shown, stand_ins
 
 
 def shown_values(advised: ModelRequest[Any], own: ModelRequest[Any]) -> list[str]:

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import wait
+from contextvars import Context
 from dataclasses import replace
 from functools import partial
 from operator import or_
 from types import new_class
 from typing import Annotated, Any, NotRequired
+from weakref import WeakValueDictionary
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -20,7 +23,8 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.deadline import detach
+from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
 from langgraph_reflexion.graphs.middleware.copies import refusal, shown_values
@@ -30,7 +34,7 @@ from langgraph_reflexion.graphs.middleware.starting import starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall.samples import with_samples
+from langgraph_reflexion.memory.recall.procedures import with_samples
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
 from langgraph_reflexion.models.caching import caching
 from langgraph_reflexion.models.names import as_model
@@ -89,6 +93,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         self.learner = as_learner(memory, own, "similar")
         self._graders = graders(evaluators, own or self.learner.model) if listed(evaluators) else []
         self._tenant, self._timeout, self._backlog = tenant, timeout, Backlog(backlog)
+        self._unlearned = WeakValueDictionary[str, Run]()  # for as long as they are queued
         self.learner.memory.warm_up()
         self._before_closing = partial(self._backlog.wait, EXIT_SECONDS)
         self.learner.memory.database.before_closing.add(self._before_closing)
@@ -107,13 +112,26 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         user: str | None = None,
         namespace: str | None = None,
     ) -> None:
-        """Queue a person's word on a run, given the agent's output or its messages.
+        """Store a person's word on a run, given the agent's output or its messages.
 
         The arguments are those of `Learner.learn`, and the run's `namespace` if it had its own.
+        It is stored before this returns. Only a model's reflection on it comes later.
         """
         trace, _ = as_trace(conversation, passed, feedback, correction, user, None)
         learner = self.learner.scoped(namespace) if namespace else self.learner
-        self._backlog.add(partial(run, learner.learning(trace, began=time.time())))
+        began, is_done = time.time(), True
+        if own := self._unlearned.get(trace.get("request_id") or ""):
+            # The run itself comes first, since its checks count only on the first report.
+            trace["run_id"], trace["user"] = own.id, trace["user"] or own.caller.user
+            learning = detach(partial(Context().run, self._learn, own))
+            is_done = bool(wait([learning], self._timeout).done)
+        try:
+            run(learner.learning(trace, may_ask=lambda: False, began=began))
+        except (StoreError, TimeoutError) as error:
+            log_failure("Feedback could not be stored, and waits for one more try", error)
+            is_done = False
+        if learner.model or not is_done:
+            self._backlog.add(partial(run, learner.learning(trace, began=began)))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[Any], ModelResponse[Any]]
@@ -173,7 +191,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
 
     def _run_of(
         self,
-        request: Any,
+        request: ModelRequest[Any] | ToolCallRequest,
         shown: Sequence[Any],
         tools: Sequence[Any],
         model: Model | None,
@@ -183,7 +201,8 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         watching = {} if watching is None else watching
         if self.name not in watching:
             try:
-                caller = caller_of(request.runtime, self.learner.memory.namespace, self._tenant)
+                runtime: Any = request.runtime  # a tool's has the same context and server_info
+                caller = caller_of(runtime, self.learner.memory.namespace, self._tenant)
                 learner, before = self.learner.scoped(caller.namespace), self._saved(state)
                 thread = Thread(shown, self.name, before["additions"] if before else {})
                 names = [x.name for x in tools if isinstance(x, BaseTool)]
@@ -203,7 +222,19 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
 
     def _ended(self, own: Run) -> None:
         if not self.learner.memory.is_frozen:
-            self._backlog.add(lambda: run(self._learning(own)))
+            self._unlearned[own.id], own.is_learned = own, False
+            self._backlog.add(partial(self._learn, own))
+
+    def _learn(self, own: Run) -> None:
+        """Grade and learn from a run once, whether its turn has come or feedback needs it now."""
+        with own.learning:
+            if own.is_learned:
+                return
+            own.is_learned = True
+            try:
+                run(self._learning(own))
+            except Exception as error:
+                log_failure("A run could not be learned from", error)
 
     def _learning(self, own: Run) -> Steps[None]:
         trace = own.trace()

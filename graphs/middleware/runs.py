@@ -1,5 +1,6 @@
 """One request to an agent, from its advice to its trace."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ class Saved(TypedDict):
 
 @dataclass
 class Run:
-    """It keeps every message that it has seen, since a summary removes them from the state."""
+    """One request. It keeps every message seen, as a summary removes them from the state."""
 
     saved: Saved
     caller: Caller
@@ -49,11 +50,18 @@ class Run:
     began: float = field(default_factory=time.time)
     answered: bool = False
     leaves_a_trace: bool = False  # in marks and in the state
+    is_learned: bool = False
+    learning: threading.Lock = field(default_factory=threading.Lock)
     _final: bool = False  # whether its messages are as the user saw them
     _summarized: bool = False
     _paused: bool = False
 
+    @property
+    def id(self) -> str:
+        return self.saved["mark"]["run"]
+
     def see(self, state: Mapping[str, Any]) -> None:
+        """Take note of the agent's state, and of the messages that have followed the request."""
         messages, request = state["messages"], self.asked[-1]
         self.state = {name: value for name, value in state.items() if name != "messages"}
         places = [n for n, x in enumerate(messages) if _identity(x) == _identity(request)]
@@ -90,7 +98,7 @@ class Run:
         self._end()
 
     def stopped(self, output: Mapping[str, Any]) -> None:
-        """Another middleware may have reworded the model's answer, or stopped the run itself."""
+        """Take the agent's final output, in which other middleware may have changed the answer."""
         mark, last = run_mark(self.added), self.added[-1] if self.added else None
         by_tool = bool(mark and (mark.get("direct") or "typed" in mark))
         by_text = isinstance(last, AIMessage) and not (last.tool_calls or is_made_up(last))
@@ -116,7 +124,7 @@ class Run:
         return self.caller.signing(trace)
 
     def _is_plain(self, mark: Mark, result: Sequence[BaseMessage]) -> bool:
-        """Whether a lone answer with no advice says all of the run by itself."""
+        """Whether the run is a lone answer with no advice, and so needs no mark."""
         unadvised = mark["sent"] == digest() and mark.keys() == {"run", "sent", "task_id"}
         answers = all(x.type == "ai" and not getattr(x, "tool_calls", None) for x in result)
         named = self.asked[-1].id and not self.added and not any(map(is_made_up, result))
@@ -128,7 +136,7 @@ class Run:
 
 
 def _identity(message: BaseMessage) -> str:
-    """A deep agent gives no id to a message that came as text."""
+    """A message's id, or else its content: a deep agent gives no id to one that came as text."""
     return message.id or f"{message.type} {message.content}"
 
 

@@ -28,7 +28,7 @@ _VERDICTS = stems(
 
 
 class Fact(NamedTuple):
-    """`complaint` is empty where the check said no more than that the answer was wrong."""
+    """A mistake's key with its complaint, which is empty where the check only said "wrong"."""
 
     key: str
     complaint: str
@@ -47,7 +47,7 @@ def complaints_in(feedback: str) -> list[str]:
 
 
 def _statements(feedback: str) -> Iterator[str]:
-    """Under a heading, indented lines are the complaints. Under a complaint, they echo code."""
+    """The feedback's statements. Indented lines count under a heading, and elsewhere echo code."""
     for block in re.split(r"\n(?=\S)", "\n".join(dedent(feedback).strip().splitlines()[:50])):
         head, *indented = block.splitlines() or [""]
         is_field = bool(re.fullmatch(r"[\w.\[\]-]+", head.strip()))
@@ -84,7 +84,7 @@ def facts_of_fix(
 
 
 def facts_of_edits(made: Change) -> list[Fact]:
-    """Where only the fix says what was wrong."""
+    """The facts where the feedback says nothing, and only the fix shows what was wrong."""
     telling = (x for x in made.edits if x.case or (made.small and words(x.old + x.new)))
     keyed = {
         f"{x.case} case of {x.place}" if x.case else f"{x.old} -> {x.new}".casefold(): x
@@ -94,14 +94,14 @@ def facts_of_edits(made: Change) -> list[Fact]:
 
 
 def possible_keys(complaint: str, task: str, answer: str) -> list[str]:
-    """For a complaint that no fix has explained, the most particular first."""
+    """The keys that a complaint with no known fix may have, the most specific first."""
     names = list(_names(complaint, task, answer))[:4]
     choices = [set(names), *({name} for name in names), set[str]()]
     return list(dict.fromkeys(_key(complaint, task, answer, kept) for kept in choices))
 
 
 def _names(complaint: str, task: str, answer: str) -> Iterator[str]:
-    """What may differ from one occurrence to the next."""
+    """The parts of a complaint that may differ from one occurrence to the next."""
     for found in _NAME.finditer(complaint):
         name = found[0]
         proper = name.istitle() and found.start() > 0 and name in task
@@ -110,7 +110,7 @@ def _names(complaint: str, task: str, answer: str) -> Iterator[str]:
 
 
 def _key(complaint: str, task: str, answer: str, subjects: set[str]) -> str:
-    """Numbers and ids are values, and never the subject."""
+    """The complaint's words, with a blank for each id and each name that is not a subject."""
     kept = {name for name in subjects if not re.search(r"(?<![^\W\d])\d", name)}
     blanks = set(_names(complaint, task, answer)) - kept
     return " ".join(words(_NAME.sub(lambda x: " _ " if x[0] in blanks else x[0], complaint)))

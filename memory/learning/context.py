@@ -3,45 +3,75 @@
 import copy
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
-from langgraph_reflexion.core.conversation import calls_in
+from langgraph_reflexion.core.conversation import ToolCall, calls_in
 from langgraph_reflexion.core.ids import now
-from langgraph_reflexion.core.mistakes import Mistake, checks_of, mistakes_in
-from langgraph_reflexion.core.result import AttemptRecord
-from langgraph_reflexion.core.trace import Trace
-from langgraph_reflexion.memory.learning.episode import Episode
-from langgraph_reflexion.memory.learning.runs import known_run
-from langgraph_reflexion.memory.learning.seen import mark_seen, was_seen
-from langgraph_reflexion.memory.learning.values import OwnValues
+from langgraph_reflexion.core.mistakes import Mistake
+from langgraph_reflexion.core.result import AttemptRecord, Move
+from langgraph_reflexion.core.rounds import lines_of_descent
+from langgraph_reflexion.core.trace import Trace, Turn
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.storage.records import (
-    CURVE,
-    EXAMPLES_TRIAL,
-    GROWTH,
-    HOUSE,
-    SUSPECTS,
-    Key,
-    check_key,
-    day_key,
-    forgotten_key,
-    format_1_run_key,
-    lesson_key,
-    mistake_key,
-    rejection_keys,
-    rule_id,
-    runs_key,
-    seen_key,
-    task_key,
-)
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.masking import OwnValues
+from langgraph_reflexion.memory.storage.records import Filter, Records
+from langgraph_reflexion.memory.storage.schema import Growth, day_of, rule_id
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A request with all the turns and calls that served it. An outcome belongs to all of it."""
+
+    trace: Trace
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        """The turns from the request on. The last attempt follows, unless it was a pleasantry."""
+        turns, task = self.trace["messages"], self.trace["task"]
+        turns = turns[: len(turns) - self.trace.get("closing", 0)]
+        asked = [n for n, x in enumerate(turns) if (x["role"], x["text"]) == ("human", task)]
+        return turns[asked[-1] if asked else -1 :]
+
+    @cached_property
+    def earlier_calls(self) -> list[ToolCall]:
+        """The calls of the turns before the last."""
+        return answered([move for turn in self.turns for move in turn.get("calls", ())])
+
+    @cached_property
+    def calls(self) -> list[ToolCall]:
+        """The calls that led to the answer."""
+        own = [x for x in self.trace["attempts"] if x["answer"] == self.trace["answer"]]
+        return [*self.earlier_calls, *answered(own[-1]["trajectory"] if own else [])]
+
+    @cached_property
+    def lines(self) -> list[list[ToolCall]]:
+        """The calls of each attempt and its repairs. Parallel candidates are kept apart."""
+        lines = lines_of_descent(self.trace["attempts"]) or [[]]
+        return [answered([move for x in line for move in x["trajectory"]]) for line in lines]
+
+    @property
+    def is_one_turn(self) -> bool:
+        return sum(turn["role"] == "human" for turn in self.turns) <= 1
+
+    @property
+    def answer(self) -> str | None:
+        """What the user was last told about the request."""
+        if not self.trace.get("closing"):
+            return self.trace["answer"]
+        return next((x["text"] for x in reversed(self.turns) if x["role"] == "ai"), None)
+
+
+def answered(moves: list[Move]) -> list[ToolCall]:
+    """The calls that got a result."""
+    return calls_in([move for move in moves if move.get("status") != "unanswered"])
+
 
 FeedbackReach = Literal["similar", "all"]
 
 FAILURE_CHARACTERS = 2000
+SWEEPS = 20  # for each `capacity` of new rows, since ranking a namespace is slow
 
 
 class Source(Protocol):
@@ -52,7 +82,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Question:
-    """For one line from the model."""
+    """A request to the model for one line of text."""
 
     turns: tuple[tuple[str, str], ...]  # each with its role: "user" or "assistant"
     topic: str = "this run"  # names it in a warning
@@ -67,6 +97,7 @@ class Solved(NamedTuple):
     task: str
     text: str
     steps: str | None
+    calls: tuple[ToolCall, ...] = ()
 
 
 @dataclass(kw_only=True)
@@ -75,8 +106,7 @@ class Learning:
 
     Attributes:
         attempts: A copy of the trace's graded attempts; none if this run was learned from before.
-        counted_before: Whether a store of format 1 has learned from this run.
-        is_first_heard: Whether nothing had told of this run's answer before.
+        is_first_heard: True the first time that this run's answer is reported.
         daily_calls: The model calls that the namespace may make in a day; 0 without a model.
         brief: Whether the model is the embedded one, which reads slowly.
         spent: The calls and tokens that this run's questions took, as yet uncounted.
@@ -86,9 +116,8 @@ class Learning:
 
     trace: Trace
     attempts: Sequence[AttemptRecord] = field(init=False)
-    counted_before: bool = field(init=False)
     is_first_heard: bool = field(init=False)
-    records: Transaction
+    records: Records
     min_similarity: float
     keeps_examples: bool
     approval: bool
@@ -104,18 +133,17 @@ class Learning:
 
     def __post_init__(self) -> None:
         trace = self.trace
-        self.counted_before = self.records.get(format_1_run_key(trace["run_id"])) is not None
-        run = known_run(self.records, trace["run_id"])
-        self.is_first_heard = not run or run.get("outcome") in (None, "open")
+        run = self.records.run(trace["run_id"])
+        self.is_first_heard = not run or run.outcome in (None, "open")
         graded = [x for x in trace["attempts"] if x["score"] is not None]
-        counts = graded and trace["passed"] is not None and not self.counted_before
+        counts = graded and trace["passed"] is not None
         self.attempts = copy.deepcopy(graded) if counts and self.is_new() else ()
 
     def ask(self, question: Question) -> str | None:
-        """The model's reply, or `None` for now or for good.
+        """The model's reply, or `None` if there is none yet or will be none.
 
-        Nobody waits for a model while holding the store. So a pass over a trace is undone if it
-        asked anything that is not optional, and another one gets the replies.
+        Nobody waits for a model while holding the store. So a pass over a trace that asks a
+        required question is undone, and runs again with the reply.
         """
         if question not in self.answers and (self.may_ask or not question.optional):
             self.open_questions.append(question)
@@ -146,14 +174,17 @@ class Learning:
         return OwnValues(said, calls, others, named=bool(self.trace["user"]) or len(said) > 2)
 
     def general(self, text: str) -> str:
-        """Without this run's own values. A lone question of nobody's, with no tools, has none."""
+        """The text with this run's values masked, unless it is a lone anonymous question."""
         return self.values.general(text) if self.values.are_personal else text
 
     def is_new(self, *what: str) -> bool:
         """Whether this part of the run is being learned for the first time."""
-        if new := not was_seen(self.records, self.trace["run_id"], *what):
-            mark_seen(self.records, self.trace["run_id"], *what)
+        if new := not self.was_learned(*what):
+            self.records.mark("learned", self.trace["run_id"], *what)
         return new
+
+    def was_learned(self, *what: str) -> bool:
+        return self.records.marked_at("learned", self.trace["run_id"], *what) is not None
 
     @property
     def holds_back(self) -> bool:
@@ -176,7 +207,7 @@ class Learning:
         """
         if known := self.records.lesson(fields["id"]):
             agreed = self.vouches_for(known) and known.text == fields["text"]
-            return self.release(known) if agreed else self.records.save(known)
+            return self.release(known) if agreed else known
         trace = self.trace
         lesson = Lesson(
             namespace=self.records.namespace,
@@ -187,15 +218,15 @@ class Learning:
             failure=failure and failure[:FAILURE_CHARACTERS],
             **{"task": trace["task"], **fields},
         )
-        if any(map(self.records.get, rejection_keys(lesson))):
+        if self.records.is_barred(lesson):
             return replace(lesson, status="rejected")
         lesson = replace(lesson, status="pending") if self.holds_back else lesson
-        self.learned.append(lesson := self.records.save(lesson))
+        self.learned.append(lesson := self.records.add(lesson))
         self._note(lesson, f"learned: {why}")
         return lesson
 
     def change(self, lesson: Lesson, why: str, **changes: Any) -> Lesson:
-        """No source can bring back a rejected lesson, or put a pending one to use."""
+        """Change a lesson. No source can bring back a rejected one, or put a pending one to use."""
         if lesson.status == "rejected":
             return lesson
         if lesson.status == "pending" and changes.get("status") != "retired":
@@ -203,6 +234,7 @@ class Learning:
         return self._save(lesson, why, changes)
 
     def release(self, lesson: Lesson, **changes: Any) -> Lesson:
+        """Put a pending lesson to use, as a second user has confirmed it."""
         why = "a second user said the same"
         return self._save(lesson, why, {**changes, "status": lesson.status_in_use})
 
@@ -218,32 +250,43 @@ class Learning:
         self.records.note(lesson.id, what)
 
     def known_keys(self, check: str, keys: Sequence[str]) -> list[str]:
-        """Those under which a mistake in this check is on record."""
-        self.records.fetch(mistake_key(check, key) for key in keys)
-        return [key for key in keys if self.records.get(mistake_key(check, key))]
+        """The keys under which a mistake in this check is on record."""
+        return [key for key in keys if self.records.knows(Mistake(check, key))]
 
     def rule_for(self, mistake: Mistake) -> Lesson | None:
         """The mistake's rule, unless that is retired. It may be pending or rejected."""
-        rule = self.records.lesson(rule_id(*mistake, self.records[mistake_key(*mistake)]))
+        rule = self.records.lesson(rule_id(mistake, self.records.mistake(mistake)))
         return rule if rule and rule.status != "retired" else None
 
     def recurred(self, mistake: Mistake) -> bool:
         """Whether it was first made on another task."""
-        return self.records[mistake_key(*mistake)].task_id not in (None, self.trace["task_id"])
+        return self.records.mistake(mistake).task_id not in (None, self.trace["task_id"])
 
 
-def calls_today(records: Transaction) -> int:
-    return records[day_key(time.time())].total["model_calls"]
+def calls_today(records: Records) -> int:
+    return sum(day.model_calls for day in records.days_since(day_of(time.time())))
 
 
-def keys_for(trace: Trace) -> Iterator[Key[Any]]:
-    """Most of what learning will read, so that one call can fetch it."""
-    run_id = trace["run_id"]
-    yield from (format_1_run_key(run_id), seen_key(run_id), runs_key(run_id))
-    yield from (HOUSE, GROWTH, CURVE, EXAMPLES_TRIAL, check_key(None), task_key(trace["task_id"]))
-    yield from (SUSPECTS, day_key(time.time()))
-    yield from map(forgotten_key, filter(None, [trace["user"]]))
-    for attempt in trace["attempts"]:
-        yield from map(check_key, checks_of(attempt))
-        yield from (mistake_key(*mistake) for mistake in mistakes_in(attempt))
-        yield from (lesson_key(lesson["id"]) for lesson in attempt["lessons"])
+def make_room(learning: Learning, capacity: int) -> None:
+    """Keep a namespace within its capacity, by forgetting its least useful lessons and mistakes.
+
+    A sweep removes at most as many as were added since the last one. So a namespace that is already
+    over its capacity stops growing, and does not shrink.
+    """
+    records, step = learning.records, max(1, capacity // SWEEPS)
+    if not (added := sum(map(len, records.created.values()))):
+        return
+    before = records.setting(Growth).rows
+    records.set(Growth, rows=before + added)
+    if before // step == (before + added) // step:
+        return
+
+    def excess(held: int) -> int:
+        return max(0, min(held - (capacity - step + 1), step + added))
+
+    if count := excess(records.count_mistakes()):
+        records.forget_rare_mistakes(count)
+    if count := excess(records.count_matching(Filter())):
+        gone = records.least_useful(count)
+        records.delete([lesson.id for lesson in gone])
+        learning.events += [(lesson, "forgotten: the namespace is full") for lesson in gone]

@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"(?<!\w)'[^'\n]{0,40}'(?!\w)|\w+|\S")
 
 
 class Edit(NamedTuple):
-    """`place` shows where: the token before an addition, or the name before a quoted value."""
+    """One replacement. Its `place` is the token before an addition, or the name before a value."""
 
     old: str
     new: str
@@ -50,13 +50,14 @@ class Edit(NamedTuple):
 
 
 class Change(NamedTuple):
-    """`edits` are the distinct short ones. `small`: they are all, and most of the text stayed."""
+    """The distinct short edits between two texts. It is `small` if little else changed."""
 
     edits: list[Edit]
     small: bool
 
 
 def change(before: str, after: str) -> Change:
+    """What changed between a failed answer and the next. A small model cannot be trusted to say."""
     old, new = (list(_TOKEN.finditer(text)) for text in (before, after))
     first, second = ([token[0] for token in tokens] for tokens in (old, new))
     if max(len(first), len(second)) > MOST_TOKENS:

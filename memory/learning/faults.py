@@ -1,4 +1,4 @@
-"""What a tool's error teaches. A fault of the moment teaches nothing.
+"""What a tool's error teaches. A transient failure teaches nothing.
 
 Another value of the same kind that works shows only that a record was missing or a seat sold. A
 fix teaches when it gives the value another form or kind, or mends a name of the schema.
@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from langgraph_reflexion.core.conversation import Call, as_json
+from langgraph_reflexion.core.conversation import ToolCall, as_json
 from langgraph_reflexion.core.text import after_first_sentence, clip, one_line
 from langgraph_reflexion.core.words import is_identifier, without_numbers, words
 from langgraph_reflexion.memory.learning.edits import Edit, change
-from langgraph_reflexion.memory.learning.values import OwnValues, is_program, leaves
+from langgraph_reflexion.memory.masking import OwnValues, is_program, leaves
 
 ERROR_CHARACTERS = 240
 SAMPLE = re.compile(r",? \(?(?:as in|e\.g\.|for example|such as|like)[,:]? \S*[^\s.]", re.I)
@@ -61,13 +61,13 @@ class Fix(NamedTuple):
         return " ".join(said)
 
 
-def error_of(call: Call) -> str:
+def error_of(call: ToolCall) -> str:
     text = _WRAPPING.sub("", one_line(call.result[:4000])).strip() or "It failed"
     return clip(text, ERROR_CHARACTERS) + "." * text[-1].isalnum()
 
 
 def is_outage(text: str) -> bool:
-    """Or a person's no to one call."""
+    """Whether an error is transient, or is a person's refusal of one call."""
     return bool(_PASSING.search(text))
 
 
@@ -75,15 +75,15 @@ def prescribes(text: str) -> bool:
     return bool(_PRESCRIBES.search(text))
 
 
-def without_echoes(call: Call, text: str, mark: str = "") -> str:
+def without_echoes(call: ToolCall, text: str, mark: str = "") -> str:
     for _, value in leaves(call.arguments):
         if echo := one_line(str(value))[:ERROR_CHARACTERS]:
             text = re.sub(rf"(?<!\w){re.escape(echo)}(?!\w)", lambda _: mark, text)
     return text
 
 
-def general_error(call: Call, values: OwnValues, *, names: str = "") -> str:
-    """Its own wording stays, with any bound that it states, and the schema's `names`.
+def general_error(call: ToolCall, values: OwnValues, *, names: str = "") -> str:
+    """The error with the run's values masked. Any bound that it states stays, as do the `names`.
 
     A sample date goes, since a small model would send it in place of the task's.
     """
@@ -99,7 +99,7 @@ def general_error(call: Call, values: OwnValues, *, names: str = "") -> str:
     return "".join(parts)
 
 
-def general_fix(call: Call, fix: Call, values: OwnValues) -> Fix | None:
+def general_fix(call: ToolCall, fix: ToolCall, values: OwnValues) -> Fix | None:
     """What the fix has mended, if that teaches."""
     error, mended = error_of(call), Fix({}, {})
     changes, said = list(_changes(call, fix)), without_echoes(call, error)
@@ -113,7 +113,7 @@ def general_fix(call: Call, fix: Call, values: OwnValues) -> Fix | None:
     return mended if any(mended) else None
 
 
-def stated_form(call: Call) -> str:
+def stated_form(call: ToolCall) -> str:
     """How to write the value that an error echoes, where the error shows its prefix."""
     error = error_of(call)
     advice = after_first_sentence(error)
@@ -127,7 +127,7 @@ def stated_form(call: Call) -> str:
 
 
 def _how_to_write(name: str, shape: str) -> str:
-    """A small model drops the punctuation before a placeholder that it never sees filled."""
+    """Advice on a value's shape. It has a sample, or a small model drops the punctuation."""
     value = "42" if "<number>" in shape else "ABC" if "capitals" in shape else "abc"
     filled = re.sub(r"<[\w ]+>", value, shape)
     bare = "Abc" if re.search("capitals|lower case", shape) else value
@@ -135,7 +135,7 @@ def _how_to_write(name: str, shape: str) -> str:
     return f"Write {name} as {shape}{sample * (filled not in (value, shape))}."
 
 
-def _changes(call: Call, fix: Call) -> Iterator[tuple[str, list[Any], list[Any]]]:
+def _changes(call: ToolCall, fix: ToolCall) -> Iterator[tuple[str, list[Any], list[Any]]]:
     """Each argument's name, with the values that went and those that came."""
     old, new = defaultdict[tuple[str, ...], list[Any]](list), defaultdict[Any, list[Any]](list)
     for side, arguments in ((old, call.arguments), (new, fix.arguments)):
@@ -150,7 +150,7 @@ def _changes(call: Call, fix: Call) -> Iterator[tuple[str, list[Any], list[Any]]
 def _mended(
     name: str, old: Any, new: Any, error: str, said: str, values: OwnValues
 ) -> tuple[Any, Any] | None:
-    """`said` is the error without the values that it echoes."""
+    """A value's old and new shape, if its change teaches. `said` is the error without echoes."""
     first, second, shapes = str(old), str(new), (values.shape(old), values.shape(new))
     if is_program(first) or is_program(second):
         made = change(*map(str, shapes))
@@ -174,7 +174,7 @@ def _mended(
 
 
 def _reformed(name: str, old: str, new: str, values: OwnValues) -> tuple[str, str] | None:
-    """Where the same value is written another way: 7 as ORD-7, or Oslo as shop:oslo."""
+    """The two shapes, if one value was written another way: 7 as ORD-7, or Oslo as shop:oslo."""
     numbers = [re.findall(r"\d+", text) for text in (old, new)]
     if numbers[0]:
         same = "".join(numbers[0]) == "".join(numbers[1])
@@ -197,7 +197,7 @@ def _reformed(name: str, old: str, new: str, values: OwnValues) -> tuple[str, st
 
 
 def _kind(value: Any, values: OwnValues) -> str:
-    """Such as `certificate`, of `certificate_7504069`."""
+    """The fixed part of a value's shape, such as `certificate` of `certificate_7504069`."""
     return re.sub(r"<\w+>", "", str(values.shape(value))).strip("_-/ ")
 
 

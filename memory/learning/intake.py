@@ -1,14 +1,18 @@
-"""Make a `Trace` of whatever `Learner.learn` was given."""
+"""Make a `Trace` of whatever `Learner.learn` was given, and join it to its stored run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from langgraph_reflexion.core.conversation import as_json, as_messages
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.result import RecalledExample
 from langgraph_reflexion.core.rounds import latest
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.core.trace import (
     Trace,
+    Turn,
     read_result,
     read_trace,
     trace_of_messages,
@@ -16,6 +20,9 @@ from langgraph_reflexion.core.trace import (
     turns_of,
 )
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.recall.prompt import as_recalled, as_turns
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import Run
 
 
 def as_trace(
@@ -85,3 +92,72 @@ def _of_conversation(given: object, typed: object, advice: Advice | None) -> Tra
         trace["messages"] = turns_of(advice.conversation)
         attempt.update(advice.record())  # type: ignore[typeddict-item]
     return trace
+
+
+def joined_to_its_run(records: Records, trace: Trace, began: float) -> Trace | None:
+    """The trace with what the store knows of its run, or `None` if its user has been forgotten.
+
+    Args:
+        began: When the run began, or the feedback was handed in.
+    """
+    request, alias = trace.get("request_id"), _alias(trace)
+    if alias and not trace["user"] and (named := records.run(alias)):
+        if named.forgotten:
+            return None
+        trace = {**trace, "user": named.user}
+    run_id = request if request and records.run(request) else _run_id(records, trace)
+    trace, known, user = {**trace, "run_id": run_id}, records.run(run_id), trace["user"]
+    if user and (records.marked_at("forgotten", user) or 0) >= began:
+        for id in filter(None, (run_id, alias)):
+            records.save_run(id, forgotten=True, user=None, lessons=(), holdout=None)
+        return None
+    if known and known.forgotten and not user:
+        return None
+    if alias and user:
+        records.save_run(alias, user=user, forgotten=False)
+    if user or run_id == request:
+        records.save_run(run_id, user=(known and known.user) or user)
+    return _completed(records, trace, known) if known else trace
+
+
+def _run_id(records: Records, trace: Trace) -> str:
+    """The run's id. One that comes from its content includes its user, as two can chat alike."""
+    content, user = trace.get("content_id"), trace["user"]
+    if trace["run_id"] != content:
+        return trace["run_id"]
+    # Format 2 stored a named user's run under its content alone.
+    earlier = known.user if (known := records.run(content)) else None
+    return content if user == earlier else digest(content, user)
+
+
+def _alias(trace: Trace) -> str | None:
+    """An id for these exact messages, by which later feedback on them finds their user."""
+    content, request = trace.get("content_id"), trace.get("request_id")
+    return digest(content, request) if request and trace["run_id"] == content else None
+
+
+def _completed(records: Records, trace: Trace, run: Run) -> Trace:
+    """A copy of the trace, with the task, user and advice that were stored at its recall."""
+    attempts = [attempt.copy() for attempt in trace["attempts"]]
+    own = {"task_id": run.task_id or trace["task_id"], "user": trace["user"] or run.user}
+    trace = {**trace, "attempts": attempts, **own}  # type: ignore[typeddict-item]
+    for first in attempts[:1]:
+        first["lessons"] = first["lessons"] or [
+            {"id": id, "kind": "", "status": "", "text": ""} for id in run.lessons
+        ]
+        if run.holdout:
+            first["holdout"] = run.holdout
+        if "examples" not in first and (examples := records.lessons(run.examples)):
+            first["examples"] = [as_recalled(example) for example in examples]
+            trace["messages"] = _without(first["examples"], trace["messages"])
+    return trace
+
+
+def _without(examples: Sequence[RecalledExample], turns: list[Turn]) -> list[Turn]:
+    """The turns without the examples, which a caller may send back as the model got them."""
+    shown = [as_turns(example) for example in examples]
+    pairs = enumerate(pairwise(turn["text"] for turn in turns))
+    places = [
+        n for n, (asked, said) in pairs if any(asked.endswith(x) and said == y for x, y in shown)
+    ]
+    return [turn for n, turn in enumerate(turns) if n not in places and n - 1 not in places]

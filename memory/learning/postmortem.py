@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from langgraph_reflexion.core.conversation import Call, as_json, calls_in
+from langgraph_reflexion.core.conversation import ToolCall, as_json, calls_in
 from langgraph_reflexion.core.prompting import LINE_CHARACTERS, bullets, inert, paragraphs, section
 from langgraph_reflexion.core.result import failures
 from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.core.words import stem, stems, words
 from langgraph_reflexion.memory.learning import faults
 from langgraph_reflexion.memory.learning.context import Learning, Solved
-from langgraph_reflexion.memory.learning.values import leaves
+from langgraph_reflexion.memory.masking import leaves
 
 INSTRUCTION_CHARACTERS, EPISODE_CHARACTERS, RESULT_CHARACTERS = 16_000, 60_000, 2000
 _FULL = """Find the decision that made the episode fail. Then write one line for the agent's later \
@@ -26,7 +26,7 @@ _SAMPLES = (
 )
 
 
-class Fact(NamedTuple):
+class CallFact(NamedTuple):
     """What a tool's error or the agent's instructions say of a call in the episode."""
 
     tool: str
@@ -34,7 +34,7 @@ class Fact(NamedTuple):
 
     @property
     def turns(self) -> tuple[tuple[str, str], ...]:
-        """Given several facts, or asked for a cause, a small model blends them into a false one."""
+        """The prompt for this fact alone. A small model blends several into a false one."""
         asking = "Tool: {}\nFact: {}\nSay in one sentence what to check, using only this fact."
         return tuple(
             ("user", asking.format(tool, text)) if tool else ("assistant", text)
@@ -43,6 +43,7 @@ class Fact(NamedTuple):
 
 
 def full_account(learning: Learning, passed: Solved | None) -> str:
+    """The prompt for a strong model: the instructions, the episode and a passed one like it."""
     episode, lines = learning.episode, list[str]()
     for turn in episode.turns:
         speaker = {"human": "User", "ai": "Agent"}.get(turn["role"])
@@ -63,7 +64,7 @@ def full_account(learning: Learning, passed: Solved | None) -> str:
     )
 
 
-def telling_fact(learning: Learning, passed: Solved | None) -> Fact | None:
+def telling_fact(learning: Learning, passed: Solved | None) -> CallFact | None:
     """An error that is about no one record, or else the instruction on the decisive call.
 
     That is the last call which a passed episode did without, or the last of all.
@@ -72,16 +73,16 @@ def telling_fact(learning: Learning, passed: Solved | None) -> Fact | None:
     for call in (x for x in calls if x.failed and not faults.is_outage(x.result)):
         error = faults.general_error(call, learning.values)
         if not re.search(r"\S<number>|<(?:id|name|email|text)>", error):
-            return Fact(call.tool, error)
+            return CallFact(call.tool, error)
     lines = _instruction_lines(learning)
     theirs = (passed and passed.steps) or ""
     for call in reversed([*calls, *(x for x in calls if f" {x.tool}(" not in theirs)]):
         if line := _line_on(call, lines):
-            return Fact(call.tool, line)
+            return CallFact(call.tool, line)
     return None
 
 
-def _line_on(call: Call, lines: list[str]) -> str | None:
+def _line_on(call: ToolCall, lines: list[str]) -> str | None:
     """Of the lines that have the tool's verb, the one with most of the call's rarer words."""
     verb, *_ = name = words(call.tool.replace("_", " ")) or [""]
     named = (f"{' '.join(path)} {value}" for path, value in leaves(call.arguments))
@@ -93,7 +94,7 @@ def _line_on(call: Call, lines: list[str]) -> str | None:
 
 
 def _instruction_lines(learning: Learning) -> list[str]:
-    """Each with the heading that it stands under."""
+    """The lines of the agent's instructions, each with the heading that it stands under."""
     heading, found = "", []
     for line in map(str.strip, _instructions(learning).splitlines()):
         if line.startswith("#"):
@@ -115,6 +116,6 @@ def _complaints(learning: Learning) -> list[str]:
     return list(filter(None, [trace["feedback"], right, *checks]))
 
 
-def _line(call: Call) -> str:
+def _line(call: ToolCall) -> str:
     result = clip(one_line(call.result), RESULT_CHARACTERS)
     return f"Call: {call.tool}({clip(as_json(call.arguments), RESULT_CHARACTERS)}) gave {result}"

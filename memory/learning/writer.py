@@ -9,7 +9,7 @@ from langgraph_reflexion.core.conversation.endings import is_cut_off
 from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory.learning.context import Question
-from langgraph_reflexion.memory.recall import tokens
+from langgraph_reflexion.memory.recall.budget import tokens
 from langgraph_reflexion.models.asking import reply_to, text_of
 from langgraph_reflexion.models.endings import origin
 from langgraph_reflexion.models.meter import warn
@@ -21,7 +21,7 @@ QUESTIONS_PER_RUN = 5
 
 
 class Writer:
-    """For one run. An answer of `None` is one that will not come.
+    """Asks the model one run's questions. An answer of `None` is one that will not come.
 
     Attributes:
         spent: The calls and tokens that have yet to be counted in the store.

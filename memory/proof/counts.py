@@ -1,65 +1,72 @@
 """Count a run's first attempt, once. A retry is no evidence, since it also had feedback."""
 
 import time
-from collections.abc import Iterable
+from collections import defaultdict
 from typing import Any
 
-from langgraph_reflexion.core.mistakes import checks_of, failed, mistakes_in, tool_of
+from langgraph_reflexion.core.mistakes import Mistake, checks_of, failed, mistakes_in
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.memory.learning.context import Learning
-from langgraph_reflexion.memory.learning.runs import known_run
 from langgraph_reflexion.memory.learning.sources.tools import tool_mistakes, tools_that_failed
-from langgraph_reflexion.memory.proof.curve import extend_curve
-from langgraph_reflexion.memory.proof.outcomes import count_without_grade, settle
+from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.proof.outcomes import count_by_tool, settle
 from langgraph_reflexion.memory.proof.verdicts import judge_examples, judge_lesson
-from langgraph_reflexion.memory.recall import cost_of_examples, cost_of_lesson
-from langgraph_reflexion.memory.storage.records import (
-    GROUP,
-    GROWTH,
-    KnownRun,
+from langgraph_reflexion.memory.recall.budget import cost_of_examples, cost_of_lesson
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import (
+    DAYS,
+    Curve,
+    Day,
+    ExamplesTrial,
     Outcome,
-    check_key,
-    day_key,
+    Run,
     day_of,
-    lesson_key,
-    mistake_key,
-    trial_key,
 )
+
+CURVE_POINTS = 64
+
+Uses = defaultdict[str, dict[str, int]]  # by lesson, what to add to its counts
 
 
 def count_first_attempt(learning: Learning) -> None:
     records, trace = learning.records, learning.trace
     first = next((x for x in learning.attempts or trace["attempts"] if x["number"] == 1), None)
-    if not first or learning.counted_before:
+    if not first:
         return
-    before, newly_graded = known_run(records, trace["run_id"]), bool(learning.attempts)
-    if not (before and "at" in before) and first["score"] is not None and not newly_graded:
+    before, newly_graded = records.run(trace["run_id"]), bool(learning.attempts)
+    if not (before and before.outcome) and first["score"] is not None and not newly_graded:
         return  # it was counted so long ago that only its mark is left
     advised = first["lessons"] or first.get("holdout") or first.get("examples")
-    changes: dict[str, Any] = {"lessons": [lesson["id"] for lesson in first["lessons"]]}
+    shown = records.lessons(lesson["id"] for lesson in first["lessons"])
+    changes: dict[str, Any] = {"lessons": tuple(lesson["id"] for lesson in first["lessons"])}
+    uses = defaultdict[str, dict[str, int]](dict)
     if advised and learning.is_new("advice"):
-        changes["tokens"] = _count_cost(learning, first)
+        changes["tokens"] = _count_cost(records, first, shown, uses)
     if newly_graded and first["score"] is not None:
-        _count_mistakes(learning, first)
-        extend_curve(records, first["passed"])
-        records.count(GROWTH, graded_with_advice=bool(advised))
-
+        _count_mistakes(learning, first, shown, uses)
+        _extend_curve(records, first["passed"], advised=bool(advised))
+    records.count_uses(uses)
     outcome = _outcome(learning, first)
     if outcome in ("passed", "failed"):
-        changes["grade"] = outcome == "passed" and not (before and before.get("grade") is False)
-    settle(records, trace["run_id"], outcome, holdout=first.get("holdout"), **changes)
-    if outcome == "answered" and (not before or before.get("outcome") in (None, "open")):
-        _count_tool_errors(learning, first)
-    chat = [trace["run_id"], *_settle_the_chat(learning, first, outcome)]
-    if advised or newly_graded or chat[1:]:
-        _judge(learning, filter(None, (known_run(records, id) for id in chat)))
+        changes["grade"] = outcome == "passed" and not (before and before.grade is False)
+    run = settle(records, trace["run_id"], outcome, holdout=first.get("holdout"), **changes)
+    if outcome == "answered" and learning.is_first_heard:
+        erred = tools_that_failed(first)
+        for rule in (x for x in records.lessons(run.trials or ()) if x.tool):
+            count_by_tool(records, run, rule, passed=rule.tool not in erred)
+    earlier = _settle_the_chat(learning, first, outcome)
+    if advised or newly_graded or earlier:
+        ids = (id for one in (run, *earlier) for id in (*one.lessons, *(one.trials or ())))
+        for lesson in records.lessons(ids):
+            judge_lesson(learning, lesson)
+        judge_examples(records)
 
 
 def count_spending(learning: Learning) -> None:
-    """On the day when the calls were made, since that day's budget pays for them."""
+    """Count the model calls on the day when they were made, since its budget pays for them."""
     if learning.spent:
-        learning.records.update(key := day_key(now := time.time()), date=day_of(now))
-        learning.records.count(key, **learning.spent)
+        spent: dict[str, Any] = dict(learning.spent)
+        learning.records.count(DAYS, [Day(day=day_of(time.time()), **spent)])
 
 
 def _outcome(learning: Learning, first: AttemptRecord) -> Outcome:
@@ -68,54 +75,59 @@ def _outcome(learning: Learning, first: AttemptRecord) -> Outcome:
     return "passed" if first["passed"] and not learning.trace.get("overruled") else "failed"
 
 
-def _settle_the_chat(learning: Learning, first: AttemptRecord, outcome: Outcome) -> list[str]:
-    """Advice stays in a chat's prompt, so the draws of its earlier turns share this outcome."""
+def _settle_the_chat(learning: Learning, first: AttemptRecord, outcome: Outcome) -> list[Run]:
+    """Give this outcome to the draws of the chat's earlier turns, whose advice is still in it."""
     if outcome == "answered" or (learning.trace.get("closing") and first["scores"]):
         return []
-    earlier = [x for x in learning.trace.get("earlier_draws", ()) if known_run(learning.records, x)]
-    for run_id in earlier:
-        settle(learning.records, run_id, "passed" if outcome == "passed" else "failed")
-    return earlier
+    known = filter(learning.records.run, learning.trace.get("earlier_draws", ()))
+    shared: Outcome = "passed" if outcome == "passed" else "failed"
+    return [settle(learning.records, run_id, shared) for run_id in known]
 
 
-def _count_tool_errors(learning: Learning, first: AttemptRecord) -> None:
-    run, erred = known_run(learning.records, learning.trace["run_id"]), tools_that_failed(first)
-    for rule in learning.records.lessons(set(run.get("trials", ()) if run else ()) - {GROUP}):
-        if run and tool_of(rule.check):
-            count_without_grade(learning.records, run, rule.id, passed=rule.check not in erred)
+def _count_cost(records: Records, first: AttemptRecord, shown: list[Lesson], uses: Uses) -> int:
+    """Count what each part of the advice cost in tokens, and return the sum."""
+    for lesson in shown:
+        uses[lesson.id] |= {"prompts": 1, "tokens": cost_of_lesson(lesson)}
+    if cost := cost_of_examples(first.get("examples", ())):
+        group = records.setting(ExamplesTrial)
+        records.set(ExamplesTrial, prompts=group.prompts + 1, tokens=group.tokens + cost)
+    return cost + sum(uses[lesson.id]["tokens"] for lesson in shown)
 
 
-def _judge(learning: Learning, runs: Iterable[KnownRun]) -> None:
-    ids = [id for run in runs for id in (*run["lessons"], *run.get("trials", ())) if id != GROUP]
-    for lesson in learning.records.lessons(ids):
-        judge_lesson(learning, lesson)
-    judge_examples(learning)
-
-
-def _count_cost(learning: Learning, first: AttemptRecord) -> int:
-    records, examples = learning.records, first.get("examples")
-    lessons = records.lessons(x["id"] for x in first["lessons"])
-    costs = {lesson.id: cost_of_lesson(lesson) for lesson in lessons}
-    costs |= {GROUP: cost_of_examples(examples)} if examples else {}
-    for name, cost in costs.items():
-        records.count(trial_key(name), prompts=1, tokens=cost)
-    return sum(costs.values())
-
-
-def _count_mistakes(learning: Learning, first: AttemptRecord) -> None:
-    """Counts that prove nothing, since a change of model or of tasks moves them too."""
+def _count_mistakes(
+    learning: Learning, first: AttemptRecord, shown: list[Lesson], uses: Uses
+) -> None:
+    """Count uses and baselines. They prove nothing, since a new model moves them too."""
     records, tools = learning.records, tool_mistakes(learning, first)
-    for check in (None, *checks_of(first), *tools):
-        records.count(check_key(check), graded=1, failed=bool(failed(first, check)))
-    for check, key in [*mistakes_in(first), *((tool, x) for tool in tools for x in tools[tool])]:
-        records.count(mistake_key(check, key), failed=1)
-    for lesson in records.lessons(x["id"] for x in first["lessons"]):
+    records.count_checks({x: bool(failed(first, x)) for x in (None, *checks_of(first), *tools)})
+    of_tools = (Mistake(tool, key) for tool, keys in tools.items() for key in keys)
+    for mistake in (*mistakes_in(first), *of_tools):
+        records.save_mistake(mistake, failed=records.mistake(mistake).failed + 1)
+    for lesson in shown:
         missed = failed(first, lesson.check, lesson.mistake)
         if lesson.check in tools:
             missed = lesson.mistake in tools[lesson.check]
         if missed is None:
             continue
         if lesson.task_id == learning.trace["task_id"]:
-            records.count(lesson_key(lesson.id), own_uses=1, own_misses=missed)
+            uses[lesson.id] |= {"own_uses": 1, "own_misses": missed}
         else:
-            records.count(lesson_key(lesson.id), uses=1, helped=not missed)
+            uses[lesson.id] |= {"uses": 1, "helped": not missed}
+
+
+def _extend_curve(records: Records, passed: bool, *, advised: bool) -> None:
+    """Add an attempt to the learning curve. When it is full, each two points become one."""
+    curve = records.setting(Curve)
+    width, passes = curve.width, list(curve.passes)
+    if curve.attempts == width * CURVE_POINTS:
+        width, passes = width * 2, [sum(passes[i : i + 2]) for i in range(0, CURVE_POINTS, 2)]
+    if curve.attempts % width == 0 or not passes:
+        passes.append(0)
+    passes[-1] += passed
+    records.set(
+        Curve,
+        attempts=curve.attempts + 1,
+        width=width,
+        passes=tuple(passes),
+        has_advised=curve.has_advised or advised,
+    )

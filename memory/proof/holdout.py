@@ -6,8 +6,8 @@ from langgraph_reflexion.core.ids import draw
 from langgraph_reflexion.core.result import REVIEW, Holdout
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall.thread import Thread
-from langgraph_reflexion.memory.storage.records import CONTROL, GROUP, Trial, trial_key
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import CONTROL, GROUP, ExamplesTrial
 
 HOLDOUT = 0.1
 GRACE = 5  # first attempts that a new lesson serves before it is ever withheld
@@ -15,7 +15,7 @@ RARER = 3  # how much less often a proven one is
 
 
 def hold_out(
-    records: Transaction,
+    records: Records,
     lessons: Iterable[Lesson],
     examples: Sequence[Lesson],
     thread: Thread,
@@ -25,17 +25,18 @@ def hold_out(
     run_id: str,
     share: float,
 ) -> Holdout | None:
-    """`share` is split among the lessons on trial. One from this very task is never withheld.
+    """Draw what a first attempt goes without. `share` is split among the lessons on trial.
 
-    A chat draws once for each, since what it was shown stays in its prompt.
+    A lesson from this very task is never withheld. A chat draws once for each lesson, since what it
+    was shown stays in its prompt.
     """
     new = [x for x in lessons if x.task_id != task_id and not thread.has_lesson(x.prompt_text)]
-    names = [x.id for x in new if is_tested(records, x)]
+    tested = {x.id: (x.trial, max(x.prompts, x.uses)) for x in new if is_tested(x)}
     if examples and all(x.task != task for x in examples) and not thread.has_examples:
-        names.append(GROUP)
-    names = [name for name in names if name not in thread.withheld]
-    trials = {name: records[trial_key(name)] for name in sorted(names)}
-    trials = {name: trial for name, trial in trials.items() if _is_ready(trial)}
+        group = records.setting(ExamplesTrial)
+        tested[GROUP] = group.trial, group.prompts
+    ready = (name for name in sorted(tested) if tested[name][1] >= GRACE)
+    trials = {name: tested[name][0] for name in ready if name not in thread.withheld}
     if not trials or not share:
         return None
     # Set as odds against an attempt that has everything, so that a lesson's `chance_shown` takes
@@ -58,7 +59,7 @@ def is_control(share: float, run_id: str, thread: Thread) -> bool:
 def withheld_by(
     holdout: Holdout | None, thread: Thread, lessons: Iterable[Lesson], examples: Iterable[Lesson]
 ) -> list[Lesson]:
-    """By this draw, or by an earlier one of the chat. A retry may have shown it since."""
+    """What this draw or an earlier one of the chat withholds, unless a retry has shown it since."""
     names = {*thread.withheld, holdout["without"] if holdout else None}
     withheld = [x for x in lessons if x.id in names and not thread.has_lesson(x.prompt_text)]
     return [*withheld, *examples] if GROUP in names and not thread.has_examples else withheld
@@ -70,13 +71,8 @@ def chance_shown(holdout: Holdout, name: str) -> float:
     return round(everything / (everything + holdout["chances"][name]), 9)
 
 
-def is_tested(records: Transaction, lesson: Lesson) -> bool:
-    """A person's words are never withheld, unless they put them on trial."""
+def is_tested(lesson: Lesson) -> bool:
+    """Whether it may be withheld. A person's words never are, unless they put them on trial."""
     if lesson.author == "person":
-        return lesson.status == "trial" or bool(records[trial_key(lesson.id)].proof)
+        return lesson.status == "trial" or bool(lesson.trial.proof)
     return lesson.check != REVIEW
-
-
-def _is_ready(trial: Trial) -> bool:
-    total = trial.total
-    return max(total["prompts"], total["uses"]) >= GRACE

@@ -1,102 +1,106 @@
-"""Count a run from its draw on. Until it answers it has failed, and a grade may come at any time.
-
-Counts only ever rise, so that exports can be merged. A change of outcome is counted as undone.
-"""
+"""Count a run from its draw on. It has failed until it answers, and a grade may come later."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, get_args
 
+from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
-from langgraph_reflexion.memory.learning.runs import known_run, new_run, store_run
+from langgraph_reflexion.memory.evidence import Counted
+from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.proof.holdout import chance_shown
-from langgraph_reflexion.memory.storage.records import (
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import (
     CONTROL,
+    DAYS,
+    DRAWS,
     GROUP,
-    UNDONE,
-    Counts,
-    Key,
-    KnownRun,
+    Day,
+    Draws,
+    ExamplesTrial,
     Outcome,
-    Trial,
-    cell,
-    day_key,
+    Run,
     day_of,
-    trial_key,
 )
-from langgraph_reflexion.memory.storage.transaction import Transaction
 
 _ORDER = (None, *get_args(Outcome))
 
 
-def note_recall(records: Transaction, advice: Advice, user: str | None) -> None:
-    """So that any process can learn from the run by its id. With a draw, it counts from now on."""
-    known = known_run(records, advice.run_id)
-    if known and "at" in known:
+def note_recall(records: Records, advice: Advice, user: str | None) -> None:
+    """Store the run, so that any process can learn from it by its id. A draw counts from now on."""
+    known = records.run(advice.run_id)
+    if known and known.outcome:
         return
-    run = known or new_run(user)
-    run = {**run, "lessons": [lesson.id for lesson in advice.lessons], "task_id": advice.task_id}
-    if examples := [example.id for example in (*advice.casebook, *advice.examples)]:
-        run["examples"] = examples
-    store_run(records, advice.run_id, run)
+    shown: dict[str, Any] = {
+        "user": known.user if known else user,
+        "task_id": advice.task_id,
+        "lessons": tuple(lesson.id for lesson in advice.lessons),
+        "examples": tuple(example.id for example in (*advice.casebook, *advice.examples)),
+    }
     if advice.holdout:
-        settle(records, advice.run_id, "open", holdout=advice.holdout)
+        settle(records, advice.run_id, "open", holdout=advice.holdout, **shown)
+    else:
+        records.save_run(advice.run_id, **shown)
 
 
-def settle(records: Transaction, run_id: str, outcome: Outcome, **changes: Any) -> None:
-    """An outcome gives way only to one later in `Outcome`. So one failure outweighs any pass."""
-    old = known_run(records, run_id) or new_run()
-    new: KnownRun = {"at": time.time(), **old, **changes}  # type: ignore[typeddict-item]
-    if _ORDER.index(outcome) > _ORDER.index(old.get("outcome")):
-        new["outcome"] = outcome
-    if "trials" not in new and new["holdout"]:
-        new["trials"] = {name: records[key].trial for name, key in _trials(records, new)}
-    store_run(records, run_id, new)
-    for name, key in _trials(records, new):
-        _recount(records, key, _in_trial(old, name), _in_trial(new, name))
-    records.update(day_key(new["at"]), date=day_of(new["at"]))
-    _recount(records, day_key(new["at"]), totals_of(old), totals_of(new))
+def settle(records: Records, run_id: str, outcome: Outcome, **changes: Any) -> Run:
+    """Give a run its outcome, and move its counts.
+
+    An outcome yields only to one that is later in `Outcome`, so one failure outweighs any pass.
+    """
+    old = records.run(run_id) or Run(run="")
+    changes["outcome"] = max(old.outcome, outcome, key=_ORDER.index)
+    if not old.outcome:
+        changes["at"] = time.time()
+    if old.trials is None and (holdout := changes.get("holdout", old.holdout)):
+        changes["trials"] = _current_trials(records, holdout)
+    new = records.save_run(run_id, **changes)
+    live = {GROUP, CONTROL, *(x.id for x in records.lessons(new.trials or ()))}
+    if (before := list(draws_of(old, -1))) != list(draws_of(new, -1)):
+        records.count(DRAWS, [x for x in (*before, *draws_of(new)) if x.subject in live])
+    if (earlier := list(days_of(old, -1))) != list(days_of(new, -1)):
+        records.count(DAYS, [*earlier, *days_of(new)])
+    return new
 
 
-def count_without_grade(records: Transaction, run: KnownRun, name: str, *, passed: bool) -> None:
-    """For a tool's rule. It counts only until a first grade comes."""
-    for own in _in_trial({**run, "outcome": "passed" if passed else "failed"}, name):
-        records.count(trial_key(name), **{f"{own} ungraded": 1})
+def count_by_tool(records: Records, run: Run, rule: Lesson, *, passed: bool) -> None:
+    """Count an ungraded run for a tool's rule, by whether that tool gave an error."""
+    draws = draws_of(replace(run, outcome="passed" if passed else "failed"))
+    records.count(DRAWS, [replace(x, by_tool=True) for x in draws if x.subject == rule.id])
 
 
-def totals_of(run: KnownRun) -> Counter[str]:
+def draws_of(run: Run, sign: int = 1) -> Iterator[Draws]:
+    """What a run adds to each trial that it counts in, and to the control."""
+    if not (holdout := run.holdout) or run.outcome in (None, "answered"):
+        return
+
+    def count(*, shown: bool) -> dict[str, Any]:
+        return {Counted._fields[2 * (not shown) + (run.outcome != "passed")]: sign}
+
+    for subject, trial in (run.trials or {}).items():
+        if subject in holdout["chances"]:
+            chance, shown = chance_shown(holdout, subject), not holdout["without"]
+            yield Draws(subject=subject, trial=trial, chance=chance, **count(shown=shown))
+    if "control" in holdout:
+        chance, shown = round(1 - holdout["control"], 9), holdout["without"] != CONTROL
+        yield Draws(subject=CONTROL, day=day_of(run.at), chance=chance, **count(shown=shown))
+
+
+def days_of(run: Run, sign: int = 1) -> Iterator[Day]:
     """What a run adds to its day."""
-    if "at" not in run:
-        return Counter()
-    graded = {"graded": int("grade" in run), "passed": int(run.get("grade", False))}
-    totals = Counter({"runs": 1, **graded, "advice_tokens": run.get("tokens", 0)})
-    if (holdout := run["holdout"]) and "control" in holdout:
-        totals += _cell(run, 0, round(1 - holdout["control"], 9), holdout["without"] != CONTROL)
-    return totals
+    if run.outcome:
+        yield Day(
+            day=day_of(run.at),
+            runs=sign,
+            graded=sign * (run.grade is not None),
+            passed=sign * bool(run.grade),
+            advice_tokens=sign * run.tokens,
+        )
 
 
-def _trials(records: Transaction, run: KnownRun) -> Iterator[tuple[str, Key[Trial]]]:
-    """Those that the run counts in: it had everything, or lacked only that one."""
-    holdout = run["holdout"]
-    for name in holdout["chances"] if holdout else ():
-        exists = name == GROUP or records.get(trial_key(name))
-        if holdout and holdout["without"] in (None, name) and exists:
-            yield name, trial_key(name)
-
-
-def _in_trial(run: KnownRun, name: str) -> Counter[str]:
-    if not (holdout := run["holdout"]) or name not in run.get("trials", ()):
-        return Counter()
-    return _cell(run, run["trials"][name], chance_shown(holdout, name), not holdout["without"])
-
-
-def _cell(run: KnownRun, trial: int, chance: float, shown: bool) -> Counter[str]:
-    if run.get("outcome") in (None, "answered"):
-        return Counter()
-    return Counter([cell(trial, chance, shown=shown, passed=run["outcome"] == "passed")])
-
-
-def _recount(records: Transaction, key: Key[Counts], old: Counter[str], new: Counter[str]) -> None:
-    if steps := {**(new - old), **{name + UNDONE: n for name, n in (old - new).items()}}:
-        records.count(key, **steps)
+def _current_trials(records: Records, holdout: Holdout) -> dict[str, int]:
+    """The trials that a run counts in: it had everything, or lacked only that one's subject."""
+    names = [name for name in holdout["chances"] if holdout["without"] in (None, name)]
+    trials = {lesson.id: lesson.trial.number for lesson in records.lessons(names)}
+    return trials | ({GROUP: records.setting(ExamplesTrial).trial.number} if GROUP in names else {})

@@ -1,12 +1,16 @@
-"""Score the selectors on each new right answer, and keep the casebook.
+"""Keep score of how examples are chosen: the selectors, the casebook and the votes on labels.
 
-Each is asked what it would have shown, so all are scored at once and no model is called.
+Each selector is asked what it would have shown, so all are scored at once and no model is called.
 """
 
-from langgraph_reflexion.core.ids import draw
+import time
+
+from langgraph_reflexion.core.ids import digest, draw
+from langgraph_reflexion.core.result import CHECKS_MEMORY, checks_only_form
+from langgraph_reflexion.core.trace import Trace, right_answer
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall import cost_of_examples
+from langgraph_reflexion.memory.recall.budget import cost_of_examples
 from langgraph_reflexion.memory.recall.examples import (
     Room,
     Selection,
@@ -14,11 +18,10 @@ from langgraph_reflexion.memory.recall.examples import (
     selected,
     shortlist_for,
 )
-from langgraph_reflexion.memory.recall.forms import form, likeness, parts
 from langgraph_reflexion.memory.recall.prompt import as_recalled
-from langgraph_reflexion.memory.recall.selectors import SELECTORS
-from langgraph_reflexion.memory.storage.records import CASEBOOK, SELECTION
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.recall.selectors import SELECTORS, form, likeness, parts
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import SelectorScores, Votes
 
 FADING = 0.99
 ALL_SCORED, THEN_SCORED = 200, 0.1  # every answer at first, and after that this share
@@ -29,27 +32,30 @@ SHORTEST_CASE = 4  # words. A label teaches no form
 
 
 def score_selectors(room: Room, learning: Learning) -> None:
+    """Score each selector on the run's new examples, and add a correction to the casebook."""
     records = learning.records
     for solved in (x for x in learning.learned if x.kind == "example"):
-        record = records[SELECTION]
+        record = records.setting(SelectorScores)
         due = record.answers < ALL_SCORED or draw("selection", solved.id) < THEN_SCORED
         # Nobody embeds while holding the store. Without the vector, this write starts again anyway.
         due = due and records.embedder.has_vector(solved.task or "")
         shortlist = shortlist_for(records, solved.task or "", room) if due else None
         if shortlist and solved.id not in shortlist.vectors:
             scores = {
-                name: FADING * record.scores.get(name, 0) + _worth(selected(x, shortlist), solved)
+                name: FADING * record.scores.get(name, 0)
+                + selector_score(selected(x, shortlist), solved)
                 for name, x in SELECTORS.items()
             }
-            records.update(SELECTION, answers=record.answers + 1, scores=scores)
+            records.set(SelectorScores, answers=record.answers + 1, scores=scores)
         if solved.author == "person":
             _add_case(records, room, solved)
 
 
-def _worth(selection: Selection, solved: Lesson) -> float:
-    """A model copies the best example, or builds its answer from parts of all.
+def selector_score(selection: Selection, solved: Lesson) -> float:
+    """How close a selection comes to the right answer, less its cost in tokens.
 
-    A procedure that is nearly right leads to a wrong change, so there only the very form counts.
+    A model copies the best example, or builds its answer from parts of all. A procedure that is
+    nearly right leads to a wrong change, so there only the exact form counts.
     """
     shown = [*selection.examples, *selection.casebook]
     fresh, cached = (cost_of_examples([*map(as_recalled, part)]) for part in selection)
@@ -61,19 +67,43 @@ def _worth(selection: Selection, solved: Lesson) -> float:
     return hit - (fresh + CACHED_PRICE * cached) / TOKENS_FOR_A_HIT
 
 
-def _add_case(records: Transaction, room: Room, case: Lesson) -> None:
-    """Cases only join at the end, so that a server reads the others once.
+def _add_case(records: Records, room: Room, case: Lesson) -> None:
+    """Add a correction with a new form to the casebook's end, so that a cached prefix stays valid.
 
-    When as many wait as fit, the older half of the book makes room.
+    When as many cases wait as fit, the older half of the book makes room.
     """
     book, waiting = casebook(records, room)
     if len(form(case).split()) < SHORTEST_CASE or form(case) in map(form, [*book, *waiting]):
         return
-    gone = (
-        {x.id for x in book[: len(book) // 2 + 1]} if len(waiting) >= max(len(book), 1) else set()
-    )
-    links = records[CASEBOOK].links
-    live = records.lessons(links, baselines=False)
-    kept = (x.id for x in live if x.status not in ("retired", "rejected") and x.id not in gone)
-    records.update(CASEBOOK, links={id: links[id] for id in kept})
-    records.link(CASEBOOK, case.id, keep=MOST_CASES)
+    older_half = book[: len(book) // 2 + 1] if len(waiting) >= max(len(book), 1) else []
+    live = [x for x in records.cases() if x.status not in ("retired", "rejected")]
+    kept = [x for x in live if x not in older_half][1 - MOST_CASES :]
+    for gone in set(records.cases()).difference(kept):
+        records.save(gone, cased_at=None)
+    records.save(case, cased_at=time.time())
+
+
+VOTES_KEPT = 300  # so that drift is noticed
+
+
+def count_vote(learning: Learning) -> None:
+    """Record whether memory's vote on a label was right. A later report replaces an earlier one."""
+    trace = learning.trace
+    vote = trace["attempts"][0].get("vote") if trace["attempts"] else None
+    if vote and (right := _was_right(vote["labels"][0], trace)) is not None:
+        outcomes = {
+            **learning.records.setting(Votes).outcomes,
+            digest(trace["run_id"]): (vote["margin"], right),
+        }
+        learning.records.set(Votes, outcomes=dict(list(outcomes.items())[-VOTES_KEPT:]))
+
+
+def _was_right(label: str, trace: Trace) -> bool | None:
+    """Whether the label was right, if known. A run that checks memory trusts the model."""
+    first = trace["attempts"][0]
+    if known := right_answer(trace):
+        return label.casefold() == known.casefold()
+    if trace["passed"] is False:
+        return False if any(x["answer"] == label for x in trace["attempts"]) else None
+    is_check = first["artifacts"].get(CHECKS_MEMORY) and checks_only_form(first)
+    return label == first["answer"] if is_check else None

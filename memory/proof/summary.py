@@ -1,14 +1,14 @@
 """One figure for the whole memory: runs that had it, against the control that did not."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from langgraph_reflexion.memory.evidence import Counted, Effect
-from langgraph_reflexion.memory.proof.outcomes import totals_of
-from langgraph_reflexion.memory.storage.records import Day, Trial, day_of, net
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.lesson import Trial
+from langgraph_reflexion.memory.proof.outcomes import days_of, draws_of
+from langgraph_reflexion.memory.storage.records import Records, evidence_in
+from langgraph_reflexion.memory.storage.schema import CONTROL, DAYS, day_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,30 +36,24 @@ class Summary:
     effect: Effect | None
 
 
-def summary(records: Transaction, since: datetime | None) -> Summary:
-    start = since.timestamp() if since else 0
-    stored: Iterable[Day] = records.all("day").values()
-    days = {day.date: net(day.total) for day in stored if day.date >= day_of(max(start, 0))}
-    if since and (first := day_of(max(start, 0))) in days:
-        days[first] = _since(records, start, days[first])
-    days = {
-        date: totals for date, totals in days.items() if totals["runs"] or totals["model_calls"]
-    }
-    totals = sum(days.values(), Counter[str]())
-    evidence = Trial(tallies={"all": dict(totals)}).counted()
+def summary(records: Records, since: datetime | None) -> Summary:
+    """Sum the days from `since` on, less the first day's earlier runs that are still known."""
+    start = max(since.timestamp(), 0) if since else 0
+    days, draws = records.days_since(day_of(start)), records.control_since(day_of(start))
+    for run in records.runs_between(start - start % 86_400, start):
+        days += days_of(run, -1)
+        draws += (x for x in draws_of(run, -1) if x.subject == CONTROL)
+    totals, activity = Counter[str](), Counter[str]()
+    for day in days:
+        totals.update({name: getattr(day, name) for name in DAYS.fields if name not in DAYS.key})
+        activity[day.day] += day.runs + day.model_calls
+    evidence, totals = evidence_in(draws, Trial()), +totals
     return Summary(
-        first_day=min(days, default=None),
-        last_day=max(days, default=None),
+        first_day=min(+activity, default=None),
+        last_day=max(+activity, default=None),
         **{name: totals[name] for name in ("runs", "graded", "passed", "model_calls")},
         tokens=totals["advice_tokens"] + totals["learning_tokens"],
         learning_tokens=totals["learning_tokens"],
         counted=evidence.total,
         effect=evidence.effect,
     )
-
-
-def _since(records: Transaction, start: float, whole_day: Counter[str]) -> Counter[str]:
-    """The day without its earlier runs, as far as they are still known. Its calls all stay."""
-    runs = (run for row in records.all("ungraded").values() for run in row.runs.values())
-    earlier = (x for x in runs if 0 < x.get("at", 0) < start and day_of(x["at"]) == day_of(start))
-    return whole_day - sum(map(totals_of, earlier), Counter[str]())

@@ -1,19 +1,13 @@
 """From the evidence to a status: for a lesson, and for the examples as a group."""
 
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
-from langgraph_reflexion.core.mistakes import tool_of
+from langgraph_reflexion.memory.evidence import Evidence
 from langgraph_reflexion.memory.learning.context import Learning
-from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.storage.records import (
-    EXAMPLES_TRIAL,
-    GROWTH,
-    Key,
-    Trial,
-    lesson_key,
-)
-from langgraph_reflexion.memory.storage.shelves import EXAMPLES
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.lesson import Lesson, Trial
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import GROUP, Curve, ExamplesTrial
 
 SHORTEST_ROUND = 6  # attempts without it
 KEPT = 1 / 3  # of its gain, for a proven lesson to stay so
@@ -27,16 +21,19 @@ _WHY = {
 
 
 def judge_lesson(learning: Learning, lesson: Lesson) -> None:
+    """Prove or retire a lesson in use, if its evidence now says so."""
     if lesson.kind == "example" or lesson.status not in ("trial", "proven"):
         return
-    records, key = learning.records, lesson_key(lesson.id)
-    if tool_of(lesson.check) and not records[key].graded and _has_grades(records):
-        if records[key].proof:
-            learning.change(
-                lesson, "grades have come, and outrank its tool's errors", status="trial"
-            )
-        records.update(key, graded=True, proof=0, before_round={})
-    if verdict := _advance(records, key):
+    records, trial = learning.records, lesson.trial
+    if lesson.tool and not trial.graded and records.setting(Curve).has_advised:
+        if trial.proof:
+            why = "grades have come, and outrank its tool's errors"
+            lesson = learning.change(lesson, why, status="trial")
+        trial = replace(trial, graded=True, proof=0, before_round=Evidence())
+    verdict, trial = _advance(trial, records.evidence(lesson.id, trial))
+    if trial != lesson.trial:
+        records.save(lesson, trial=trial)
+    if verdict:
         status, why = _WHY[verdict]
         learning.change(lesson, why, status=status)
     elif (lesson.author, lesson.status) == ("model", "trial") and _plainly_fails(lesson):
@@ -44,43 +41,38 @@ def judge_lesson(learning: Learning, lesson: Lesson) -> None:
         learning.change(lesson, why, status="retired")
 
 
-def judge_examples(learning: Learning) -> None:
-    """Few examples may mislead where many help, so withdrawn ones return at twice the number."""
-    records = learning.records
-    if not (group := records.get(EXAMPLES_TRIAL)):
-        return
-    count = shelf.size if (shelf := records.get(EXAMPLES)) else 0
-    if not group.withdrawn_at and _advance(records, EXAMPLES_TRIAL) == "harmful":
-        records.update(EXAMPLES_TRIAL, withdrawn_at=max(1, count))
-    elif group.withdrawn_at and count >= 2 * group.withdrawn_at:
-        records.update(EXAMPLES_TRIAL, withdrawn_at=0, **group.afresh())
-
-
-def _has_grades(records: Transaction) -> bool:
-    return records[GROWTH].total["graded_with_advice"] > 0
+def judge_examples(records: Records) -> None:
+    """Withdraw the examples if they harm. Many may help where few mislead, so they can return."""
+    group = records.setting(ExamplesTrial)
+    if group.withdrawn_at:
+        if records.vectors.size("examples") >= 2 * group.withdrawn_at:
+            records.set(ExamplesTrial, withdrawn_at=0, trial=group.trial.restarted())
+    elif group.prompts:
+        verdict, trial = _advance(group.trial, records.evidence(GROUP, group.trial))
+        count = max(1, records.vectors.size("examples")) if verdict == "harmful" else 0
+        records.set(ExamplesTrial, trial=trial, withdrawn_at=count)
 
 
 def _plainly_fails(lesson: Lesson) -> bool:
     return lesson.uses >= 5 and lesson.helped * 8 <= lesson.uses
 
 
-def _advance(records: Transaction, key: Key[Trial]) -> Verdict | None:
-    """After its proof a lesson is watched in rounds, since old passes would hide a change.
+def _advance(trial: Trial, whole: Evidence) -> tuple[Verdict | None, Trial]:
+    """The verdict that the evidence gives, if any, and the trial's next state.
 
-    A round has as many attempts without it as the proof took.
+    A proven lesson is watched in rounds, since old passes would hide a change. A round has as many
+    attempts without it as the proof took.
     """
-    trial = records[key]
-    whole, recent = trial.counted(), trial.counted().since(trial.counted_before_round())
-    changes: dict[str, Any] = {}
-    verdict: Verdict | None = None
+    recent = whole.since(trial.before_round)
     if recent.harms or whole.harms:
-        verdict, changes = "harmful", {"harmful": True, "proof": 0}
-    elif not trial.proof and whole.helps:
-        verdict, changes = "proven", {"proof": whole.total.withheld, **trial.new_round()}
-    elif trial.proof and (whole.gain or 0) <= 0:  # late grades have undone it
-        verdict, changes = "lapsed", {"proof": 0, "before_round": {}}
-    elif trial.proof and recent.total.withheld >= max(trial.proof, SHORTEST_ROUND):
+        return "harmful", replace(trial, harmful=True, proof=0)
+    if not trial.proof and whole.helps:
+        return "proven", replace(trial, proof=whole.total.withheld, before_round=whole)
+    if trial.proof and (whole.gain or 0) <= 0:  # late grades have undone it
+        return "lapsed", replace(trial, proof=0, before_round=Evidence())
+    if trial.proof and recent.total.withheld >= max(trial.proof, SHORTEST_ROUND):
         holds = (recent.gain or 0) >= KEPT * (whole.gain or 0) > 0
-        verdict, changes = (None, trial.new_round()) if holds else ("lapsed", trial.afresh())
-    records.update(key, **changes)
-    return verdict
+        return (
+            (None, replace(trial, before_round=whole)) if holds else ("lapsed", trial.restarted())
+        )
+    return None, trial

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.mistakes import tool_of
 from langgraph_reflexion.core.prompting import advice_lines
 from langgraph_reflexion.core.result import RecalledExample
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.lesson import Kind, Lesson
 from langgraph_reflexion.memory.recall.lessons import JUST_MADE, Chosen, similar
 from langgraph_reflexion.memory.recall.prompt import HEADINGS_TOKENS, as_recalled
 
@@ -20,7 +19,7 @@ def within_budget(
         return (
             lessons[lesson] == JUST_MADE,
             lesson.author == "person",
-            lesson.house or bool(tool_of(lesson.check)),
+            lesson.house or bool(lesson.tool),
         )
 
     ranked = sorted(lessons, key=urgency, reverse=True)
@@ -37,14 +36,14 @@ def within_budget(
     return {lesson: why for lesson, why in lessons.items() if lesson in kept}, shown
 
 
-def check_fits(rule: str, budget: int) -> str:
-    """A person's rule, or `InputError` if no prompt could have all of it."""
-    if (needed := tokens(advice_lines([rule])) + HEADINGS_TOKENS) > budget:
+def check_fits(text: str, kind: Kind, budget: int) -> str:
+    """Return a person's text, or raise if it is a lesson that no prompt could hold whole."""
+    if kind != "example" and (needed := tokens(advice_lines([text])) + HEADINGS_TOKENS) > budget:
         raise InputError(
             f"The lesson would take {needed:,} tokens of a prompt, and the store's budget is "
             f"{budget:,}. Shorten it, or raise the budget."
         )
-    return rule
+    return text
 
 
 def cost_of_lesson(lesson: Lesson) -> int:

@@ -1,25 +1,23 @@
 """Choose the solved examples for a task, with the selector that has served its namespace best."""
 
-from collections.abc import Callable
 from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.memory.lesson import PLACEHOLDER, Lesson
+from langgraph_reflexion.memory.masking import without_values
 from langgraph_reflexion.memory.recall.budget import cost_of_examples
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.selectors import SELECTORS, Selector, Shortlist
-from langgraph_reflexion.memory.storage.notices import notices
-from langgraph_reflexion.memory.storage.records import CASEBOOK, EXAMPLES_TRIAL, SELECTION
-from langgraph_reflexion.memory.storage.shelves import EXAMPLES
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import ExamplesTrial, SelectorScores
 
 CANDIDATES = 32
 CASEBOOK_SHARE = 2 / 3  # of the store's budget
 
 
 class Room(NamedTuple):
-    """A store's `examples`, `min_similarity` and `budget`."""
+    """A store's limits on examples: its `examples`, `min_similarity` and `budget`."""
 
     examples: int
     floor: float
@@ -27,31 +25,30 @@ class Room(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The best example comes first, with its similarity. The casebook is in its own order."""
+    """The chosen examples with their similarity, the best first, and the casebook in its order."""
 
     examples: dict[Lesson, float]
     casebook: list[Lesson]
 
 
 def choose_examples(
-    records: Transaction,
+    records: Records,
     task: str,
     room: Room,
     selector: Selector | None,
-    general: Callable[[str, list[str]], str],
 ) -> Selection:
-    """`general` hides a task's names and ids, which would keep it far from an example with none."""
-    if not room.examples:
-        _warn_of_unused_examples(records)
+    """The task's examples. It is also looked up with its values masked, as procedures are."""
     if not (shortlist := shortlist_for(records, task, room)):
         return Selection({}, [])
-    if records[EXAMPLES_TRIAL].withdrawn_at:  # they were found to hurt, but a task's own cannot
+    if records.setting(
+        ExamplesTrial
+    ).withdrawn_at:  # they were found to hurt, but a task's own cannot
         return Selection({x: 1.0 for x in shortlist.similarity if x.task == task}, [])
     masked = [x.task for x in shortlist.similarity if x.task and PLACEHOLDER.search(x.task)]
-    if masked and (hidden := general(task, masked)) != task:
+    if masked and (hidden := without_values(task, masked)) != task:
         rivals = filter(None, [shortlist, shortlist_for(records, hidden, room)])
         shortlist = max(rivals, key=lambda own: max(own.similarity.values()))
-    scores = records[SELECTION].scores
+    scores = records.setting(SelectorScores).scores
     # An embedding hardly tells "from A to B" from its reverse, and an agent acts on its example.
     acts = next(iter(shortlist.similarity)).is_procedure
     names = (name for name in SELECTORS if not (acts and name == "nearest"))
@@ -59,11 +56,11 @@ def choose_examples(
     return selected(selector or SELECTORS[best], shortlist)
 
 
-def shortlist_for(records: Transaction, task: str, room: Room) -> Shortlist | None:
-    near = (
-        records.nearest(EXAMPLES, task, max(CANDIDATES, 2 * room.examples)) if room.examples else {}
-    )
-    live = [x for x in records.lessons(near, baselines=False) if x.reach != "nothing"]
+def shortlist_for(records: Records, task: str, room: Room) -> Shortlist | None:
+    """The examples that a task may be shown, or `None` if there are none."""
+    wanted = max(CANDIDATES, 2 * room.examples)
+    near = records.vectors.nearest("examples", task, wanted) if room.examples else {}
+    live = [x for x in records.lessons(near) if x.reach != "nothing"]
     if not live:
         return None
     embedded = records.embedder.embed(task)
@@ -80,7 +77,7 @@ def shortlist_for(records: Transaction, task: str, room: Room) -> Shortlist | No
 
 
 def selected(selector: Selector, shortlist: Shortlist) -> Selection:
-    """A case that is chosen too is shown again, since a model heeds the last examples most."""
+    """Apply a selector. A case that it picks is shown again, as a model heeds the last most."""
     chosen, book = list(selector(shortlist)), list(shortlist.casebook)
     book = book if book and len(chosen) > len(book) and chosen[-len(book) :] == book else []
     chosen = chosen[: len(chosen) - len(book)]
@@ -90,21 +87,9 @@ def selected(selector: Selector, shortlist: Shortlist) -> Selection:
     return Selection({x: shortlist.similarity.get(x, 0) for x in chosen[: shortlist.count]}, book)
 
 
-def casebook(records: Transaction, room: Room) -> tuple[list[Lesson], list[Lesson]]:
+def casebook(records: Records, room: Room) -> tuple[list[Lesson], list[Lesson]]:
     """The cases that fit, oldest first, and those that wait for a place."""
-    found = records.lessons(records[CASEBOOK].ids[::-1], baselines=False)
-    cases = [case for case in found if case.reach != "nothing"]
+    cases = [case for case in records.cases() if case.reach != "nothing"]
     costs = accumulate(cost_of_examples([as_recalled(case)]) for case in cases)
     fitting = len(list(takewhile(lambda cost: cost <= CASEBOOK_SHARE * room.budget, costs)))
     return cases[:fitting], cases[fitting:]
-
-
-def _warn_of_unused_examples(records: Transaction) -> None:
-    warned, namespace = records.database.warned, records.namespace
-    if (shelf := records.get(EXAMPLES)) and shelf.size and namespace not in warned:
-        warned.add(namespace)
-        notices.warning(
-            "This namespace has %d examples in use, and the store shows none, as it was opened "
-            "with examples=0. `reflexion run` and `compare` show 3: pass examples=3 for the same.",
-            shelf.size,
-        )

@@ -1,25 +1,13 @@
 """Choose the lessons for an attempt, each with the reason."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
-from langgraph_reflexion.core.mistakes import tool_of
+from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.recall.conflicts import current
-from langgraph_reflexion.memory.storage.records import (
-    CASEBOOK,
-    EXAMPLES_TRIAL,
-    HOUSE,
-    SELECTION,
-    TOOL_RULES,
-    Key,
-    mistake_key,
-    rule_id,
-    task_key,
-)
-from langgraph_reflexion.memory.storage.shelves import EXAMPLES, LESSONS
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import rule_id
 
 MAX_HOUSE_RULES = 16  # and as many about tools
 OWN_CONSIDERED = 32
@@ -30,7 +18,7 @@ Chosen = dict[Lesson, str]
 
 
 def choose_lessons(
-    records: Transaction,
+    records: Records,
     task: str,
     task_id: str,
     mistakes: Sequence[tuple[str, str]],
@@ -44,14 +32,16 @@ def choose_lessons(
         mistakes: The check and key of each mistake just made; their rules always get a place.
         tools: Their names, or by name their descriptions.
     """
-    records.fetch(first_keys(task_id, mistakes))
-    needed = [rule_id(*mistake, records[mistake_key(*mistake)]) for mistake in mistakes]
-    own, near = records[task_key(task_id)].ids, records.nearest(LESSONS, task, 2 * k + 2)
-    house = _in_use(records, records[HOUSE].ids, lambda _: True)
-    of_tools = _in_use(
-        records, records[TOOL_RULES].ids * bool(tools), lambda x: tool_of(x.check) in tools
+    made = (Mistake(*mistake) for mistake in mistakes)
+    needed = [rule_id(mistake, records.mistake(mistake)) for mistake in made]
+    of_task = records.task_lessons(task_id, OWN_CONSIDERED)
+    own, near = [x.id for x in of_task], records.vectors.nearest("lessons", task, 2 * k + 2)
+    house, of_tools = (
+        records.house_rules(MAX_HOUSE_RULES),
+        records.tool_rules(tools, MAX_HOUSE_RULES),
     )
-    live = _live(records, [*needed, *own[:OWN_CONSIDERED], *near])
+    found = [*records.lessons(id for id in (*needed, *near) if id not in own), *of_task]
+    live = [lesson for lesson in found if lesson.reach != "nothing"]
     standing = {
         x.id: x for x in (*of_tools, *house, *(x for x in live if x.house and x.id in needed))
     }
@@ -61,9 +51,7 @@ def choose_lessons(
     reasons |= {x.id: "a house rule" for x in standing.values() if x not in of_tools}
     likeliest = _likeliest_tool(records, task, tools, floor) if of_tools else None
     for rule in (x for x in of_tools if x.id not in own):
-        reasons[rule.id] = (
-            "about the task's tool" if tool_of(rule.check) == likeliest else ABOUT_A_TOOL
-        )
+        reasons[rule.id] = "about the task's tool" if rule.tool == likeliest else ABOUT_A_TOOL
     reasons |= dict.fromkeys(needed, JUST_MADE)
     for lesson in (x for x in live if not x.house and x.id not in standing):
         similarity = 1.0
@@ -85,13 +73,14 @@ def choose_lessons(
     relevant = sorted(distinct.values(), key=ranked.index, reverse=True)[:k]
     # These keep a fixed order, so that a provider's prompt cache keeps serving.
     fixed = sorted(kept & set(standing), key=lambda id: standing[id].created_at)
-    return {x: reasons[x.id] for x in records.lessons([*fixed, *relevant])}
+    by_id = {lesson.id: lesson for lesson in live} | standing
+    return {by_id[id]: reasons[id] for id in (*fixed, *relevant)}
 
 
 def _likeliest_tool(
-    records: Transaction, task: str, tools: Collection[str], floor: float
+    records: Records, task: str, tools: Collection[str], floor: float
 ) -> str | None:
-    """The one whose name and description are most like the task, if they are like it at all."""
+    """The tool whose name and description are most like the task, if any is like it at all."""
     described = tools if isinstance(tools, Mapping) else {}
     texts = {name: f"{name.replace('_', ' ')}. {described.get(name, '')[:200]}" for name in tools}
     vectors, embedded = records.embedder.vectors(texts.values()), records.embedder.embed(task)
@@ -100,39 +89,8 @@ def _likeliest_tool(
     return best if alike[best] >= floor - (1 - floor) / 2 else None
 
 
-def _live(records: Transaction, ids: Sequence[str]) -> list[Lesson]:
-    return [x for x in records.lessons(ids, baselines=False) if x.reach != "nothing"]
-
-
-def _in_use(
-    records: Transaction, ids: list[str], applies: Callable[[Lesson], bool]
-) -> list[Lesson]:
-    """The first that apply. Some may have expired, so it reads on until it has enough."""
-    found: list[Lesson] = []
-    for start in range(0, min(len(ids), 8 * MAX_HOUSE_RULES), MAX_HOUSE_RULES):
-        found += filter(applies, _live(records, ids[start : start + MAX_HOUSE_RULES]))
-        if len(found) >= MAX_HOUSE_RULES:
-            break
-    return found[:MAX_HOUSE_RULES]
-
-
 def _place(ids: list[str], id: str) -> int:
     return ids.index(id) if id in ids else 0
-
-
-def first_keys(task_id: str, mistakes: Sequence[tuple[str, str]]) -> list[Key[Any]]:
-    """What choosing reads first."""
-    always: list[Key[Any]] = [
-        LESSONS,
-        EXAMPLES,
-        EXAMPLES_TRIAL,
-        HOUSE,
-        TOOL_RULES,
-        CASEBOOK,
-        SELECTION,
-        task_key(task_id),
-    ]
-    return [*always, *(mistake_key(*x) for x in mistakes)]
 
 
 def similar(similarity: float) -> str:

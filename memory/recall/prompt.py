@@ -8,7 +8,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.conversation.wording import EXAMPLES, LESSONS, NOTES, TASK
-from langgraph_reflexion.core.mistakes import tool_of
 from langgraph_reflexion.core.prompting import (
     STABLE_UP_TO_HERE,
     advice_lines,
@@ -17,11 +16,11 @@ from langgraph_reflexion.core.prompting import (
     paragraphs,
     section,
 )
-from langgraph_reflexion.core.result import Recalled, RecalledExample
+from langgraph_reflexion.core.result import Recalled, RecalledExample, ShownCall
 from langgraph_reflexion.core.text import as_json
 from langgraph_reflexion.core.words import without_numbers
 from langgraph_reflexion.memory.lesson import ON_CALLING, Lesson
-from langgraph_reflexion.memory.recall.procedures import ShownCall, as_tool_turns, calls_of
+from langgraph_reflexion.memory.recall.procedures import as_tool_turns, calls_of
 
 _QUOTE = re.compile(r"""[`"]|(?<!\w)'[^']*'(?!\w)""")
 _QUOTE_OR_NAME = re.compile(rf"{_QUOTE.pattern}|[a-z]_[a-z]")
@@ -52,7 +51,10 @@ class Addition(TypedDict):
 
 
 def as_turns(example: RecalledExample) -> Example:
-    """The steps stand with the task. In the answer, a model would write them and call no tool."""
+    """An example as the user's turn and the model's.
+
+    Its steps stand with the task. In the answer, a model would write them out and call no tool.
+    """
     steps = example.get("steps") and f"({example['steps']})"
     return inert(paragraphs(example["task"], steps)), inert(example["text"])
 
@@ -70,22 +72,25 @@ def as_line(example: Example) -> str:
 
 
 def as_recalled(example: Lesson) -> RecalledExample:
-    """A procedure shows how a request was served, so not even a short number of its own."""
+    """An example as a result records it. A procedure loses even its short numbers."""
     texts = example.task or "", example.text
     task, text = map(without_numbers, texts) if example.is_procedure else texts
     record: RecalledExample = {"id": example.id, "task": task, "text": text}
-    return {**record, "steps": example.steps} if example.steps else record
+    if example.steps:
+        record["steps"] = example.steps
+    return {**record, "calls": calls} if (calls := calls_of(example)) else record
 
 
 def advice_section(lessons: Sequence[str]) -> str:
-    """One line each, so that a lesson cannot pose as another part of the prompt."""
+    """The lessons under their heading, one line each, so that none can pose as another part."""
     return section(LESSONS, advice_lines(lessons))
 
 
 def tool_notes(lessons: Sequence[Lesson]) -> dict[str, str]:
+    """By tool, the text that its rules add to its description."""
     notes: dict[str, dict[str, None]] = {}
     for rule in lessons:
-        if tool := tool_of(rule.check):
+        if tool := rule.tool:
             said = rule.prompt_text.removeprefix(ON_CALLING.format(tool))
             note = said.partition(" So {")[0]  # format 2 went on with values
             notes.setdefault(tool, {})[note] = None
@@ -99,11 +104,12 @@ def addition_of(
     *,
     opens: bool,
 ) -> Addition:
-    """Examples open a chat as earlier turns. Once it is under way, they stand in the user's turn.
+    """Lay advice out for one turn of the user's.
 
-    Lessons follow the task, but those that quote something go ahead of it all. Read last, a small
-    model copies their values. It even takes a name such as `state_name` over those of the casebook.
-    Only that stands before them, and only where a chat opens.
+    Examples open a chat as earlier turns. Once it is under way, they stand in the user's turn.
+    Lessons follow the task, except those that quote something: a small model copies the values
+    that it read last, so only the casebook stands before those. Beside a casebook, a name such as
+    `state_name` counts as a quote.
     """
     copied = _QUOTE_OR_NAME if cases else _QUOTE
     quoting = [lesson for lesson in lessons if copied.search(lesson)]
@@ -126,10 +132,10 @@ def addition_of(
 def with_calls(
     addition: Addition, examples: Sequence[RecalledExample], tools: Collection[str] | None = None
 ) -> Addition:
-    """With the opening's procedures as real turns, unless one calls a tool that the agent lacks."""
-    steps = {as_turns(x)[0]: x["steps"] for x in examples if "steps" in x}
+    """The addition with its procedures as real turns, unless one needs a tool that is missing."""
+    procedures = {as_turns(x)[0]: x["calls"] for x in examples if "calls" in x}
     calls = [
-        calls_of(next((own for task, own in steps.items() if asked.endswith(task)), ""))
+        next((own for task, own in procedures.items() if asked.endswith(task)), [])
         for asked in addition["opening"][::2]
     ]
     called = {call["name"] for own in calls for call in own}
@@ -140,7 +146,7 @@ def with_calls(
 def with_additions(
     messages: Sequence[BaseMessage], additions: Sequence[tuple[int, Addition]]
 ) -> list[BaseMessage]:
-    """Each addition comes with the place of the user's message that it belongs to."""
+    """The messages with the additions, each given with the place of its user's message."""
     turns = [[message] for message in messages]
     for place, own in additions:
         turns[place][0] = framed(own["before"], turns[place][0], own["after"])
@@ -152,8 +158,9 @@ def with_additions(
             turns[start][cases - 1].response_metadata[STABLE_UP_TO_HERE] = True
         for pair, calls in reversed(list(enumerate(additions[0][1].get("calls", ())))):
             if calls:
-                at = 2 * pair
-                turns[start][at : at + 1] = as_tool_turns(turns[start][at], calls, pair)
+                asked = turns[start][at := 2 * pair]
+                request = asked.model_copy(update={"content": asked.text.rpartition("\n\n(")[0]})
+                turns[start][at : at + 1] = [request, *as_tool_turns(calls, pair)]
     return [message for turn in turns for message in turn]
 
 

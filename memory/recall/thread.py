@@ -29,7 +29,7 @@ from langgraph_reflexion.memory.recall.prompt import (
     with_additions,
     with_calls,
 )
-from langgraph_reflexion.memory.storage.transaction import Transaction
+from langgraph_reflexion.memory.storage.records import Records
 
 MOST_RESTORED = 2000  # ids, since a server's caller can send any marks
 _BOUND = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
@@ -134,10 +134,10 @@ class Thread:
                 mark["cases"] = [example["id"] for example in examples if "case" in example]
         return mark
 
-    def restored(self, records: Transaction) -> "Thread":
+    def restored(self, records: Records) -> "Thread":
         """With the missing additions worded again, where their lessons are still the same."""
         ids = [id for mark in self.missing for part in _ids(mark) for id in part]
-        stored = {x.id: x for x in records.lessons(ids[-MOST_RESTORED:], baselines=False)}
+        stored = {x.id: x for x in records.lessons(ids[-MOST_RESTORED:])}
         found = dict(self.additions)
         for mark in self.missing:
             lessons, examples, cases = (

@@ -1,90 +1,136 @@
-"""An open store: its ledger, its index, and the check that both fit this code."""
+"""An open store. It reads and writes namespaces, and keeps the index in step with the ledger."""
 
-import json
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.errors import StoreError
-from langgraph_reflexion.memory.storage.header import HEADER, Header
-from langgraph_reflexion.memory.storage.locations import Backend
-from langgraph_reflexion.memory.storage.notices import notices
-from langgraph_reflexion.memory.storage.protocols import Rows
-from langgraph_reflexion.memory.storage.search import Search
-from langgraph_reflexion.memory.storage.shelves import SHELVES
-from langgraph_reflexion.memory.storage.similarity import Embedder
+from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.memory.storage import notices
+from langgraph_reflexion.memory.storage.chroma.index import ChromaIndex
+from langgraph_reflexion.memory.storage.ledger import Ledger, Sql
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import Header
+from langgraph_reflexion.memory.storage.shelves import SHELVED, read_shelves, shelve_all
+from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
+from langgraph_reflexion.memory.storage.vectors import NotEmbeddedError, Search, Vectors
+
+T = TypeVar("T")
+
+
+class Backend(Protocol):
+    """Where a store is: a folder, or a Chroma server with a ledger."""
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    def prepare(self, embedder: Embedder, *, reembedding: bool) -> bool:
+        """Create or upgrade the store, if need be. Returns whether it was upgraded."""
+
+    def open_index(self, header: Header) -> ChromaIndex: ...
+
+    def close(self) -> None: ...
+
+
+class _Write(NamedTuple):
+    namespace: str
+    change: Callable[[Records], Any]
+    embedded: dict[str, Vector]
 
 
 class Database:
+    """
+    Attributes:
+        before_closing: Functions to call before it closes, for as long as they live.
+        warned: The namespaces that a warning was given for already.
+    """
+
     def __init__(self, backend: Backend, embedder: Embedder, *, reembedding: bool = False) -> None:
         self.backend, self.ledger, self.embedder = backend, backend.ledger, embedder
-        self._commits = weakref.WeakValueDictionary[str, Batcher[Any, Any]]()
         self.before_closing = weakref.WeakSet[Callable[[], object]]()
-        self.warned = set[object]()  # so that a warning about a namespace is given once
-        self._reads = Batcher[Sequence[str], dict[str, str]](100)
+        self.warned = set[str]()
+        self._queues = weakref.WeakValueDictionary[str, Batcher[_Write, Future[Any]]]()
         self._reembedding, self._prepared = reembedding, False
-        self._searches: dict[int, Search] = {}  # by generation
+        self._searches: dict[int, Search] = {}  # by the index's generation
         self._close = weakref.finalize(self, _close, backend, self._searches)
 
-    def prepare(self) -> None:
-        """The first call that gets through creates or upgrades the store."""
-        if not self._close.alive:
-            raise StoreError(f"The lesson store {self.ledger.label} is closed.")
-        if not self._prepared:
-            upgraded = self.backend.prepare(self.embedder, reembedding=self._reembedding)
-            self._checked(self.ledger.read([HEADER])[HEADER])
-            self._prepared = True
-            if upgraded:
-                self.reindex()
-            self.scrub_or_warn()  # after a kill in the middle of an erasure
+    def read(self, namespace: str) -> Records:
+        return self._records(self.ledger, namespace, self.header(), None)
 
-    def commits(self, namespace: str) -> Batcher[Any, Any]:
-        """The queue of its changes. A file has one writer, and a server one for each namespace."""
-        writer = namespace if self.backend.is_remote else ""
-        return self._commits.get(writer) or self._commits.setdefault(writer, Batcher(100))
+    def write(self, namespace: str, change: Callable[[Records], T]) -> T:
+        """Run `change` and commit it. It may be run again, so it must touch only its `Records`.
 
-    def header(self) -> Header:
-        return self.read([])[0]
+        Changes that arrive together share a transaction, since a commit waits for the disk.
+        """
+        self._prepare()
+        writer = "" if self.ledger.has_one_writer else namespace
+        queue = self._queues.get(writer) or self._queues.setdefault(writer, Batcher(100))
+        write = _Write(namespace, change, {})
+        while True:
+            outcome: Future[T] = queue.run([write], self._commit)[0]
+            if not isinstance(error := outcome.exception(), NotEmbeddedError):
+                return outcome.result()
+            write.embedded.update(self.embedder.vectors(error.texts))
 
-    def read(self, ids: Sequence[str], rows: Rows | None = None) -> tuple[Header, dict[str, str]]:
-        """The header comes with every read, since another process may have re-embedded."""
-        self.prepare()
-        wanted = [HEADER, *ids]
-        found = rows.read(wanted) if rows else self._reads.run([wanted], self._read_together)[0]
-        if HEADER not in found:  # a server was emptied
-            self._prepared = False
+    def header(self, sql: Sql | None = None) -> Header:
+        """Each operation reads it, since another process may have upgraded or re-embedded."""
+        self._prepare()
+        if not (header := Header.read(sql or self.ledger)):
             raise StoreError(f"The lesson store {self.ledger.label} has lost its header.")
-        return self._checked(found.pop(HEADER)), found
-
-    def search(self, header: Header) -> Search:
-        if not (search := self._searches.get(header.generation)):
-            new = Search(self.ledger, self.backend.open_index(header), header.generation)
-            search = self._searches.setdefault(header.generation, new)
-            for earlier in [x for x in list(self._searches) if x < header.generation]:
-                self._searches.pop(earlier).index.close()
-        return search
-
-    def reindex(self) -> None:
-        """After vectors have entered the ledger outside a `Transaction`."""
-        index = self.search(self.header()).index
-        for row_id in self.ledger.scan(["shelf"]):
-            index.follow(row_id)
+        header.check(self.ledger.label, None if self._reembedding else self.embedder.name)
+        return header
 
     def namespaces(self) -> list[str]:
-        """Those that hold lessons."""
         self.header()
-        return sorted(json.loads(x)["namespace"] for x in self.ledger.one_lesson_of_each_space())
+        rows = self.ledger.run(
+            "SELECT (SELECT namespace FROM reflexion_lessons WHERE space = spaces.space LIMIT 1) "
+            "FROM (SELECT DISTINCT space FROM reflexion_lessons) AS spaces"
+        )
+        return sorted(name for (name,) in rows)
+
+    def reindex(self) -> None:
+        """Have the index catch up with vectors that entered the ledger outside `write`."""
+        index = self._search(self.header()).index
+        for shelf in read_shelves(self.ledger):
+            index.follow(shelf.space)
+
+    def reembed(self) -> int:
+        """Replace every vector in one transaction, and return the number of lessons."""
+        header = self.header()
+        tasks = self.ledger.run(f"SELECT space, task FROM reflexion_lessons WHERE {SHELVED}")
+        vectors = {space: self.embedder.vectors(own) for space, own in _by_space(tasks).items()}
+        with self.ledger.transaction("") as sql:
+            self.ledger.lock_table("reflexion_records", sql)
+            for table in ("shelves", "shelf_changes", "statements"):
+                sql.run(f"DELETE FROM reflexion_{table}")
+            lessons = sql.run("SELECT space, id FROM reflexion_lessons")
+            for space, ids in _by_space(lessons).items():
+                shelve_all(sql, space, ids, vectors.get(space, {}), self.embedder)
+            replace(header, generation=header.generation + 1, embeddings=self.embedder.name).write(
+                sql
+            )
+        self.reindex()
+        return len(lessons)
 
     def scrub(self) -> None:
-        """Take what was erased out of the index, and out of a folder's files."""
-
-        def erase_index(spaces: set[str]) -> None:
-            header = Header.of(self.ledger.read([HEADER])[HEADER])
-            self.search(header).index.erase([f"{x}/{key.name}" for x in spaces for key in SHELVES])
-
+        """Remove the traces of what was erased from the index, and from a ledger's file."""
         try:
-            self.ledger.scrub(erase_index)
+            erasures = self.ledger.run(
+                "SELECT space, mark FROM reflexion_marks WHERE kind = 'erasure'"
+            )
+            if erasures:
+                self._search(self.header()).index.erase({space for space, _ in erasures})
+                self.ledger.compact()
+                with self.ledger.transaction("") as sql:
+                    sql.run_many(
+                        "DELETE FROM reflexion_marks "
+                        "WHERE kind = 'erasure' AND space = ? AND mark = ?",
+                        erasures,
+                    )
         except StoreError as error:
             raise StoreError(
                 f"{error} What was erased is out of use, but traces of it stay until the next "
@@ -102,21 +148,63 @@ class Database:
             finish()
         self._close()
 
-    def _read_together(self, requests: list[Sequence[str]]) -> list[dict[str, str]]:
-        rows = self.ledger.read(list({id for ids in requests for id in ids}))
-        return [{id: rows[id] for id in ids if id in rows} for ids in requests]
+    def _prepare(self) -> None:
+        """The first call that reaches the ledger creates or upgrades the store."""
+        if not self._close.alive:
+            raise StoreError(f"The lesson store {self.ledger.label} is closed.")
+        if not self._prepared:
+            upgraded = self.backend.prepare(self.embedder, reembedding=self._reembedding)
+            self._prepared = True
+            self.header()
+            if upgraded:
+                self.reindex()
+            self.scrub_or_warn()  # after a kill in the middle of an erasure
 
-    def _checked(self, row: str) -> Header:
-        header, label = Header.of(row), self.ledger.label
-        header.check_format(label)
-        if header.moved:
-            raise StoreError(
-                f"The lessons of {label} were moved to a SQL ledger. Name it with ledger= or "
-                "REFLEXION_LEDGER. If this server serves an upgraded folder, open the folder."
-            )
-        if not self._reembedding:
-            header.check_embeddings(label, self.embedder.name)
-        return header
+    def _commit(self, writes: list[_Write]) -> list[Future[Any]]:
+        """Run the writes in one transaction. One that raises is undone, and the others stay."""
+        outcomes, moved = [Future[Any]() for _ in writes], set[str]()
+        with self.ledger.transaction(digest(writes[0].namespace)) as sql:
+            header = self.header(sql)
+            for (namespace, change, embedded), outcome in zip(writes, outcomes, strict=True):
+                records = self._records(sql, namespace, header, embedded)
+                sql.run("SAVEPOINT change")
+                try:
+                    result = change(records)
+                    if not records.discarded and records.vectors.shelve():
+                        moved.add(records.space)
+                    outcome.set_result(result)
+                except StoreError:  # the database may have ended the transaction
+                    raise
+                except Exception as error:
+                    outcome.set_exception(error)
+                    records.discarded = True
+                if records.discarded:
+                    sql.run("ROLLBACK TO change")
+                sql.run("RELEASE change")
+        for space in moved:
+            self._search(header).index.follow(space)
+        return outcomes
+
+    def _records(
+        self, sql: Sql, namespace: str, header: Header, embedded: dict[str, Vector] | None
+    ) -> Records:
+        vectors = Vectors(sql, digest(namespace), self._search(header), self.embedder, embedded)
+        return Records(sql, namespace, header, vectors)
+
+    def _search(self, header: Header) -> Search:
+        if not (search := self._searches.get(header.generation)):
+            new = Search(self.ledger, self.backend.open_index(header))
+            search = self._searches.setdefault(header.generation, new)
+            for earlier in [x for x in list(self._searches) if x < header.generation]:
+                self._searches.pop(earlier).index.close()
+        return search
+
+
+def _by_space(rows: list[list[str]]) -> dict[str, list[str]]:
+    found = defaultdict[str, list[str]](list)
+    for space, value in rows:
+        found[space].append(value or "")
+    return found
 
 
 def _close(backend: Backend, searches: dict[int, Search]) -> None:

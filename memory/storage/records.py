@@ -1,408 +1,430 @@
-"""What a namespace stores. Each record is one line of an export, so its fields are the format."""
+"""`Records`: every query on one namespace, for the length of one operation."""
 
-import json
-import re
+import time
+import uuid
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import MISSING, dataclass, field, fields
-from datetime import UTC, datetime
-from functools import cache, lru_cache
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, TypeVar, cast
-
-from pydantic import ConfigDict, Field
-from typing_extensions import TypedDict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from langgraph_reflexion.core.ids import digest, now
-from langgraph_reflexion.core.result import REVIEW, Holdout
+from langgraph_reflexion.core.mistakes import Mistake
+from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.core.words import words
 from langgraph_reflexion.memory.evidence import Counted, Evidence
-from langgraph_reflexion.memory.lesson import Lesson, Status
-
-Count = Annotated[int, Field(ge=0, strict=True)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Id = Annotated[str, Field(pattern=r"^\w+$")]
-
-UNDONE = " undone"  # after a count's name: how many of it no longer hold
-_CELL = re.compile(rf"(\d+) 0\.0*[1-9]\d* (?:{'|'.join(Counted._fields)})( undone| ungraded)?")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    __pydantic_config__ = ConfigDict(extra="forbid")
-
-    def plain(self) -> dict[str, Any]:
-        """As JSON, without the fields that have their default."""
-        defaults = _defaults(cast(Hashable, type(self)))
-        return {name: value for name, value in vars(self).items() if value != defaults[name]}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Counts(Record):
-    """Kept apart for each store that did the counting, so that a load adds nothing twice."""
-
-    tallies: dict[Id, dict[str, Count]] = field(default_factory=dict)
-
-    @property
-    def total(self) -> Counter[str]:
-        total = Counter[str]()
-        for counts in self.tallies.values():
-            total.update(counts)
-        return total
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trial(Counts):
-    """A lesson's trial, or that of the examples as a group.
-
-    It counts the `prompts` that had it, their `tokens`, and the holdout's outcomes in cells.
-    A cell is named by the trial's number, the chance of being shown, and a field of `Counted`.
-    The `ungraded` cells go by a tool's errors alone, and count only until it is `graded`.
-    """
-
-    trial: Count = 0  # how many ended before this one
-    proof: Count = 0  # how many attempts without it the proof took, while it is proven
-    before_round: dict[str, Count] = field(default_factory=dict)  # the cells as they were then
-    harmful: bool = False
-    graded: bool = False
-
-    def counted(self) -> Evidence:
-        return self._evidence(self.total)
-
-    def counted_before_round(self) -> Evidence:
-        return self._evidence(self.before_round)
-
-    def new_round(self) -> dict[str, Any]:
-        return {"before_round": self._own(self.total)}
-
-    def afresh(self) -> dict[str, Any]:
-        return {"trial": self.trial + 1, "proof": 0, "before_round": {}, "harmful": False}
-
-    def _own(self, counts: Mapping[str, int]) -> dict[str, int]:
-        cells = ((_CELL.fullmatch(name), count) for name, count in counts.items())
-        return {cell[0]: count for cell, count in cells if cell and int(cell[1]) == self.trial}
-
-    def _evidence(self, counts: Mapping[str, int]) -> Evidence:
-        found = defaultdict[float, Counter[str]](Counter)
-        for name, count in net(self._own(counts)).items():
-            _, chance, outcome, *ungraded = name.split()
-            if not (ungraded and self.graded):
-                found[float(chance)][outcome] += count
-        return Evidence(tuple((chance, Counted(**found[chance])) for chance in sorted(found)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExamplesTrial(Trial):
-    withdrawn_at: Count = 0  # how many examples there were, while they are withdrawn
-
-
-@dataclass(frozen=True, kw_only=True)
-class StoredLesson(Trial, Lesson):
-    """It also counts `uses` and `helped`, and for its own task `own_uses` and `own_misses`."""
-
-    about: list[tuple[str, str]] = field(default_factory=list)
-    """A reflection's mistakes, as check and key, if every failure in it had a key."""
-    stale: str | None = None  # a digest of the name or form whose failure retired it
-    seal: str | None = None  # a digest of what the last decision replaced, while that can be undone
-    was_on_trial: bool = False  # when a person's lesson was taken out of use
-
-    @property
-    def current_status(self) -> Status:
-        """An expiry writes nothing, so that a frozen store heeds it too."""
-        expired = self.expires and self.expires <= now() and self.status != "rejected"
-        return "retired" if expired else self.status
-
-    def reworded(self, text: str, *, trial: bool = False) -> dict[str, Any]:
-        """The changes when a person edits it. Its trial starts again, since the words are new."""
-        status = "trial" if trial else "proven"
-        return {
-            "text": text,
-            "author": "person",
-            "status": status,
-            "was_on_trial": trial,
-            **self.afresh(),
-        }
-
-    def __post_init__(self) -> None:
-        # Format 1 called a lesson proven on counts from before and after, which show no cause.
-        if (self.status, self.author, self.proof) == ("proven", "model", 0):
-            object.__setattr__(self, "status", "trial")
-
-
-@dataclass(frozen=True, kw_only=True)
-class MistakeRecord(Counts):
-    """What is known of one mistake. It counts the first attempts that `failed` by it."""
-
-    task: str | None = None  # where it was first made
-    task_id: str | None = None
-    user: str | None = None
-    house: bool = False  # whether it was made on an unlike task too
-    generation: Count = 0  # how many of its rules were retired and replaced
-    refusals: Count = 0  # how often the model had no rule to offer
-    pause: Count = 0  # how many times it must recur before the model is asked again
-
-
-@dataclass(frozen=True, kw_only=True)
-class Links(Record):
-    """The live lessons of a task, or the house rules, each with its priority."""
-
-    links: dict[Id, Amount] = field(default_factory=dict)
-
-    @property
-    def ids(self) -> list[str]:
-        return sorted(self.links, key=self.links.__getitem__)[::-1]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Curve(Record):
-    """The passes in each `width` of graded first attempts, in their order."""
-
-    attempts: Count = 0
-    width: Annotated[int, Field(ge=1)] = 1
-    passes: list[Count] = field(default_factory=list)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Retries(Record):
-    """For each way to retry, fading sums of its runs, their passes and their cost."""
-
-    ways: dict[str, tuple[Amount, Amount, Amount]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Selectors(Record):
-    """For each selector, a fading sum of what its examples would have been worth."""
-
-    answers: Count = 0  # that they were scored on
-    scores: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Votes(Record):
-    """By run, the margin of memory's latest votes on a label, and whether each was right."""
-
-    outcomes: dict[Id, tuple[Amount, bool]] = field(default_factory=dict)
-
-
-Outcome = Literal["open", "answered", "passed", "failed"]
-
-
-class KnownRun(TypedDict):
-    """
-    Attributes:
-        forgotten: Whether its user was, so that late feedback stores nothing.
-        examples, task_id: As they were at its recall, for a `learn` that has only its id.
-        at: When it was first counted.
-        trials: For each name in its holdout, the number of the trial that it counts in.
-        outcome: As those count it, with the later turns of its chat. Its own is its `grade`.
-        tokens: Those of its advice.
-    """
-
-    user: str | None
-    lessons: list[str]
-    holdout: Holdout | None
-    examples: NotRequired[list[str]]
-    task_id: NotRequired[str]
-    forgotten: NotRequired[bool]
-    at: NotRequired[Amount]
-    trials: NotRequired[dict[str, Count]]
-    outcome: NotRequired[Outcome]
-    grade: NotRequired[bool]
-    tokens: NotRequired[Count]
-
-
-FORGOTTEN_RUN: KnownRun = {"user": None, "lessons": [], "holdout": None, "forgotten": True}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Runs(Record):
-    """The latest runs that may yet get feedback, in one of a fixed number of rows."""
-
-    runs: dict[Id, KnownRun] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Day(Counts):
-    """The sum of a day's runs and of memory's model calls, with the control's outcomes in cells."""
-
-    date: str = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Events(Record):
-    """A lesson's history: when, what, and by whom if by a person. It holds none of its text."""
-
-    events: list[tuple[str, str, str | None]] = field(default_factory=list)
-
-    def after(self, at: str, what: str, by: str | None) -> "Events":
-        """Where one thing happens again and again, its first and its latest time are kept."""
-        repeats = [tuple(event[1:]) for event in self.events[-2:]] == [(what, by)] * 2
-        return Events(events=[*self.events[: -1 if repeats else None], (at, what, by)])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings(Record):
-    """What a namespace keeps for every process that opens it. `None` is not yet chosen."""
-
-    approval: bool | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Forgotten(Record):
-    """When a user was last forgotten. Runs that were under way then are not learned from."""
-
-    at: Amount = 0
-
-
-R_co = TypeVar("R_co", bound=Record, covariant=True)
-
-
-class Key(NamedTuple, Generic[R_co]):
-    name: str
-    kind: type[R_co]
-
-
-KINDS: dict[str, type[Record]] = {
-    "lesson": StoredLesson,
-    "check": Counts,
-    "mistake": MistakeRecord,
-    "task": Links,
-    "house": Links,
-    "run": Record,
-    "seen": Links,
-    "remarks": Links,
-    "growth": Counts,
-    "examples": ExamplesTrial,
-    "curve": Curve,
-    "retries": Retries,
-    "ungraded": Runs,
-    "rejected": Record,
-    "events": Events,
-    "settings": Settings,
-    "forgotten": Forgotten,
-    "day": Day,
-    "tools": Links,
-    "suspects": Links,
-    "findings": Links,
-    "casebook": Links,
-    "selection": Selectors,
-    "votes": Votes,
-}
-HOUSE = Key("house", Links)
-REMARKS = Key("remarks", Links)  # people's points, by when they were last made
-FINDINGS = Key("findings", Links)  # the latest lessons from failed episodes
-TOOL_RULES = Key("tools", Links)  # by when they were last needed
-SUSPECTS = Key("suspects", Links)  # by a name's digest, the runs that it has failed in a row
-GROWTH = Key("growth", Counts)  # the `records` ever created, and the runs `graded_with_advice`
-GROUP, CONTROL = "examples", "memory"  # in a holdout, in place of a lesson's id
-EXAMPLES_TRIAL = Key(GROUP, ExamplesTrial)
-CURVE, RETRIES = Key("curve", Curve), Key("retries", Retries)
-SETTINGS = Key("settings", Settings)
-CASEBOOK = Key("casebook", Links)  # by when each case joined
-SELECTION, VOTES = Key("selection", Selectors), Key("votes", Votes)
-SINGLES = (
-    HOUSE,
-    REMARKS,
-    FINDINGS,
-    TOOL_RULES,
-    SUSPECTS,
-    GROWTH,
-    EXAMPLES_TRIAL,
-    CURVE,
-    RETRIES,
+from langgraph_reflexion.memory.lesson import Group, Kind, Lesson, Status, Stored, Trial
+from langgraph_reflexion.memory.storage.ledger import Sql
+from langgraph_reflexion.memory.storage.schema import (
+    CONTROL,
+    DAYS,
+    DRAWS,
+    EVENTS,
+    LESSONS,
+    MARKS,
+    MISTAKES,
+    RUNS,
+    SETTING_TYPES,
     SETTINGS,
-    CASEBOOK,
-    SELECTION,
-    VOTES,
+    TASKS,
+    Counts,
+    Day,
+    Draws,
+    EventRow,
+    Header,
+    MarkKind,
+    MarkRow,
+    MistakeRow,
+    Run,
+    SettingRow,
+    TaskLink,
+    searchable,
 )
-SEEN_BUCKETS, SEEN_IN_EACH = 2**14, 64
-RUN_BUCKETS, RUNS_IN_EACH = 2**13, 16
+from langgraph_reflexion.memory.storage.tables import Rows, Table, adapter_of, pages, placeholders
+from langgraph_reflexion.memory.storage.vectors import Vectors
+
+S = TypeVar("S", bound=Stored)
+
+RUNS_KEPT, MARKS_KEPT = 130_000, 1_000_000
+PRUNE_EVERY = 4096  # rows, on average, since finding the oldest is slow
+TASKS_OF_A_LESSON = 100
+
+_SETTING_NAMES = {kind: name for name, kind in SETTING_TYPES.items()}
+_IN_USE = "status IN ('candidate', 'trial', 'proven') AND (expires IS NULL OR expires > ?)"
+_BY_NEED = "ORDER BY priority DESC, needed_at DESC"
+_STATUS = "CASE WHEN expires <= ? AND status <> 'rejected' THEN 'retired' ELSE status END"
+_GROUP = (
+    f"CASE {_STATUS} WHEN 'pending' THEN 'pending' WHEN 'rejected' THEN 'unused' "
+    "WHEN 'retired' THEN (CASE WHEN harmful THEN 'harmful' ELSE 'unused' END) ELSE 'used' END"
+)
+# Retired lessons go first, then untried ones, and last those that are proven or house rules.
+_LEAST_USEFUL = """
+    AND (status IN ('retired', 'pending') OR expires <= ? OR author <> 'person' OR kind <> 'rule')
+    ORDER BY CASE
+        WHEN status = 'retired' OR (expires <= ? AND status <> 'rejected') THEN 0
+        WHEN status = 'pending' OR (status = 'candidate' AND NOT house) THEN 1
+        WHEN status = 'trial' AND NOT house THEN 2
+        ELSE 3
+    END, helped + copies, created_at
+"""
 
 
-def cell(trial: int, chance: float, *, shown: bool, passed: bool) -> str:
-    return f"{trial} {chance} {Counted._fields[2 * (not shown) + (not passed)]}"
+@dataclass(frozen=True)
+class Filter:
+    """Which lessons a search finds. The text may stand in any part that can reach a prompt."""
+
+    text: str = ""
+    status: Status | None = None
+    kind: Kind | None = None
+    group: Group | None = None
+
+    def as_sql(self) -> list[Any]:
+        """The conditions, followed by their parameters."""
+        conditions: dict[str, list[Any]] = {
+            "AND replace(searchable, ?, '') <> searchable": [searchable(self.text)],
+            f"AND {_STATUS} = ?": [now(), self.status],
+            "AND kind = ?": [self.kind],
+            f"AND {_GROUP} = ?": [now(), self.group],
+        }
+        given = {sql: values for sql, values in conditions.items() if values[-1]}
+        return [" ".join(given), *(value for values in given.values() for value in values)]
 
 
-def net(counts: Mapping[str, int]) -> Counter[str]:
-    done = Counter({name: count for name, count in counts.items() if not name.endswith(UNDONE)})
-    return done - Counter({name: counts.get(name + UNDONE, 0) for name in done})
+class Records(Rows):
+    """Anyone may read. Changes are made inside `Database.write`, which commits them.
+
+    Attributes:
+        created: The lessons and the mistakes that this operation has added, by table.
+        discarded: Set it to undo this operation's changes.
+    """
+
+    def __init__(self, sql: Sql, namespace: str, header: Header, vectors: Vectors) -> None:
+        super().__init__(sql, digest(namespace))
+        self.namespace, self.vectors, self.embedder = namespace, vectors, vectors.embedder
+        self.created: dict[Table[Any], list[str]] = {LESSONS: [], MISTAKES: []}
+        self.discarded = False
+        self._source = header.writer
+
+    # Reading lessons
+
+    def lesson(self, id: str) -> Lesson | None:
+        """One lesson, without its baseline and evidence. `measured` adds those."""
+        stored = self.get(LESSONS, id)
+        return stored and _as_of_now(stored)
+
+    def lessons(self, ids: Iterable[str]) -> list[Lesson]:
+        """Those that exist, in the order of the ids."""
+        wanted = list(dict.fromkeys(ids))
+        found = {lesson.id: lesson for lesson in self.among(LESSONS, "id", wanted)}
+        return [_as_of_now(found[id]) for id in wanted if id in found]
+
+    def search(
+        self, wanted: Filter, limit: int | None = None, offset: int = 0, *, newest: bool = False
+    ) -> list[Lesson]:
+        """A page of the matching lessons and examples, the oldest first unless `newest`."""
+        where, *values = wanted.as_sql()
+        order = "created_at DESC, id DESC" if newest else "created_at, id"
+        page = [min(number, 2**62) for number in (2**62 if limit is None else limit, offset)]
+        return self._lessons(f"{where} ORDER BY {order} LIMIT ? OFFSET ?", *values, *page)
+
+    def all_lessons(self) -> list[Lesson]:
+        """Every lesson and example with its evidence, the oldest first."""
+        return self.measured(self.search(Filter()))
+
+    def count_matching(self, wanted: Filter) -> int:
+        return self.total(LESSONS, *wanted.as_sql())
+
+    def house_rules(self, limit: int) -> list[Lesson]:
+        """Those in use: people's first, and then the most recently needed."""
+        return self._lessons(f"AND house AND {_IN_USE} {_BY_NEED} LIMIT ?", now(), limit)
+
+    def tool_rules(self, tools: Collection[str], limit: int) -> list[Lesson]:
+        """The rules in use about these tools, in the order of `house_rules`."""
+        where = f"AND tool IS NOT NULL AND tool IN ({placeholders(tools)}) AND {_IN_USE}"
+        return self._lessons(f"{where} {_BY_NEED} LIMIT ?", *tools, now(), limit) if tools else []
+
+    def task_lessons(self, task_id: str, limit: int | None = None) -> list[Lesson]:
+        """Those that a task taught or needed: people's first, and then the latest."""
+        links = self.select(TASKS, "AND task = ?", digest(task_id))
+        found = self.lessons(x.lesson for x in sorted(links, key=lambda link: -link.at))
+        live = (x for x in found if x.status not in ("retired", "rejected"))
+        return sorted(live, key=lambda lesson: lesson.priority < 1)[:limit]
+
+    def remarks(self, limit: int) -> list[Lesson]:
+        """People's feedback, the most recently said first."""
+        return self._lessons(
+            "AND remarked_at IS NOT NULL AND status <> 'retired' ORDER BY remarked_at DESC LIMIT ?",
+            limit,
+        )
+
+    def episode_lessons(self, limit: int) -> list[Lesson]:
+        """A model's reflections on failed episodes, the latest first."""
+        return self._lessons(
+            "AND kind = 'reflection' AND \"check\" IS NULL AND failure IS NULL "
+            "AND status NOT IN ('retired', 'candidate') ORDER BY created_at DESC LIMIT ?",
+            limit,
+        )
+
+    def cases(self) -> list[Lesson]:
+        """The examples that have joined the casebook, the earliest first."""
+        return self._lessons("AND cased_at IS NOT NULL ORDER BY cased_at")
+
+    def retired_as_stale(self, name: str) -> list[Lesson]:
+        return self._lessons("AND stale = ? AND status = 'retired'", name)
+
+    def least_useful(self, limit: int) -> list[Lesson]:
+        """The lessons to forget first. A person's rule in use is never among them."""
+        new = self.created[LESSONS]
+        ranked = self._lessons(f"{_LEAST_USEFUL} LIMIT ?", now(), now(), limit + len(new))
+        return [lesson for lesson in ranked if lesson.id not in new][:limit]
+
+    def measured(self, lessons: Sequence[Lesson]) -> list[Lesson]:
+        """The lessons with their baselines and their evidence."""
+        keys = {x: _baseline_keys(x) for x in lessons}
+        wanted = (key for pair in keys.values() for key in pair)
+        counts = {row.digest: row for row in self.among(MISTAKES, "digest", wanted)}
+        draws = defaultdict[str, list[Draws]](list)
+        for row in self.among(DRAWS, "subject", (x.id for x in lessons if x.kind != "example")):
+            draws[row.subject].append(row)
+
+        def measure(lesson: Lesson) -> Lesson:
+            check, mistake = map(counts.get, keys[lesson])
+            graded, failed = check.graded if check else 0, mistake.failed if mistake else 0
+            # First attempts that had it, its own task's included, are no baseline.
+            without = max(0, graded - lesson.uses - lesson.own_uses)
+            misses = max(0, failed - (lesson.uses - lesson.helped) - lesson.own_misses)
+            evidence = evidence_in(draws[lesson.id], lesson.trial)
+            return replace(
+                lesson,
+                baseline_uses=without,
+                baseline_passed=max(0, without - misses),
+                evidence=evidence if evidence.by_chance else None,
+            )
+
+        return list(map(measure, lessons))
+
+    def history(self, id: str) -> list[EventRow]:
+        return self.select(EVENTS, "AND lesson = ? ORDER BY at, what", id)
+
+    # Changing lessons
+
+    def add(self, lesson: Lesson) -> Lesson:
+        """Store a new lesson."""
+        lesson = replace(lesson, priority=int(lesson.author == "person"), needed_at=time.time())
+        self.store([lesson])
+        self.created[LESSONS].append(lesson.id)
+        return lesson
+
+    def store(self, lessons: Sequence[Lesson]) -> None:
+        """Write lessons as they are, each with the link to its own task."""
+        self.put(LESSONS, *lessons)
+        self.put(TASKS, *own_task_links(lessons), overwrite=False)
+        self.vectors.touched.update(lesson.id for lesson in lessons)
+
+    def save(self, lesson: Lesson, **changes: Any) -> Lesson:
+        """Change a lesson as it is stored now. A new text or status makes a new version."""
+        if not (old := self.get(LESSONS, lesson.id)):
+            return replace(lesson, **changes)
+        if all(getattr(old, name) == value for name, value in changes.items()):
+            return _as_of_now(old)
+        new = replace(old, **changes)
+        if (new.text, new.status, new.expires) != (old.text, old.status, old.expires):
+            new = replace(new, version=old.version + 1)
+            if new.author == "person" or old.reach == "nothing":
+                priority = 1 if new.author == "person" else new.priority
+                new = replace(new, priority=priority, needed_at=time.time())
+        if new.user != old.user:  # forgetting the earlier user would no longer find their words
+            self.update(EVENTS, "before = NULL", "lesson = ?", [new.id])
+        self.store([new])
+        return _as_of_now(new)
+
+    def need(self, lesson: Lesson, task_id: str, *, first: bool = False) -> None:
+        """Note that a task needed the lesson. With `first`, it ranks as a person's lesson does."""
+        self.save(lesson, priority=int(first or lesson.author == "person"), needed_at=time.time())
+        if not lesson.house and self.get(LESSONS, lesson.id) is not None:
+            self.put(TASKS, TaskLink(lesson=lesson.id, task=digest(task_id), at=time.time()))
+            others = "lesson = ? AND task <> ?", lesson.id, digest(lesson.task_id)
+            self.keep_newest(TASKS, TASKS_OF_A_LESSON, *others)
+
+    def delete(self, ids: Collection[str]) -> None:
+        """Remove lessons with their history, their evidence and their vectors."""
+        for page in pages(ids):
+            self.remove(LESSONS, f"id IN ({placeholders(page)})", *page)
+            self.remove(DRAWS, f"subject IN ({placeholders(page)})", *page)
+        self.vectors.touched.update(ids)
+
+    def note(self, id: str, what: str, by: str | None = None, **decision: Any) -> None:
+        """Add to a lesson's history. Of an event that keeps repeating, the first and last stay."""
+        if not self.get(LESSONS, id):
+            return
+        latest = self.select(EVENTS, "AND lesson = ? ORDER BY at DESC LIMIT 2", id)
+        if not decision and [(x.what, x.by) for x in latest] == [(what, by)] * 2:
+            self.remove(EVENTS, "lesson = ? AND at = ?", id, latest[0].at)
+        at = now(after=latest[0].at) if latest else now()
+        self.put(EVENTS, EventRow(lesson=id, at=at, what=what, by=by, **decision))
+
+    def count_uses(self, steps: Mapping[str, Mapping[str, int]]) -> None:
+        """By lesson, add to the counts of its `TrackRecord`."""
+        columns = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")
+        rows = ([*(int(own.get(x, 0)) for x in columns), id] for id, own in steps.items())
+        self.update(LESSONS, ", ".join(f"{x} = {x} + ?" for x in columns), "id = ?", *rows)
+
+    # Mistakes, runs and counts
+
+    def mistake(self, mistake: Mistake) -> MistakeRow:
+        return self.get(MISTAKES, digest(*mistake)) or MistakeRow(digest=digest(*mistake))
+
+    def knows(self, mistake: Mistake) -> bool:
+        return self.get(MISTAKES, digest(*mistake)) is not None
+
+    def save_mistake(self, mistake: Mistake, **changes: Any) -> None:
+        if not self.knows(mistake):
+            self.created[MISTAKES].append(digest(*mistake))
+        self.put(MISTAKES, replace(self.mistake(mistake), **changes))
+
+    def count_checks(self, failed: Mapping[str | None, bool]) -> None:
+        """Count one graded attempt for each check. `None` stands for all checks together."""
+        rows = (MistakeRow(digest=digest(x), graded=1, failed=int(failed[x])) for x in failed)
+        self.increase(MISTAKES, ("graded", "failed"), *rows)
+
+    def count_mistakes(self) -> int:
+        return self.total(MISTAKES, "AND graded = 0")
+
+    def forget_rare_mistakes(self, count: int) -> None:
+        """Delete the rows of the rarest mistakes. Their rules stay."""
+        new = self.created[MISTAKES]
+        rarest = self.select(
+            MISTAKES, "AND graded = 0 ORDER BY house, failed LIMIT ?", count + len(new)
+        )
+        for page in pages([x.digest for x in rarest if x.digest not in new][:count]):
+            self.remove(MISTAKES, f"digest IN ({placeholders(page)})", *page)
+
+    def run(self, run_id: str) -> Run | None:
+        return self.get(RUNS, digest(run_id))
+
+    def save_run(self, run_id: str, **changes: Any) -> Run:
+        known = self.run(run_id)
+        run = replace(known or Run(run=digest(run_id), at=time.time()), **changes)
+        if run != known:
+            self.put(RUNS, run)
+        if not known and int(run.run, 16) % PRUNE_EVERY == 0:
+            self.keep_newest(RUNS, RUNS_KEPT)
+        return run
+
+    def runs_between(self, start: float, end: float) -> list[Run]:
+        return self.select(RUNS, "AND at >= ? AND at < ?", start, end)
+
+    def evidence(self, subject: str, trial: Trial) -> Evidence:
+        rows = self.select(DRAWS, "AND subject = ? AND trial = ?", subject, trial.number)
+        return evidence_in(rows, trial)
+
+    def days_since(self, day: str) -> list[Day]:
+        return self.select(DAYS, "AND day >= ?", day)
+
+    def control_since(self, day: str) -> list[Draws]:
+        return self.select(DRAWS, "AND subject = ? AND day >= ?", CONTROL, day)
+
+    def count(self, table: Table[Any], rows: Sequence[Counts]) -> None:
+        """Add the rows' counts to this store's own, in `DRAWS` or `DAYS`."""
+        own = (replace(row, source=self._source, revision=1) for row in rows)
+        if rows:
+            self.increase(table, [x for x in table.fields if x not in table.key], *own)
+
+    # Marks and settings
+
+    def marked_at(self, kind: MarkKind, *what: object) -> float | None:
+        """When this was marked, if it was."""
+        row = self.get(MARKS, kind, digest(*what))
+        return row.at if row else None
+
+    def mark(self, kind: MarkKind, *what: object) -> None:
+        self.put(MARKS, row := MarkRow(kind=kind, mark=digest(*what), at=time.time()))
+        if kind == "learned" and int(row.mark, 16) % PRUNE_EVERY == 0:
+            self.keep_newest(MARKS, MARKS_KEPT, "kind = 'learned'")
+
+    def is_barred(self, lesson: Lesson) -> bool:
+        """Whether a person has rejected these words, or a rule for this mistake."""
+        return any(self.get(MARKS, "rejected", mark) for mark in _rejection_marks(lesson))
+
+    def set_barred(self, lesson: Lesson, barred: bool) -> None:
+        for mark in _rejection_marks(lesson):
+            if barred:
+                self.put(MARKS, MarkRow(kind="rejected", mark=mark))
+            else:
+                self.remove(MARKS, "kind = 'rejected' AND mark = ?", mark)
+
+    def setting(self, kind: type[S]) -> S:
+        row = self.get(SETTINGS, _SETTING_NAMES[kind])
+        return adapter_of(kind).validate_python(row.value) if row else kind()
+
+    def set(self, kind: type[Stored], **changes: Any) -> None:
+        if (new := replace(old := self.setting(kind), **changes)) != old:
+            value = adapter_of(kind).dump_python(new)
+            self.put(SETTINGS, SettingRow(name=_SETTING_NAMES[kind], value=value))
+
+    # Erasing
+
+    def erase(self, lessons: Sequence[Lesson]) -> None:
+        """Delete lessons and the records that quote their tasks, and ask for a scrub."""
+        self.delete([lesson.id for lesson in lessons])
+        tasks = {x.task for x in lessons if x.task}
+        mistakes = {digest(x.check, x.mistake) for x in lessons if x.mistake}
+        quoting = [*self.among(MISTAKES, "task", tasks), *self.among(MISTAKES, "digest", mistakes)]
+        self.put(MISTAKES, *(replace(x, task=None, task_id=None, user=None) for x in quoting))
+        self.mark("erasure", uuid.uuid4().hex)
+
+    def forget(self, user: str) -> int:
+        """Erase all that came from a user's runs, and return how many lessons that was."""
+        self.erase(theirs := self.select(LESSONS, 'AND "user" = ?', user))
+        self.update(MISTAKES, 'task = NULL, task_id = NULL, "user" = NULL', '"user" = ?', [user])
+        unlinked = 'forgotten = TRUE, "user" = NULL, lessons = NULL, holdout = NULL'
+        self.update(RUNS, unlinked, '"user" = ?', [user])
+        self.mark("forgotten", user)
+        return len(theirs)
+
+    def clear(self) -> None:
+        """Erase the namespace, except its approval setting and the marks of forgotten users."""
+        ids = self.sql.run("SELECT id FROM reflexion_lessons WHERE space = ?", [self.space])
+        self.vectors.touched.update(id for (id,) in ids)
+        for table in (LESSONS, MISTAKES, RUNS, DRAWS, DAYS):
+            self.remove(table)
+        self.remove(MARKS, "kind IN ('learned', 'rejected')")
+        self.remove(SETTINGS, "name <> 'approval'")
+        self.mark("erasure", uuid.uuid4().hex)
+
+    def _lessons(self, rest: str, *parameters: Any) -> list[Lesson]:
+        return list(map(_as_of_now, self.select(LESSONS, rest, *parameters)))
 
 
-def day_of(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).date().isoformat()
+def own_task_links(lessons: Iterable[Lesson]) -> list[TaskLink]:
+    return [
+        TaskLink(lesson=x.id, task=digest(x.task_id), at=x.needed_at)
+        for x in lessons
+        if x.task_id and x.kind != "example"
+    ]
 
 
-def day_key(moment: float) -> Key[Day]:
-    return Key(f"day/{digest(day_of(moment))}", Day)
+def evidence_in(draws: Iterable[Draws], trial: Trial) -> Evidence:
+    """The sum of the draws that count in a trial."""
+    sums = defaultdict[float, Counter[str]](Counter)
+    for row in draws:
+        if row.trial == trial.number and not (row.by_tool and trial.graded):
+            sums[row.chance].update({name: getattr(row, name) for name in Counted._fields})
+    return Evidence(tuple((x, Counted(**+sums[x])) for x in sorted(sums) if +sums[x]))
 
 
-def key_named(name: str) -> Key[Record]:
-    return Key(name, KINDS[name.partition("/")[0]])
+def _as_of_now(lesson: Lesson) -> Lesson:
+    """An expiry writes nothing, so that a frozen store heeds it too."""
+    expired = lesson.expires and lesson.expires <= now() and lesson.status != "rejected"
+    return replace(lesson, status="retired") if expired else lesson
 
 
-def lesson_key(id: str) -> Key[StoredLesson]:
-    return Key(f"lesson/{id}", StoredLesson)
+def _baseline_keys(lesson: Lesson) -> tuple[str, str]:
+    """The rows that count a lesson's chances to fail, and its failures."""
+    check = digest(lesson.check)
+    return check, digest(lesson.check, lesson.mistake) if lesson.mistake else check
 
 
-def events_key(id: str) -> Key[Events]:
-    return Key(f"events/{id}", Events)
-
-
-def forgotten_key(user: str) -> Key[Forgotten]:
-    return Key(f"forgotten/{digest(user)}", Forgotten)
-
-
-def trial_key(name: str) -> Key[Trial]:
-    return EXAMPLES_TRIAL if name == GROUP else lesson_key(name)
-
-
-@lru_cache(256)
-def check_key(check: str | None) -> Key[Counts]:
-    """It counts the first attempts that a check `graded` and `failed`. `None` is every check."""
-    return Key(f"check/{digest(check)}", Counts)
-
-
-def mistake_key(check: str | None, mistake: str) -> Key[MistakeRecord]:
-    return Key(f"mistake/{digest(check, mistake)}", MistakeRecord)
-
-
-def task_key(task_id: str) -> Key[Links]:
-    return Key(f"task/{digest(task_id)}", Links)
-
-
-def format_1_run_key(run_id: str) -> Key[Record]:
-    """Format 1 had a record for each run that was learned from."""
-    return Key(f"run/{digest(run_id)}", Record)
-
-
-def seen_key(name: str) -> Key[Links]:
-    """Marks of the latest things learned from. They share a fixed number of rows."""
-    return Key(f"seen/{digest(int(digest(name), 16) % SEEN_BUCKETS)}", Links)
-
-
-def runs_key(run_id: str) -> Key[Runs]:
-    return Key(f"ungraded/{digest(int(digest(run_id), 16) % RUN_BUCKETS)}", Runs)
-
-
-def rejection_keys(lesson: Lesson) -> list[Key[Record]]:
-    """One for its words, and one for a rule's mistake. They outlast the lesson itself."""
+def _rejection_marks(lesson: Lesson) -> list[str]:
     said = words((lesson.check == REVIEW and lesson.failure) or lesson.text) or [lesson.text]
-    names = [digest(said, lesson.task if lesson.kind == "example" else None)]
-    return [Key(f"rejected/{x}", Record) for x in names + [lesson.id] * bool(lesson.mistake)]
-
-
-def rule_id(check: str, mistake: str, record: MistakeRecord) -> str:
-    """Derived from the mistake, so that a mistake has one live rule."""
-    return digest(check, mistake, record.generation)
-
-
-def as_json(fields: Mapping[str, Any]) -> str:
-    """As ASCII, which gets any text past a database."""
-    return json.dumps(fields, separators=(",", ":"))
-
-
-@cache
-def _defaults(kind: Any) -> dict[str, Any]:
-    return {
-        x.name: x.default if x.default_factory is MISSING else x.default_factory()
-        for x in fields(kind)
-    }
+    of_words = digest(said, lesson.task if lesson.kind == "example" else None)
+    return [of_words, lesson.id] if lesson.mistake else [of_words]

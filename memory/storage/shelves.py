@@ -1,63 +1,149 @@
-"""A shelf is what one search covers: a namespace's lessons, or its examples."""
+"""The vectors in the ledger. A shelf is what one search covers: a namespace's lessons or examples.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+Each change to a shelf is appended under a new version, so an index can catch up from the version
+that it has. Versions come from the clock and are never used twice. An index whose version the
+ledger does not know, as after a backup was restored, is therefore rebuilt.
+"""
+
+import time
+from collections import ChainMap
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.storage.records import Key, Record
-from langgraph_reflexion.memory.storage.similarity import Vector
+from langgraph_reflexion.memory.storage.ledger import Sql
+from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
+from langgraph_reflexion.memory.storage.tables import pages, placeholders
+
+ShelfName = Literal["lessons", "examples"]
 
 LARGE = 5000  # up to this size, a shelf is searched exactly
-CHANGES_KEPT = 32
+REMOVALS_KEPT = 7 * 86_400 * 10**6  # microseconds. An index that is further behind starts afresh
+SHELVED = "status IN ('trial', 'proven') AND NOT house"  # the lessons that reach similar tasks
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shelf(Record):
-    id: str
+class Shelf:
+    space: str
+    name: ShelfName
     size: int = 0
-    version: int = 0  # how many changes it has had
-    changed: list[str] = field(default_factory=list)  # the lessons of the latest
+    version: int = 0
     large: bool = False
 
-
-LESSONS, EXAMPLES = Key("shelf/lessons", Shelf), Key("shelf/examples", Shelf)
-SHELVES = (LESSONS, EXAMPLES)
+    @property
+    def id(self) -> str:
+        return digest(self.space, self.name)
 
 
 class Change(NamedTuple):
-    """The shelf's `version`th: a lesson has this vector, or with `None` has left."""
+    """A lesson has this vector from a shelf's `version` on. With `None`, it has left the shelf."""
 
     version: int
     id: str
     vector: Vector | None
 
 
-class ShelfUpdate(NamedTuple):
-    old: Shelf
-    new: Shelf
-    changes: Sequence[Change]
+class ShelfMove(NamedTuple):
+    """A lesson comes onto a shelf with this task, or with `None` leaves it."""
 
-    @classmethod
-    def of(cls, old: Shelf, vectors: Mapping[str, Vector | None], size: int) -> "ShelfUpdate":
-        changes = [Change(n, *pair) for n, pair in enumerate(vectors.items(), old.version + 1)]
-        new = replace(
-            old,
-            size=size,
-            version=old.version + len(changes),
-            changed=[*old.changed, *vectors][-CHANGES_KEPT:],
-            large=old.large or size > LARGE,
+    shelf: ShelfName
+    id: str
+    task: str | None
+
+
+def read_shelves(sql: Sql, space: str | None = None) -> list[Shelf]:
+    """The shelves of one namespace, or of all."""
+    query = "SELECT space, name, size, version, large FROM reflexion_shelves"
+    rows = sql.run(f"{query} WHERE space = ?", [space]) if space else sql.run(query)
+    return [Shelf(space=a, name=b, size=c, version=d, large=bool(e)) for a, b, c, d, e in rows]
+
+
+def changes_since(sql: Sql, shelf: Shelf, version: int, limit: int = 2**62) -> list[Change] | None:
+    """The next changes in order, or `None` if the shelf never had that version."""
+    rows = sql.run(
+        "SELECT version, lesson, vector FROM reflexion_shelf_changes "
+        "WHERE space = ? AND shelf = ? AND version >= ? ORDER BY version LIMIT ?",
+        [shelf.space, shelf.name, version, limit + bool(version)],
+    )
+    if version and not (rows and rows.pop(0)[0] == version):
+        return None
+    return [Change(n, id, as_vector(stored) if stored else None) for n, id, stored in rows]
+
+
+def moves_of(sql: Sql, space: str, ids: Collection[str]) -> list[ShelfMove]:
+    """What the shelves need, to match these lessons as they are stored now."""
+    moves = []
+    for page in pages(ids):
+        due = sql.run(
+            "SELECT CASE WHEN kind = 'example' THEN 'examples' ELSE 'lessons' END, id, task "
+            f"FROM reflexion_lessons WHERE space = ? AND id IN ({placeholders(page)}) "
+            f"AND {SHELVED}",
+            [space, *page],
         )
-        return cls(old, new, changes)
+        shelved = sql.run(
+            "SELECT shelf, lesson, task FROM reflexion_shelf_changes "
+            f"WHERE space = ? AND lesson IN ({placeholders(page)}) AND vector IS NOT NULL",
+            [space, *page],
+        )
+        wanted = {(shelf, id, digest(task or "")): task or "" for shelf, id, task in due}
+        held = set(map(tuple, shelved))
+        moves += [ShelfMove(shelf, id, None) for shelf, id, _ in held - wanted.keys()]
+        moves += [ShelfMove(*key[:2], task) for key, task in wanted.items() if key not in held]
+    return moves
 
 
-def shelf_of(record: object) -> Key[Shelf] | None:
-    """Where a record is indexed, if it is a lesson that reaches similar tasks."""
-    if isinstance(record, Lesson) and record.reach == "similar tasks":
-        return EXAMPLES if record.kind == "example" else LESSONS
-    return None
+def apply_moves(
+    sql: Sql, space: str, moves: list[ShelfMove], vectors: Mapping[str, Vector]
+) -> None:
+    """Store the moves, given the vector of each one's task."""
+    known = {shelf.name: shelf for shelf in read_shelves(sql, space)}
+    for name in {move.shelf for move in moves}:
+        shelf = known.get(name) or Shelf(space=space, name=name)
+        own = [move for move in moves if move.shelf == name]
+        first = max(shelf.version + 1, time.time_ns() // 1000)
+        if left := [[space, move.id, name] for move in own if move.task is None]:
+            sql.run_many(
+                "UPDATE reflexion_shelf_changes SET task = NULL, vector = NULL "
+                "WHERE space = ? AND lesson = ? AND shelf = ? AND vector IS NOT NULL",
+                left,
+            )
+            sql.run(
+                "DELETE FROM reflexion_shelf_changes "
+                "WHERE space = ? AND shelf = ? AND version < ? AND vector IS NULL",
+                [space, name, shelf.version - REMOVALS_KEPT],
+            )
+        sql.run_many(
+            "INSERT INTO reflexion_shelf_changes VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                [space, name, version, id, None, None]
+                if task is None
+                else [space, name, version, id, digest(task), as_bytes(vectors[task])]
+                for version, (_, id, task) in enumerate(own, first)
+            ),
+        )
+        size = shelf.size + len(own) - 2 * len(left)
+        sql.run(
+            "INSERT INTO reflexion_shelves VALUES (?, ?, ?, ?, ?) ON CONFLICT (space, name) DO "
+            "UPDATE SET size = excluded.size, version = excluded.version, large = excluded.large",
+            [space, name, size, first + len(own) - 1, shelf.large or size > LARGE],
+        )
 
 
-def empty_shelf(namespace: str, key: Key[Shelf]) -> Shelf:
-    return Shelf(id=digest(namespace) if key == LESSONS else digest(namespace, key.name))
+def shelve_all(
+    sql: Sql, space: str, ids: Collection[str], known: Mapping[str, Vector], embedder: Embedder
+) -> None:
+    """Shelve lessons in bulk. Only a task whose vector is not `known` is embedded."""
+    moves = moves_of(sql, space, ids)
+    missing = (x.task for x in moves if x.task is not None and x.task not in known)
+    apply_moves(sql, space, moves, ChainMap(embedder.vectors(missing), known))  # type: ignore[arg-type]
+
+
+def as_bytes(vector: Vector) -> bytes:
+    return vector.astype("<f4").tobytes()
+
+
+def as_vector(stored: bytes) -> Vector:
+    return np.frombuffer(stored, "<f4")

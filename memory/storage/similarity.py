@@ -156,3 +156,7 @@ def _breadth(parts: set[str]) -> float:
     """How many sentences of equal weight these amount to."""
     weights = [_weight(sentence) for sentence in parts]
     return sum(weights) ** 2 / sum(weight**2 for weight in weights)
+
+
+def unit(vector: Vector) -> Vector:
+    return vector / (np.linalg.norm(vector) or np.float32(1))

@@ -6,15 +6,21 @@ import { counted } from "./words.js";
 
 const DONE = { approve: "put to use", reject: "rejected", retire: "retired" };
 
-export async function decide(action, ids) {
-  const { undo } = await post("decisions", { action, ids });
+// Each lesson goes with the version that is shown, so that a colleague's change is not overturned.
+export async function decide(action, lessons) {
+  const ids = lessons.map(({ id }) => id);
+  const versions = Object.fromEntries(lessons.map(({ id, version }) => [id, version]));
+  const { undo } = await post("decisions", { action, ids, versions }).catch((error) => {
+    if (error.status === 409) changed();
+    throw error;
+  });
   const count = ids.filter((id) => id in undo).length;
   if (!count) return notify(`Nothing changed: already ${DONE[action]}, or out of use.`);
   done(`${counted(count, "lesson")} ${DONE[action]}.`, () => post("undo", { undo }));
 }
 
 export function actions(lesson) {
-  const to = (label, action, kind) => button(label, () => decide(action, [lesson.id]), kind);
+  const to = (label, action, kind) => button(label, () => decide(action, [lesson]), kind);
   const reword = button("Edit", () => edit(lesson));
   return {
     pending: [to("Approve", "approve", "main"), reword, to("Reject", "reject")],
@@ -44,7 +50,7 @@ function edit(lesson) {
   const text = h("textarea", { required: true, maxLength: 4000, rows: 4, value: lesson.text });
   const trial = h("input", { type: "checkbox", checked: lesson.status === "trial" });
   const save = async () => {
-    const body = { text: text.value, trial: trial.checked };
+    const body = { text: text.value, trial: trial.checked, version: lesson.version };
     const { undo } = await post(`lessons/${lesson.id}/edit`, body);
     done("Saved, and in use.", () => post("undo", { undo }));
   };

@@ -23,7 +23,7 @@ export function selectable(lessons, choices) {
   const boxes = lessons.map(({ id, text }) =>
     h("input", { type: "checkbox", value: id, ariaLabel: `Select: ${text.slice(0, 80)}` }),
   );
-  const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
+  const ticked = () => lessons.filter((_, place) => boxes[place].checked);
   const all = h("input", { type: "checkbox", ariaLabel: "Select all shown" });
   const label = h("span", {}, "Select all shown");
   const bulk = h("div.actions", { role: "group", ariaLabel: "For the selected lessons" });
@@ -45,8 +45,9 @@ async function show(id) {
   const lesson = await get(`lessons/${id}`);
   const part = (title, ...content) => content[0] && [h("h3", {}, title), content];
   const quoted = (text) => text && h("blockquote", {}, text);
-  const event = ({ at, what, by }) =>
-    h("li", {}, h("time", {}, moment(at)), capital(what), by && `, by ${by}`);
+  const earlier = (words) => words && h("p.facts", {}, `It said: ${words}`);
+  const event = ({ at, what, by, replaced }) =>
+    h("li", {}, h("time", {}, moment(at)), capital(what), by && `, by ${by}`, earlier(replaced));
   const cost = `It adds about ${counted(Math.round(lesson.tokens / lesson.prompts), "token")}.`;
   openDialog(
     KINDS[lesson.kind],

@@ -78,7 +78,7 @@ function section(title, total, explanation, group, content) {
 
 function conflicting(pairs, total) {
   const keeping = (lesson, other, note) => {
-    const keep = button("Keep only this", () => decide("retire", [other.id]));
+    const keep = button("Keep only this", () => decide("retire", [other]));
     return card(lesson, { buttons: [keep], note });
   };
   const both = ([older, newer]) =>

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.formats import SAMPLES, unpacked
 from tests.support.loops import verdict
-from tests.support.servers import PROGRAMS, ROOT
+from tests.support.servers import PROGRAMS, ROOT, ChromaServer
 
 HOUSE_RULES = f"ruff check --quiet --config {ROOT}/examples/ruff.toml {{file}}"
 HOSTILE = "[bold]x[/bold] \x1b[2J\x1b]0;title\x07 \u202e"
@@ -190,13 +191,16 @@ def test_a_reviewer_sets_approval_searches_and_reads_a_history(reflexion, tmp_pa
     assert reflexion("lessons", "approval", "off", "--json").rows == [{"approval": False}]
 
 
-def test_lessons_move_to_postgres(reflexion, chroma, postgres):
-    alone, both = ("--memory", chroma.url), ("--memory", chroma.url, "--ledger", postgres.url)
-    reflexion("lessons", "add", "Be brief.", *alone)
-    assert "Name both" in reflexion("lessons", "move", *alone).err
-    assert reflexion("lessons", "move", *both).out == "Moved 1 lesson.\n"
-    assert "Be brief." in reflexion("lessons", "list", *both).out
-    assert "moved" in reflexion("lessons", "list", *alone).err
+def test_a_servers_old_lessons_move_to_a_ledger(reflexion, tmp_path):
+    unpacked(SAMPLES[2] / "server.tar.xz", tmp_path / "data")
+    with ChromaServer(tmp_path) as chroma:
+        alone = ("--memory", chroma.url)
+        both = (*alone, "--ledger", "sqlite:///ledger.db")
+        assert "lessons move" in reflexion("lessons", "list", *alone).err
+        assert reflexion("lessons", "move", *both).out.startswith("Moved ")
+        assert "Give amounts in euros." in reflexion("lessons", "list", *both).out
+    reflexion("lessons", "add", "Be brief.")
+    assert "Name both" in reflexion("lessons", "move").err
 
 
 def test_text_prints_as_text(reflexion, openai, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import astuple
 
 import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
@@ -26,7 +27,7 @@ def read(chat):
     """The task, the calls, and the example that a pass would give."""
     trace = trace_of_messages(as_messages(chat))
     calls = calls_in(trace["attempts"][0]["trajectory"])
-    return trace["task"], [tuple(call) for call in calls], right_answer({**trace, "passed": True})
+    return trace["task"], list(map(astuple, calls)), right_answer({**trace, "passed": True})
 
 
 def function(id, arguments, name="f"):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import signal
 import subprocess
 import sys
 import threading
@@ -21,7 +20,6 @@ from pydantic import BaseModel
 from langgraph_reflexion.graphs import InputError, LessonMiddleware
 from langgraph_reflexion.graphs.middleware import backlog
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.memory.storage.records import CURVE
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
 from langgraph_reflexion.nodes.caller import Caller
@@ -125,7 +123,7 @@ def test_a_run_that_pauses_and_resumes_on_another_replica_is_learned_once(store)
         )
         input = Command(resume={"decisions": [{"type": "approve"}]})
         lessons.flush()
-    assert (refunds, len(store.lessons()), store.records()[CURVE].attempts) == (["ORD-1"], 1, 1)
+    assert (refunds, len(store.lessons()), store.summary().graded) == (["ORD-1"], 1, 1)
 
 
 def test_a_typed_answer_and_a_direct_return_end_a_run_too(store):
@@ -158,7 +156,7 @@ def test_feedback_that_comes_later_finds_its_run_in_any_process(store):
         )
     lessons.feedback(out, passed=False, feedback="Say when.")
     lessons.flush()
-    assert (store.get(rule.id).uses, store.records()[CURVE].attempts) == (1, 1)
+    assert (store.get(rule.id).uses, store.summary().graded) == (1, 1)
     assert [(x.user, x.copies) for x in store.lessons()[1:]] == [("ann", 0)] * 2
 
 
@@ -171,7 +169,7 @@ def test_the_request_does_not_wait_for_learning_and_the_queue_is_bounded(store, 
     assert not lessons.flush(0.01)
     gate.set()
     assert lessons.flush()
-    assert (store.records()[CURVE].attempts, caplog.text.count("one is dropped")) == (3, 2)
+    assert (store.summary().graded, caplog.text.count("one is dropped")) == (3, 2)
 
 
 def test_learning_gives_way_to_a_recall(monkeypatch):
@@ -196,7 +194,7 @@ def test_learning_gives_way_neither_for_ever_nor_until_the_queue_is_full(
         assert queue.wait(60)
 
 
-def test_what_is_broken_is_logged_and_never_fails_the_agent(store, chroma, caplog):
+def test_what_is_broken_is_logged_and_never_fails_the_agent(store, chroma, postgres, caplog):
     def answers(lessons):
         caplog.clear()
         assert ask(support_agent(lessons))["messages"][-1].text == "The money is on its way."
@@ -208,12 +206,12 @@ def test_what_is_broken_is_logged_and_never_fails_the_agent(store, chroma, caplo
     keyed = lambda _: Score(False, mistakes={"a": "Wrong."})  # noqa: E731
     assert "model failed" in answers(LessonMiddleware(store, down, evaluators=keyed))
     assert "evaluator failed" in answers(LessonMiddleware(store, evaluators=lambda _: 1 / 0))
-    with LessonStore(chroma.url) as remote:
+    with LessonStore(chroma.url, ledger=postgres.url) as remote:
         lessons = LessonMiddleware(remote, timeout=0.3)
-        chroma.send(signal.SIGSTOP)
-        assert tool_errors(ask(support_agent(lessons))) == 1
+        with postgres.frozen():
+            assert tool_errors(ask(support_agent(lessons))) == 1
         assert "no answer within 0.3 seconds" in caplog.text
-        chroma.send(signal.SIGKILL)
+        postgres.stop()
         assert "without its lessons" in answers(lessons)
     store.close()
     assert "is closed" in answers(LessonMiddleware(store))
@@ -231,7 +229,27 @@ def test_what_waits_is_learned_as_the_program_exits(tmp_path):
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True)
     with LessonStore(tmp_path) as store:
-        assert (len(store.lessons()), store.records()[CURVE].attempts) == (1, 4)
+        assert (len(store.lessons()), store.summary().graded) == (1, 4)
+
+
+@pytest.mark.parametrize("judge_seconds", [0.2, 600], ids=["a slow judge", "one that hangs"])
+def test_feedback_outlasts_a_sigterm_right_after_it(tmp_path, judge_seconds):
+    code = (
+        "import os, signal, sys, time\n"
+        "from langgraph_reflexion.graphs import LessonMiddleware\n"
+        "from langgraph_reflexion.memory import LessonStore\n"
+        "from tests.support.agents import support_agent\n"
+        f"slow = lambda _: time.sleep({judge_seconds}) or True\n"
+        "lessons = LessonMiddleware(LessonStore(sys.argv[1]), evaluators=slow, timeout=2)\n"
+        "ann = {'reflexion': {'user': 'ann'}}\n"
+        "out = support_agent(lessons).invoke({'messages': 'Refund it.'}, context=ann)\n"
+        "lessons.feedback(out, passed=False, feedback='Say when.')\n"
+        "os.kill(os.getpid(), signal.SIGTERM)\n"
+    )
+    assert subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT).returncode < 0
+    with LessonStore(tmp_path) as store:
+        (remark,), summary = store.search("Say when."), store.summary()
+    assert (remark.user, summary.runs, summary.graded, summary.passed) == ("ann", 1, 1, 0)
 
 
 def test_a_frozen_memory_is_recalled_and_stays_as_it_is(store, tmp_path):

@@ -22,7 +22,6 @@ from pydantic import BaseModel
 
 from langgraph_reflexion.graphs import LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import Learner
-from langgraph_reflexion.memory.storage.records import CURVE
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.agents import calling, clerk, refund_tool, support_agent
 from tests.support.loops import text_of
@@ -212,7 +211,7 @@ def test_an_answer_that_waits_for_a_person_is_counted_but_is_no_example(beside, 
     beside(
         shipped.after_agent(lambda state, runtime: interrupt("Send?") and None), model=saying("A")
     )
-    assert (examples(store), store.records()[CURVE].attempts) == ([], 1)
+    assert (examples(store), store.summary().graded) == ([], 1)
 
 
 @pytest.mark.parametrize(
@@ -306,7 +305,7 @@ def test_a_deep_agents_requests_without_ids_are_runs_of_their_own_with_their_use
         out = agent.invoke({"messages": request_}, context={"reflexion": {"user": "ann"}})
     lessons.feedback(out, feedback="Say when.")
     lessons.flush()
-    assert (store.records()[CURVE].attempts, store.lessons()[0].user) == (5, "ann")
+    assert (store.summary().graded, store.lessons()[0].user) == (5, "ann")
     assert (store.forget(user="ann"), store.lessons()) == (1, [])
 
 
@@ -340,4 +339,4 @@ def test_it_learns_under_a_callback_manager_of_the_callers_own(store):
     lessons = LessonMiddleware(store, evaluators=lambda _: True)
     support_agent(lessons).invoke({"messages": REQUEST}, {"callbacks": CallbackManager([])})
     lessons.flush()
-    assert (len(store.lessons()), store.records()[CURVE].attempts) == (1, 1)
+    assert (len(store.lessons()), store.summary().graded) == (1, 1)

@@ -8,7 +8,6 @@ from langgraph.types import Command
 
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.memory.storage.records import CURVE
 from langgraph_reflexion.nodes import Score
 from tests.support.agents import support_agent
 from tests.support.servers import ROOT
@@ -52,5 +51,5 @@ def test_a_killed_run_goes_on_where_it_stopped_and_is_learned_once(postgres, tmp
         assert (first["reflection"], out["reflexion"]["stop_reason"]) == ("Say sorry.", "approved")
         assert refunds == []  # the killed process has paid
         assert [x.type for x in out["messages"]] == ["human", "ai", "tool", "ai", "tool", "ai"]
-        assert store.records()[CURVE].attempts == 1
+        assert store.summary().graded == 1
         assert any("ORD-" in lesson.text for lesson in store.lessons())

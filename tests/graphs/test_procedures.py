@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.memory.learning.requests import without_values
+from langgraph_reflexion.memory.masking import without_values
 from langgraph_reflexion.memory.recall.procedures import calls_of
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.models.tuning import takes_made_up_calls
@@ -68,25 +68,29 @@ def test_an_agent_without_the_tool_is_told_in_words(taught):
     assert "You called refund" in model.calls[0][0].text
 
 
-@pytest.mark.parametrize(
-    "steps",
-    [
-        "",
-        'You called a({"x": "cut…',
-        'You called a({"x": {"y": 1})',
-        'The user said: You called a({"x": 1})',
-        'You called a({"x": 1})\nYou said: Done.',
-    ],
-)
-def test_steps_that_are_not_all_whole_calls_give_no_turns(steps):
-    assert calls_of(steps) == []
+def test_a_chat_that_only_speaks_of_a_call_is_no_procedure(store):
+    said = 'You called refund({"id": 7}) on Monday. Is it about that?'
+    with LessonStore(embeddings=store.embeddings, examples=3, holdout=0) as own:
+        chat = ["Where is my refund?", ("ai", said), "Yes", ("ai", "It arrives in 5 days.")]
+        (example,) = Learner(own).learn(chat, passed=True)
+        (shown,) = Learner(own).recall("Where is my refund?").record()["examples"]
+    assert (said in example.steps, example.is_procedure) == (True, False)
+    assert (shown["text"], "calls" in shown) == ("It arrives in 5 days.", False)
+
+
+def test_a_procedure_whose_steps_were_edited_in_an_export_gives_no_turns(taught, tmp_path):
+    taught.export(file := tmp_path / "x")
+    file.write_text(file.read_text().replace("You called", "Then you called"))
+    taught.load(file, replace=True)
+    (shown,) = Learner(taught).recall("Refund order 88.").record()["examples"]
+    assert ("Then you called" in shown["steps"], "calls" in shown) == (True, False)
 
 
 def learned(store, request, *calls):
     with LessonStore(embeddings=store.embeddings, examples=3, holdout=0) as own:
         teach(own, request, *calls)
         (example,) = own.examples()
-    return example.task, [tuple(call.values()) for call in calls_of(example.steps)]
+    return example.task, [tuple(call.values()) for call in calls_of(example)]
 
 
 def test_placeholders_show_where_each_argument_came_from(store):
@@ -178,7 +182,7 @@ def test_a_requests_own_names_do_not_keep_it_from_its_procedure(request_, tool):
             call = (name, {"customer": "Ines Duarte", "owner": "Ola"}, "Saved.")
             teach(store, task, call)
         shown = Learner(store).recall(request_).examples
-    assert [calls_of(x.steps)[0]["name"] for x in shown] == [tool] * bool(tool)
+    assert [calls_of(x)[0]["name"] for x in shown] == [tool] * bool(tool)
 
 
 def test_a_name_in_lower_case_is_hidden_and_linked_and_a_choice_stays(store):
@@ -222,7 +226,7 @@ def test_a_list_of_a_customers_own_is_no_choice(user, kept):
     with LessonStore(examples=3) as store:
         chat = [*served("Add soap to that list.", added), AIMessage("Done.")]
         Learner(store).learn(chat, passed=True, user=user)
-        shown = calls_of(store.examples()[0].steps)[0]["args"]["list_name"]
+        shown = calls_of(store.examples()[0])[0]["args"]["list_name"]
     assert shown == kept
 
 
@@ -258,7 +262,7 @@ def test_a_new_wording_gets_the_procedure_with_its_words_and_as_many_people(requ
             people = {"owner": "Ines", **({"user": "Ola"} if "Ola" in task else {})}
             teach(store, task, (name, people, "Saved."))
         (shown,) = Learner(store).recall(request_).examples
-    assert calls_of(shown.steps)[0]["name"] == tool
+    assert calls_of(shown)[0]["name"] == tool
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])

@@ -9,7 +9,6 @@ import pytest
 from langgraph_sdk import get_sync_client
 
 from langgraph_reflexion.memory import LessonStore
-from langgraph_reflexion.memory.storage.records import CURVE
 from tests.support.servers import ROOT, ChromaServer, LangGraphServer, PostgresServer
 
 pytestmark = pytest.mark.slow
@@ -80,7 +79,7 @@ def test_under_load_and_with_one_killed_nothing_is_lost_doubled_or_crosses_tenan
     acme, zeta = store.scoped("acme"), store.scoped("zeta")
 
     def counted():
-        return acme.records()[CURVE].attempts
+        return acme.summary().graded
 
     def refund(server, number):
         return send(server, USERS[number % 3], messages=f"Refund order {number}.")

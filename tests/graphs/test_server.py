@@ -38,6 +38,7 @@ def replicas(tmp_path_factory, model):
     with ExitStack() as stack:
         chroma = stack.enter_context(ChromaServer(folder / "chroma"))
         shared = environment(model, REFLEXION_MEMORY=chroma.url, REFLEXION_TOKENS="ann:A,bob:B")
+        shared["REFLEXION_LEDGER"] = f"sqlite:///{folder}/ledger.db"
         agent = {"agent": f"{ROOT}/tests/support/remote_agent.py:graph"}
         servers = [
             stack.enter_context(

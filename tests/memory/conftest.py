@@ -22,9 +22,9 @@ def folder(tmp_path):
 
 
 @pytest.fixture(params=[pytest.param(x, marks=[pytest.mark.slow] * (x != "folder")) for x in KINDS])
-def place(request, folder):
+def place(request, folder, tmp_path):
     """An empty store of each kind."""
     if request.param == "folder":
         return folder
     postgres = request.getfixturevalue("shared_postgres") if request.param == "postgres" else None
-    return Place.on(request.getfixturevalue("shared_chroma"), postgres)
+    return Place.on(request.getfixturevalue("shared_chroma"), postgres, tmp_path / "ledger.db")

@@ -4,7 +4,6 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
-from itertools import count
 from pathlib import Path
 from random import Random
 
@@ -14,8 +13,6 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.memory import LessonStore, StoreError
 from langgraph_reflexion.memory.storage import shelves
-from langgraph_reflexion.memory.storage.chroma.connection import Connection
-from langgraph_reflexion.memory.storage.sql.ledger import SqlLedger
 from tests.support.places import Place, fake, holding, indexed, indexed_in_folder
 
 TASKS = [f"Task {number}" for number in range(8)]
@@ -70,7 +67,8 @@ def files_of(place):
 def test_lessons_are_recalled_from_chroma(folder, large, monkeypatch, caplog):
     monkeypatch.setattr(shelves, "LARGE", large)
     lessons = filled(folder)
-    monkeypatch.setattr(SqlLedger, "changes", lambda *_: pytest.fail("The ledger was searched."))
+    searching = "langgraph_reflexion.memory.storage.vectors.changes_since"
+    monkeypatch.setattr(searching, lambda *_: pytest.fail("The ledger was searched."))
     assert_recalls(folder, lessons)
     assert (indexed_in_folder(files_of(folder)), caplog.text) == ({x.id for x in lessons}, "")
 
@@ -114,12 +112,20 @@ def test_a_servers_index_is_rebuilt(shared_chroma, shared_postgres, large, lost,
         assert indexed(client) == {x.id for x in lessons[1:]}
 
 
-def test_a_ledger_restored_from_a_backup_overrules_the_index(folder, tmp_path):
+@pytest.mark.parametrize("large", [5, 5000], ids=["large", "small"])
+@pytest.mark.parametrize("written_since", [0, 2, 5])
+def test_a_ledger_restored_from_a_backup_overrules_the_index(
+    folder, large, written_since, monkeypatch
+):
+    monkeypatch.setattr(shelves, "LARGE", large)
     lessons, ledger = filled(folder), files_of(folder) / "ledger.sqlite3"
     backup = ledger.read_bytes()
     with folder.open() as store:
         store.reject(lessons[0].id), store.add("Later", task="Another")
     ledger.write_bytes(backup)
+    with folder.open() as store:
+        lessons += [store.add("After it", task=f"New {n}") for n in range(written_since)]
+        assert [store.recall(x.task, task_id="new") for x in lessons] == [[x] for x in lessons]
     assert_recalls(folder, lessons)
     assert indexed_in_folder(files_of(folder)) == {x.id for x in lessons}
 
@@ -147,7 +153,7 @@ def test_a_damaged_ledger_is_named_and_left_as_it_is(folder, spoil):
 def test_a_missing_ledger_and_a_damaged_record_are_named(folder):
     lesson, ledger = filled(folder)[0], files_of(folder) / "ledger.sqlite3"
     with closing(sqlite3.connect(ledger)) as database, database:
-        database.execute("UPDATE reflexion_records SET json = '{oops' WHERE kind = 'lesson'")
+        database.execute("UPDATE reflexion_lessons SET calls = '{oops'")
     with folder.open() as store, pytest.raises(StoreError, match=f"{ledger}.*{lesson.id}"):
         store.get(lesson.id)
     ledger.unlink()
@@ -178,36 +184,6 @@ def test_the_next_open_finishes_an_erasure_that_was_killed(folder, tmp_path):
         assert (
             holding(files_of(folder) / "index", bad.id) == holding(files_of(folder), bad.text) == []
         )
-
-
-def test_a_rollback_on_chroma_alone_leaves_the_old_or_the_new(shared_chroma, tmp_path, monkeypatch):
-    call, outcomes = Connection.call, []
-
-    def cut(self, name, method, **arguments):
-        is_lock = arguments.get("ids", [""])[0].startswith("turn/")
-        if method in ("upsert", "delete") and not is_lock and next(left) <= 0:
-            raise KeyboardInterrupt
-        return call(self, name, method, **arguments)
-
-    monkeypatch.setattr("langgraph_reflexion.memory.storage.chroma.server.Server.page", 12)
-    good = filled(place := Place.on(shared_chroma))
-    with place.open() as store:
-        store.export(tmp_path / "good")
-        for allowed in count():
-            store.load(tmp_path / "good", replace=True)
-            store.add("Bad", task="Another"), store.delete(good[0].id)
-            bad, left = store.lessons(), count(allowed, -1)
-            with monkeypatch.context() as patch:
-                patch.setattr(Connection, "call", cut)
-                try:
-                    store.load(tmp_path / "good", replace=True)
-                    break
-                except KeyboardInterrupt:
-                    pass
-            with place.open() as reader:
-                outcomes.append([bad, good].index(reader.lessons()))
-                assert reader.recall(TASKS[0], task_id="new") == good[: outcomes[-1]]
-    assert set(outcomes) == {0, 1}
 
 
 def test_postgres_serves_recalls_while_chroma_is_down_and_is_used_again_after_a_restart(

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learning.complaints import complaints_in
-from langgraph_reflexion.memory.learning.values import OwnValues
+from langgraph_reflexion.memory.masking import OwnValues
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.memory.test_real_mistakes import calls
 from tests.support.agents import support_agent

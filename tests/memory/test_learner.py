@@ -100,8 +100,10 @@ def test_a_trace_is_plain_json_with_each_calls_status():
     assert json.loads(json.dumps(trace)) == trace
     assert (trace["version"], trace["task"], trace["answer"]) == (1, REFUND, "7")
     assert trace["attempts"][0]["trajectory"] == [
-        {"thought": "", "action": 'find({"id": 1})', "observation": "No.", "status": "error"},
-        {"thought": "", "action": 'find({"id": 2})', "observation": "7"},
+        {"thought": "", "action": 'find({"id": 1})', "observation": "No.", "status": "error"}
+        | {"tool": "find", "arguments": {"id": 1}},
+        {"thought": "", "action": 'find({"id": 2})', "observation": "7"}
+        | {"tool": "find", "arguments": {"id": 2}},
     ]
 
 

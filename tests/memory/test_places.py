@@ -1,4 +1,4 @@
-"""What holds alike for a folder, for Postgres beside Chroma, and for a Chroma server alone."""
+"""What holds alike for a folder, and for a Chroma server beside Postgres or SQLite."""
 
 import signal
 from itertools import count
@@ -93,7 +93,7 @@ def test_a_reader_follows_anothers_changes_however_far_behind_it_is(place, large
     random, live, gone, numbers = Random(0), [], [], count()
     with place.open() as writer, place.open() as reader:
         theirs = writer.scoped("other").add("Another's", task="Task 0")
-        for changes in (3, 1, shelves.CHANGES_KEPT + 1, 6):
+        for changes in (3, 1, 33, 6):
             for _ in range(changes):
                 if live and random.random() < 0.3:
                     gone.append(live.pop(random.randrange(len(live))))

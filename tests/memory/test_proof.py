@@ -18,8 +18,8 @@ from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.evidence import Counted, Evidence
 from langgraph_reflexion.memory.proof.holdout import GRACE
-from langgraph_reflexion.memory.proof.retries import way_that_pays
-from langgraph_reflexion.memory.storage.records import RETRIES, Retries
+from langgraph_reflexion.memory.proof.strategies import best_strategy
+from langgraph_reflexion.memory.storage.schema import Retries
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.memory.test_real_mistakes import calls
 from tests.support.loops import TOPICS, is_good, run, text_of
@@ -239,7 +239,7 @@ def test_a_bad_holdout_is_named(value):
 def test_the_cheapest_way_that_pays_is_chosen(passing, best):
     costs = {"resample": 3e4, "refine": 4e4, "search": 4.5e4, "reflexion": 6e4}
     ways = {way: (40, 40 * p, costs[way]) for way, p in zip(costs, passing, strict=True)}
-    chosen = Counter(way_that_pays(Retries(ways=ways), str(n)) for n in range(500))
+    chosen = Counter(best_strategy(Retries(strategies=ways), str(n)) for n in range(500))
     assert (chosen[best] > 300, len(chosen)) == (True, 4)
 
 
@@ -265,12 +265,14 @@ def test_auto_learns_in_each_namespace_which_way_pays(store, mends, way, monkeyp
         reflects = result["strategy"] in ("reflexion", "search")
         assert result["attempts"][0]["reflection"] == ("Hm." if reflects else None)
     assert sum(x["strategy"] == way for x in results[-25:]) >= 16
-    assert store.scoped("other").records()[RETRIES].ways == {}
+    assert store.scoped("other").records().setting(Retries).strategies == {}
 
 
 def test_a_record_of_two_ways_leaves_none_of_the_others_untried():
-    record = Retries(ways={"refine": (50, 50, 10), "reflexion": (5, 5, 10), "search": (3, 0, 9)})
-    assert {way_that_pays(record, str(n)) for n in range(50)} == {"resample"}
+    record = Retries(
+        strategies={"refine": (50, 50, 10), "reflexion": (5, 5, 10), "search": (3, 0, 9)}
+    )
+    assert {best_strategy(record, str(n)) for n in range(50)} == {"resample"}
 
 
 def test_auto_needs_a_memory():

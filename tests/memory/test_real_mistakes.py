@@ -15,8 +15,8 @@ from langgraph_reflexion.memory.learning.complaints import (
     possible_keys,
 )
 from langgraph_reflexion.memory.learning.edits import change
-from langgraph_reflexion.memory.recall import tokens
-from langgraph_reflexion.memory.recall.selectors.questions import same_question
+from langgraph_reflexion.memory.recall.budget import tokens
+from langgraph_reflexion.memory.recall.selectors import same_question
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, is_good, run, text_of

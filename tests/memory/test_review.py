@@ -1,12 +1,14 @@
 """What a reviewer needs: search, history, and an export that a pull request can show."""
 
 import json
+from functools import partial
 from random import Random
 
 import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.graphs import InputError
-from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore, StaleLessonError
 from tests.memory.test_curation import AGAIN, REFUND, shown, teach
 from tests.memory.test_real_mistakes import calls
 from tests.support.places import fake
@@ -108,7 +110,7 @@ def test_an_export_loads_without_any_one_of_its_rows(replace, tmp_path):
             (copy := store.scoped(str(place))).load(file, replace=replace)
             gone = json.loads(lines[place]).get("id")
             assert shown(copy) == {x.id for x in copy.search()} == everything - {gone}
-            assert f"events/{gone}" not in "".join(lines_of(copy, file))
+            assert f'"lesson": "{gone}"' not in "".join(lines_of(copy, file))
 
 
 def test_an_edit_in_an_export_starts_its_trial_afresh_in_a_rollback_too(store, tmp_path):
@@ -140,3 +142,65 @@ def test_a_mangled_export_loads_or_is_refused_whole(tmp_path):
                 assert (str(error).endswith("Nothing was loaded."), copy.search()) == (True, [])
                 outcomes.add("refused")
     assert outcomes == {4, "refused"}
+
+
+def test_a_decision_names_the_version_that_it_saw_and_history_keeps_the_old_words(store, tmp_path):
+    seen = store.add("Call 555-0199.")
+    store.export(tmp_path / "before")
+    edited = store.edit(seen.id, "Call support.", by="ann", version=seen.version)
+    for late in (store.approve, store.reject, partial(store.edit, text="Lost")):
+        with pytest.raises(StaleLessonError, match="edited by ann"):
+            late(seen.id, version=seen.version)
+    assert (store.get(seen.id), store.history(seen.id)[-1].replaced) == (edited, "Call 555-0199.")
+    assert "555" not in "".join(x for x in lines_of(store, tmp_path / "x"))
+    store.load(tmp_path / "before", replace=True)
+    assert store.get(seen.id).version > edited.version
+
+
+def test_runs_leave_a_lessons_version_alone(store):
+    rule = store.add("Be brief.")
+    advice = Learner(store).recall(REFUND)
+    Learner(store).learn([REFUND, ("ai", "So.")], advice=advice, passed=True)
+    assert (store.get(rule.id).uses, store.reject(rule.id, version=rule.version).version) == (1, 2)
+
+
+def test_a_remark_on_many_tasks_keeps_a_bounded_number_of_rows_which_go_with_it(tmp_path):
+    with LessonStore(embeddings=fake(), min_similarity=-1) as store:
+        for number in range(130):
+            Learner(store).learn(
+                [f"Refund {number}?", ("ai", "So.")], feedback="Name the deadline."
+            )
+        (lesson,) = store.lessons()
+        assert sum(lesson.id in line for line in lines_of(store, tmp_path / "x")) < 110
+        store.delete(lesson.id)
+        assert lesson.id not in "".join(lines_of(store, tmp_path / "x"))
+
+
+def test_stored_remarks_are_not_embedded_again_after_a_restart(tmp_path):
+    class Counting(DeterministicFakeEmbedding):
+        def embed_documents(self, texts):
+            embedded.extend(texts)
+            return super().embed_documents(texts)
+
+    for numbers in (range(12), [12]):
+        embedded = []
+        with LessonStore(tmp_path, embeddings=Counting(size=64)) as store:
+            for number in numbers:
+                chat = [f"Task {number}", ("ai", "So.")]
+                Learner(store).learn(chat, feedback=f"Mention clause {number}")
+    assert sorted(embedded) == ["Mention clause 12", "Task 12"]
+
+
+def test_two_stores_that_share_an_export_add_up_their_runs_once(tmp_path):
+    def serve(store, runs):
+        for number in range(runs):
+            advice = Learner(store).recall(f"Task {number}")
+            Learner(store).learn([*advice.conversation, ("ai", "So.")], advice=advice, passed=True)
+
+    options = {"embeddings": fake(), "holdout": 0.5}
+    with LessonStore(**options) as one, LessonStore(**options) as other:
+        rule = one.add("Be brief.", trial=True)
+        serve(one, 8), one.export(file := tmp_path / "x"), other.load(file)
+        serve(one, 4), serve(other, 5), one.export(file), other.load(file), other.load(file)
+        drawn = sum(other.get(rule.id).evidence.total)
+        assert (other.summary().runs, drawn) == (17, 17 - 5)  # its first five uses have no draw

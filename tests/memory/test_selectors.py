@@ -12,10 +12,10 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langgraph_reflexion.graphs import InputError, LessonMiddleware, compare, create_reflexion
 from langgraph_reflexion.graphs.recipes import create_classify
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.memory.recall import tokens
-from langgraph_reflexion.memory.recall.labels import share_right
+from langgraph_reflexion.memory.recall.budget import tokens
 from langgraph_reflexion.memory.recall.selectors import SELECTORS
-from langgraph_reflexion.memory.storage.records import SELECTION
+from langgraph_reflexion.memory.recall.votes import share_right
+from langgraph_reflexion.memory.storage.schema import SelectorScores
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import TOPICS, run, text_of
 from tests.support.providers import ProviderServer
@@ -54,7 +54,7 @@ def with_cases(store):
 
 
 def best(store):
-    scores = store.records()[SELECTION].scores
+    scores = store.records().setting(SelectorScores).scores
     return max(SELECTORS, key=scores.get)
 
 
@@ -72,7 +72,9 @@ def test_each_namespaces_record_finds_its_own_selector(store, tmp_path):
     assert "river" in Learner(store).recall("which rivers run through maine").examples[-1].text
     store.export(file := tmp_path / "all.jsonl")
     store.scoped("copy").load(file)
-    assert store.scoped("copy").records()[SELECTION] == store.records()[SELECTION]
+    assert store.scoped("copy").records().setting(SelectorScores) == store.records().setting(
+        SelectorScores
+    )
 
 
 def test_a_selector_of_ones_own_reaches_the_loop_and_the_middleware(store):

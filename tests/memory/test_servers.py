@@ -1,9 +1,10 @@
-"""A store on a Chroma server: its address, its limits, its sockets and its writers' turns."""
+"""A store beside a Chroma server: its address, its ledger, its limits and its sockets."""
 
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -14,13 +15,16 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.memory import SOURCES, Learner, LessonStore, StoreError
-from langgraph_reflexion.memory.storage.chroma import lock
-from langgraph_reflexion.memory.storage.records import check_key
-from tests.support.places import Place
+from tests.support.places import Place, indexed
 
 pytestmark = pytest.mark.slow
 
 FAKE = DeterministicFakeEmbedding(size=8)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return f"sqlite:///{tmp_path}/ledger.db"
 
 
 @contextmanager
@@ -54,13 +58,13 @@ def serving(answer):
         (502, {}, b"<html>No upstream</html>", "502 Bad Gateway.*No upstream"),
     ],
 )
-def test_a_refusal_names_its_cause(status, headers, body, named):
+def test_a_refusal_names_its_cause(status, headers, body, named, ledger):
     with (
         serving(lambda *_: (status, headers, body)) as url,
-        LessonStore(url, embeddings=FAKE) as store,
+        LessonStore(url, ledger=ledger, embeddings=FAKE) as store,
         pytest.raises(StoreError, match=named),
     ):
-        store.lessons()
+        store.delete(store.add("Be brief.", task="A task").id)
 
 
 @pytest.mark.parametrize("address", ["localhost:8000", "[::1]:8000", Path("http://127.0.0.1:8000")])
@@ -71,24 +75,29 @@ def test_an_address_that_is_no_url_makes_no_folder(address, tmp_path, monkeypatc
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_tenant_and_a_database_hold_a_store_of_their_own(chroma, monkeypatch):
+def test_a_tenant_and_a_database_say_where_the_index_is(chroma, ledger, monkeypatch, caplog):
+    def held(**where):
+        settings = chromadb.Settings(anonymized_telemetry=False)
+        return indexed(chromadb.HttpClient(port=chroma.port, settings=settings, **where))
+
     httpx.post(f"{chroma.url}/api/v2/tenants", json={"name": "acme"})
     httpx.post(f"{chroma.url}/api/v2/tenants/acme/databases", json={"name": "shop"})
-    with LessonStore(chroma.url, tenant="acme", database="shop") as store:
-        lesson = store.add("Be brief.")
-    with LessonStore(chroma.url) as store:
-        assert store.lessons() == []
+    shop = {"tenant": "acme", "database": "shop"}
+    with LessonStore(chroma.url, ledger=ledger, embeddings=FAKE, **shop) as store:
+        first = store.add("Be brief.", task="One")
     monkeypatch.setenv("REFLEXION_CHROMA_TENANT", "acme")
     monkeypatch.setenv("REFLEXION_CHROMA_DATABASE", "shop")
-    with LessonStore(chroma.url) as store:
-        assert store.lessons() == [lesson]
-    with LessonStore(chroma.url, database="typo") as store, pytest.raises(StoreError, match="typo"):
-        store.lessons()
+    with LessonStore(chroma.url, ledger=ledger, embeddings=FAKE) as store:
+        second = store.add("Be kind.", task="Two")
+    assert (held(**shop), held()) == ({first.id, second.id}, set())
+    with LessonStore(chroma.url, ledger=ledger, embeddings=FAKE, database="typo") as store:
+        assert first in store.recall("One", task_id="new")
+    assert "typo" in caplog.text
     with pytest.raises(InputError, match="belong to a server"):
         LessonStore(tenant="acme")
 
 
-def test_requests_keep_to_chroma_clouds_limits(chroma, tmp_path):
+def test_requests_keep_to_chroma_clouds_limits(chroma, ledger, tmp_path):
     requests = []
 
     def forward(method, path, body):
@@ -103,16 +112,20 @@ def test_requests_keep_to_chroma_clouds_limits(chroma, tmp_path):
         local.export(tmp_path / "lessons.jsonl")
     with (
         serving(forward) as url,
-        LessonStore(url, embeddings=FAKE, namespace="名" * 300, budget=9000) as store,
+        LessonStore(
+            url, ledger=ledger, embeddings=FAKE, namespace="名" * 300, budget=9000
+        ) as store,
     ):
         store.load(tmp_path / "lessons.jsonl")
         long = store.add("长" * 9000, task="Task 7")
         Learner(store).learn([("user", "Why? " * 3000), ("ai", "So.")], feedback="No.")
         assert (len(store.lessons()), long in store.recall("Task 7")) == (312, True)
+        store.delete(long.id)  # which waits for the index to catch up
+        store.clear()
 
     rows = [row for request in requests for row in request.get("metadatas") or ()]
     sizes = [max(len(x.get("ids") or ()), x.get("limit") or 0) for x in requests]
-    assert max(sizes) == 300
+    assert 100 < max(sizes) <= 300
     assert max(len(id.encode()) for x in requests for id in x.get("ids") or ()) <= 128
     assert max(map(len, rows)) <= 32
     assert max(len(key.encode()) for row in rows for key in row) <= 36
@@ -120,33 +133,39 @@ def test_requests_keep_to_chroma_clouds_limits(chroma, tmp_path):
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts sockets as Linux lists them")
-def test_successive_clients_leave_no_socket_open_and_no_row_wider(chroma):
+def test_successive_clients_leave_no_socket_open(chroma, postgres):
     def sockets():
         return {x for x in Path("/proc/self/fd").iterdir() if x.is_socket()}
 
     before = sockets()
     for number in range(12):
-        with LessonStore(chroma.url, embeddings=FAKE) as store:
+        with LessonStore(chroma.url, ledger=postgres.url, embeddings=FAKE, examples=1) as store:
             Learner(store).learn([("user", f"Task {number}"), ("ai", "So.")], passed=True)
-            tallies = store.records()[check_key(None)].tallies
-    assert sockets() - before == set()
-    assert list(tallies.values()) == [{"graded": 12, "failed": 0}]
+            graded = store.summary().graded
+    assert (sockets() - before, graded) == (set(), 12)
 
 
-def test_a_stalled_writer_loses_its_turn_and_no_count_is_lost(chroma, monkeypatch):
-    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.05)
-    monkeypatch.setattr(lock, "LAPSE_SECONDS", 0.5)
-    key, seen = check_key(None), []
+def test_a_frozen_postgres_fails_every_waiting_call_and_serves_again_when_it_thaws(
+    postgres, chroma
+):
+    with LessonStore(chroma.url, ledger=postgres.url, embeddings=FAKE) as store:
+        lesson = store.add("Be brief.")
+        with ThreadPoolExecutor(20) as pool, postgres.frozen():
+            calls = [store.lessons, lambda: store.add("Never stored")] * 30
+            done, waiting = wait([pool.submit(call) for call in calls], 120)
+        assert ({type(call.exception()) for call in done}, waiting) == ({StoreError}, set())
+        for _ in range(600):
+            with suppress(StoreError):
+                assert store.lessons() == [lesson]
+                return
+            time.sleep(0.1)
+        pytest.fail("The store did not recover.")
 
-    def stalling(records):
-        seen.append(records[key].total["graded"])
-        records.count(key, graded=1)
-        if len(seen) == 1:  # this returns once the other writer has taken us for dead
-            other.change(lambda records: records.count(key, graded=1))
 
-    with LessonStore(chroma.url) as one, LessonStore(chroma.url) as other:
-        one.change(stalling)
-        assert (seen, other.records()[key].total["graded"]) == ([0, 1], 2)
+@pytest.mark.parametrize("address", ["sqlite://", "sqlite:///:memory:", "mysql://x/y", "ledger.db"])
+def test_a_ledger_that_is_neither_a_file_nor_postgres_is_refused(chroma, address):
+    with pytest.raises(InputError, match="sqlite:///FILE"):
+        LessonStore(chroma.url, ledger=address)
 
 
 @pytest.mark.parametrize("ours_first", [True, False])
@@ -181,7 +200,7 @@ def test_only_the_argument_says_where_a_store_is(place, chroma, where, tmp_path,
     assert httpx.get(f"{chroma.url}/{path}").json() == []
 
 
-def test_a_ledger_needs_a_server_and_a_server_says_that_it_has_one(
+def test_a_ledger_needs_a_server_and_a_server_a_ledger(
     shared_chroma, shared_postgres, tmp_path, monkeypatch, caplog
 ):
     place = Place.on(shared_chroma, shared_postgres)
@@ -189,8 +208,8 @@ def test_a_ledger_needs_a_server_and_a_server_says_that_it_has_one(
         place.open(location=tmp_path, database=None)
     with place.open() as store:
         store.add("Be brief.", task="A task")
-    place.open(ledger=None).close()
-    assert "is the index of a Postgres ledger" in caplog.text
+    with pytest.raises(InputError, match=r"needs a ledger.*sqlite:///FILE.*lessons move"):
+        place.open(ledger=None)
     monkeypatch.setenv("REFLEXION_LEDGER", place.arguments["ledger"])
     with place.open(ledger=None) as store, LessonStore(tmp_path) as own:
         assert (len(store.lessons()), own.lessons()) == (1, [])
@@ -221,4 +240,4 @@ def test_on_postgres_a_stall_or_a_lost_connection_costs_only_its_own_write(postg
             go.set()
             assert isinstance(waiting.exception(), StoreError)
             assert len(Learner(store).learn(chat, **said)) == 1
-        assert admin.execute("SELECT count(*) FROM lessons.reflexion_records").fetchone()[0]
+        assert admin.execute("SELECT count(*) FROM lessons.reflexion_lessons").fetchone()[0]

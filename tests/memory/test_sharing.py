@@ -33,30 +33,27 @@ def test_16_threads_lose_no_lesson_and_no_count(tmp_path):
         assert (len(store.lessons()), store.get(rule.id).uses) == (33, 32)
 
 
-def test_a_frozen_server_costs_a_warning_and_is_used_again_when_it_thaws(chroma, monkeypatch):
-    with LessonStore(chroma.url) as store:
-        store.add("A house rule")
+def test_a_frozen_index_costs_a_run_nothing(chroma, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(servers, "ANSWER_SECONDS", 0.2)
+    with LessonStore(chroma.url, ledger=f"sqlite:///{tmp_path}/ledger.db") as store:
+        store.add("Name the deadline.", task="How do I get a refund?")
         chroma.send(signal.SIGSTOP)
-        with monkeypatch.context() as patched:
-            patched.setattr(servers, "ANSWER_SECONDS", 0.2)
-            patched.setattr(servers, "REST_SECONDS", 0)
-            result = passing_run(store)
+        result = passing_run(store, "How can I have my money refunded?")
         chroma.send(signal.SIGCONT)
-        assert result["passed"]
-        (warning,) = result["warnings"]
-        assert "no answer within 0.2 seconds" in warning
-        assert len(passing_run(store)["attempts"][0]["lessons"]) == 1
+    assert (len(result["attempts"][0]["lessons"]), result["warnings"]) == (1, [])
+    assert "Lessons come from the ledger" in caplog.text
 
 
 def test_a_dead_server_costs_a_run_a_warning_and_a_direct_call_an_error():
-    with LessonStore(f"http://127.0.0.1:{free_port()}") as store:
+    dead = f"127.0.0.1:{free_port()}"
+    with LessonStore(f"http://{dead}", ledger=f"postgresql://test@{dead}/x") as store:
         result = passing_run(store)
         assert (result["passed"], len(result["warnings"])) == (True, 1)
         with pytest.raises(StoreError, match=r"127\.0\.0\.1"):
             store.add("Never silently lost")
 
 
-def test_the_token_and_headers_are_sent():
+def test_the_token_and_headers_are_sent(tmp_path):
     seen = []
 
     class Gate(BaseHTTPRequestHandler):
@@ -67,6 +64,7 @@ def test_the_token_and_headers_are_sent():
     with HTTPServer(("127.0.0.1", 0), Gate) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        LessonStore(url, token="secret", headers={"X-Team": "blue"}).close()
+        ledger = f"sqlite:///{tmp_path}/ledger.db"
+        LessonStore(url, ledger=ledger, token="secret", headers={"X-Team": "blue"}).close()
         server.shutdown()
     assert set(seen) == {("Bearer secret", "blue")}

@@ -73,8 +73,8 @@ def test_a_newer_format_is_refused(tmp_path):
     with LessonStore(tmp_path) as store:
         store.add("One")
     with closing(sqlite3.connect(tmp_path / "ledger.sqlite3")) as database, database:
-        database.execute("UPDATE reflexion_records SET json = json_set(json, '$.format', 4)")
-    with pytest.raises(StoreError, match=r"format 4.*Upgrade"):
+        database.execute("UPDATE reflexion_records SET json = json_set(json, '$.format', 5)")
+    with pytest.raises(StoreError, match=r"format 5.*Upgrade"):
         LessonStore(tmp_path)
 
 
@@ -117,7 +117,7 @@ def test_export_and_load_keep_everything_and_count_nothing_twice(store, tmp_path
     [
         (lambda lines: [*lines[:2], "{oops", *lines[3:]], "line 3: it is not JSON"),
         (lambda lines: [x.replace('"proven"', '"great"') for x in lines], "line 2: status"),
-        (lambda lines: [x.replace('"links": {', '"links": {"a": "b", ') for x in lines], "links"),
+        (lambda lines: [x.replace('"priority": 1', '"uses": -1') for x in lines], "4: uses"),
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: lines[1:], "line 1: it is not the header"),
         (lambda lines: [json.dumps({"format": 9, "rows": 0})], "upgrade"),

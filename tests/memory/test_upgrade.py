@@ -1,11 +1,12 @@
-"""Stores of formats 1 and 2 are upgraded whole, wherever the upgrade is cut off."""
+"""Stores of earlier formats are upgraded whole, wherever the upgrade is cut off."""
 
 import json
 import signal
+import sqlite3
 from contextlib import closing
-from itertools import count
 
 import chromadb
+import psycopg
 import pytest
 from filelock import FileLock
 
@@ -21,6 +22,31 @@ pytestmark = pytest.mark.slow
 
 STORES = [SAMPLES[0] / "namespaces.tar.xz", SAMPLES[1] / "full.tar.xz"]
 each_store = pytest.mark.parametrize("old", STORES, ids=["format 1", "format 2"])
+FORMAT_3, SERVER_3 = SAMPLES[2] / "full.tar.xz", SAMPLES[2] / "server.tar.xz"
+each_server = pytest.mark.parametrize("old", [*STORES, SERVER_3], ids=["1", "2", "3"])
+
+KILLED_AT_A_STATEMENT = """
+import multiprocessing
+from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory.storage.ledger import Session
+
+def upgrade(statements):
+    run = Session.run
+    def counting(*arguments):
+        nonlocal statements
+        if (statements := statements - 1) < 0:
+            os.kill(os.getpid(), 9)
+        return run(*arguments)
+    Session.run = counting
+    LessonStore(**place.arguments).close()
+
+for statements in range(0, 999, 7):
+    child = multiprocessing.get_context("fork").Process(target=upgrade, args=(statements,))
+    child.start(), child.join()
+    print(child.exitcode)
+    if child.exitcode != -9:
+        break
+"""
 
 KILLED = """
 import multiprocessing, shutil
@@ -72,7 +98,7 @@ def test_a_folder_is_upgraded_with_no_embedding_and_earlier_releases_then_refuse
     }
     with client_of(tmp_path) as client:
         (header,) = client.get_collection("reflexion.ledger").get("header")["metadatas"]
-    assert header["format"] == "3"
+    assert header["format"] == "4"
 
 
 @each_store
@@ -134,41 +160,84 @@ def test_what_format_2_had_learned_from_is_not_learned_again(tmp_path):
         assert Learner(store).learn(chat, **said) == []
 
 
-@each_store
-def test_an_upgrade_on_a_server_that_gets_further_each_time_ends_whole(old, tmp_path, monkeypatch):
-    call = Connection.call
+@pytest.fixture(params=["folder", "postgres"])
+def format_3(request, tmp_path):
+    """The sample where it was written, or with the same rows in Postgres."""
+    folder = unpacked(FORMAT_3, tmp_path / "old")
+    if request.param == "folder":
+        return Place(location=str(folder))
+    place = Place.on(*map(request.getfixturevalue, ("shared_chroma", "shared_postgres")))
+    with (
+        closing(sqlite3.connect(folder / "ledger.sqlite3")) as file,
+        psycopg.connect(place.arguments["ledger"]) as postgres,
+    ):
+        for name, create in file.execute(
+            "SELECT name, sql FROM sqlite_master WHERE type = 'table'"
+        ):
+            postgres.execute(create.replace("BLOB", "BYTEA"))
+            for row in file.execute(f"SELECT * FROM {name}"):
+                postgres.execute(f"INSERT INTO {name} VALUES ({', '.join(['%s'] * len(row))})", row)
+    return place
 
-    def cut(self, name, method, **arguments):
-        is_lock = arguments.get("ids", [""])[0].startswith("turn/")
-        if method in ("upsert", "modify") and not is_lock and not next(left):
-            raise KeyboardInterrupt
-        return call(self, name, method, **arguments)
 
-    unpacked(old, tmp_path / "data")
+def test_a_ledger_is_upgraded_with_no_embedding(format_3, monkeypatch):
+    with pytest.raises(StoreError, match=r"MiniLM.*reembed"):
+        format_3.open()
+    with monkeypatch.context() as patched:
+        patched.setattr(Embedder, "_parts", lambda _, texts, exact: list(texts) and pytest.fail())
+        LessonStore(**format_3.arguments).close()
+    with LessonStore(**format_3.arguments) as store:
+        assert_as_released(store, FORMAT_3)
+
+
+def test_a_ledgers_upgrade_that_is_killed_a_little_later_each_time_ends_whole(format_3):
+    with format_3.start(KILLED_AT_A_STATEMENT) as process:
+        *killed, last = map(int, process.communicate(timeout=300)[0].split())
+    assert (set(killed), len(killed) > 4, last) == ({-signal.SIGKILL}, True, 0)
+    with LessonStore(**format_3.arguments) as store:
+        assert_as_released(store, FORMAT_3)
+
+
+def test_a_ledger_with_a_damaged_record_is_named_and_stays_as_it_is(tmp_path):
+    ledger = unpacked(FORMAT_3, tmp_path) / "ledger.sqlite3"
+    with closing(sqlite3.connect(ledger)) as database, database:
+        database.execute("UPDATE reflexion_records SET json = '[1]' WHERE kind = 'house'")
+    before = ledger.read_bytes()
+    with pytest.raises(StoreError, match="damaged, in the record house"):
+        LessonStore(tmp_path)
+    assert ledger.read_bytes() == before
+
+
+def test_a_write_that_a_server_had_yet_to_finish_is_moved_as_finished(tmp_path):
+    unpacked(SERVER_3, tmp_path / "data")
     with ChromaServer(tmp_path) as server:
-        with monkeypatch.context() as patched:
-            patched.setattr(Connection, "call", cut)
-            for allowed in range(50):
-                left = count(allowed, -1)
-                try:
-                    LessonStore(server.url).close()
-                    break
-                except KeyboardInterrupt:
-                    pass
-        with LessonStore(server.url, namespace="new") as store:
-            assert allowed > 2
-            assert_as_released(store, old)
-            lesson = store.add("Give the tracking link.", task="Where is my parcel?")
-            assert store.recall("Where has my parcel got to?") == [lesson]
+        settings = chromadb.Settings(anonymized_telemetry=False)
+        client = chromadb.HttpClient(port=server.port, settings=settings)
+        rows = client.get_collection("reflexion.ledger", embedding_function=None)
+        found = rows.get(where={"type": "lesson"})
+        pairs = [
+            x for x in zip(found["ids"], found["metadatas"], strict=True) if "parts" not in x[1]
+        ]
+        (id, fields), (gone, _) = pairs[0], pairs[1]
+        lesson, space = {**json.loads(fields["json"]), "text": "As planned"}, fields["namespace"]
+        plan = json.dumps({"rows": {id: {**fields, "json": json.dumps(lesson)}}, "surplus": [gone]})
+        waiting = [{"namespace": space, "type": "plan", "json": plan}, {"pieces": "1"}]
+        rows.add([f"{space}/plan/0", f"{space}/due"], [[1.0, 2.0], [2.0, 1.0]], waiting)
+        with LessonStore(server.url, ledger=f"sqlite:///{tmp_path}/ledger.db") as store:
+            assert store.move_to_ledger() == len(found["ids"]) - 1
+            assert store.scoped(lesson["namespace"]).get(lesson["id"]).text == "As planned"
 
 
-@each_store
-def test_a_servers_lessons_move_to_postgres(old, tmp_path, postgres, monkeypatch, caplog):
+@each_server
+@pytest.mark.parametrize("kind", ["postgres", "sqlite"])
+def test_a_servers_lessons_move_to_a_ledger(old, kind, tmp_path, request, monkeypatch, caplog):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     unpacked(old, tmp_path / "data")
-    monkeypatch.setenv("REFLEXION_LEDGER", postgres.url)
+    file = f"sqlite:///{tmp_path}/ledger.db"
+    ledger = request.getfixturevalue("postgres").url if kind == "postgres" else file
+    monkeypatch.setenv("REFLEXION_LEDGER", ledger)
     with ChromaServer(tmp_path) as server:
         with LessonStore(server.url) as store:
             assert "reflexion lessons move" in caplog.text
@@ -188,5 +257,5 @@ def test_a_servers_lessons_move_to_postgres(old, tmp_path, postgres, monkeypatch
             len(lessons),
             {x.id for x in lessons if x.reach == "similar tasks"},
         )
-        with pytest.raises(StoreError, match=r"moved.*REFLEXION_LEDGER"):
+        with pytest.raises(InputError, match="REFLEXION_LEDGER"):
             LessonStore(server.url, ledger="")

@@ -91,7 +91,11 @@ def test_any_decision_can_be_undone(client, store, action, before):
         lesson = store.reject(lesson.id) if before == "rejected" else lesson
 
     def state():
-        return store.get(lesson.id), store.recall(AGAIN), set(store.records().all("rejected"))
+        barred = [
+            x for x in client.get("/v1/export").text.splitlines() if '"rejected", "mark"' in x
+        ]
+        assert bool(barred) == (store.get(lesson.id).status == "rejected") or action == "edit"
+        return store.get(lesson.id), store.recall(AGAIN), barred
 
     earlier = state()
     decided = post(
@@ -115,9 +119,25 @@ def test_an_undoing_cannot_be_forged_repeated_or_late(client, store):
     assert [*statuses, client.post("/v1/undo", json={"undo": late}).status_code] == [
         422,
         200,
-        422,
-        422,
+        409,
+        409,
     ]
+
+
+@pytest.mark.parametrize("action", ["approve", "retire", "edit", "many"])
+def test_a_stale_form_overturns_nothing(client, store, action):
+    store.approval = True
+    lesson, other = remark(store, TASK, "Name the deadline."), store.add("Be brief.")
+    seen = {x["id"]: x["version"] for x in client.get("/v1/lessons").json()["lessons"]}
+    store.reject(lesson.id, by="bob")
+    path, body = f"lessons/{lesson.id}/{action}", {"version": seen[lesson.id]}
+    if action == "many":
+        path, body = "decisions", {"action": "reject", "ids": list(seen), "versions": seen}
+    reply = client.post(f"/v1/{path}", json=body | ({"text": "New."} if action == "edit" else {}))
+    assert (reply.status_code, "rejected by bob" in reply.json()["detail"]) == (409, True)
+    assert (store.get(lesson.id).status, store.get(other.id)) == ("rejected", other)
+    post(client, f"lessons/{lesson.id}/approve", version=store.get(lesson.id).version)
+    assert store.get(lesson.id).status == "trial"
 
 
 def test_a_decision_on_many_is_made_on_all_or_none(client, store):

@@ -42,7 +42,7 @@ def assert_as_released(store, stored, only=None):
 
 def assert_same_records(view, then):
     for id, events in then["history"].items():
-        assert list(map(list, view.history(id))) == events
+        assert [[x.at, x.what, x.by] for x in view.history(id)] == events
     assert [[older.id, newer.id] for older, newer in view.conflicts()] == then["conflicts"]
     summary, counts = view.summary(), then["summary"]
     counts["effect"] = counts["effect"] and pytest.approx(counts["effect"])

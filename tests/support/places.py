@@ -16,7 +16,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from langgraph_reflexion.memory import LessonStore
 from tests.support.servers import ROOT
 
-KINDS = ("folder", "postgres", "chroma")
+KINDS = ("folder", "postgres", "sqlite")
 
 
 def fake():
@@ -30,12 +30,12 @@ class Place:
         self.arguments = arguments
 
     @classmethod
-    def on(cls, chroma, postgres=None):
-        """A new database on each server."""
+    def on(cls, chroma, postgres=None, file=None):
+        """A new database on each server, with the ledger in Postgres or in a file."""
         name = f"d{uuid.uuid4().hex}"
         httpx.post(f"{chroma.url}/api/v2/tenants/default_tenant/databases", json={"name": name})
         if not postgres:
-            return cls(location=chroma.url, database=name)
+            return cls(location=chroma.url, database=name, ledger=f"sqlite:///{file}")
         with psycopg.connect(postgres.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         ledger = postgres.url.removesuffix("postgres") + name

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -116,6 +116,20 @@ class PostgresServer:
 
     def stop(self):
         self._call("pg_ctl", "stop", "-m", "immediate")
+
+    @contextmanager
+    def frozen(self):
+        """Each of its processes starts a group of its own, so all must be stopped."""
+        first = (self.folder / "data/postmaster.pid").read_text().split()[0]
+        os.kill(int(first), signal.SIGSTOP)
+        processes = [first, *subprocess.check_output(["pgrep", "-P", first], text=True).split()]
+        try:
+            for process in processes:
+                os.kill(int(process), signal.SIGSTOP)
+            yield
+        finally:
+            for process in processes:
+                os.kill(int(process), signal.SIGCONT)
 
     def _call(self, program, *arguments):
         user = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root

@@ -1,17 +1,16 @@
 """Where lessons come from. Each file holds the `Source` of one kind."""
 
 from langgraph_reflexion.memory.learning.context import Source
-from langgraph_reflexion.memory.learning.sources.changes import retire_what_fails
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.memory.learning.sources.examples import keep_example
+from langgraph_reflexion.memory.learning.sources.feedback import keep_feedback, keep_report
 from langgraph_reflexion.memory.learning.sources.fixes import (
     rules_from_corrections,
     rules_from_fixes,
 )
-from langgraph_reflexion.memory.learning.sources.people import keep_feedback
 from langgraph_reflexion.memory.learning.sources.reflections import keep_reflections
-from langgraph_reflexion.memory.learning.sources.reports import keep_report
 from langgraph_reflexion.memory.learning.sources.rules import write_rules
+from langgraph_reflexion.memory.learning.sources.staleness import retire_what_fails
 from langgraph_reflexion.memory.learning.sources.tools import rules_from_tool_errors
 
 __all__ = ["SOURCES"]

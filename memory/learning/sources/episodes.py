@@ -9,25 +9,23 @@ from langgraph_reflexion.core.words import stems
 from langgraph_reflexion.memory.learning import faults
 from langgraph_reflexion.memory.learning.complaints import complaints_in
 from langgraph_reflexion.memory.learning.context import Learning, Question, Solved
-from langgraph_reflexion.memory.learning.postmortem import Fact, full_account, telling_fact
-from langgraph_reflexion.memory.learning.remarks import related
-from langgraph_reflexion.memory.learning.seen import was_seen
+from langgraph_reflexion.memory.learning.postmortem import CallFact, full_account, telling_fact
+from langgraph_reflexion.memory.learning.relations import related
 from langgraph_reflexion.memory.learning.sources.rules import read_rule
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.storage.records import FINDINGS, HOUSE, forgotten_key, task_key
-from langgraph_reflexion.memory.storage.shelves import EXAMPLES
 from langgraph_reflexion.models.meter import warn
 
 logger = logging.getLogger(__name__)
 
-LESSON_CHARACTERS, FINDINGS_KEPT = 400, 200
+LESSON_CHARACTERS = 400
+COMPARED = 200  # the latest lessons from episodes, with which a new one is compared
 GROUNDED = 0.7  # the share of a small model's words that must be its fact's
 _FORM = re.compile(r"\b(?:when|whenever|if|before|after|unless)\b.{8}|当|如果|时", re.IGNORECASE)
 
 
 def reflect_on_failures(learning: Learning) -> None:
     records = learning.records
-    if not _is_due(learning) or was_seen(records, learning.trace["run_id"], "reflection"):
+    if not _is_due(learning) or learning.was_learned("reflection"):
         return
     passed, fact = _passed_like(learning), None
     if not learning.brief:
@@ -50,8 +48,7 @@ def reflect_on_failures(learning: Learning) -> None:
 
 
 def _keep(learning: Learning, text: str, id: str) -> None:
-    records = learning.records
-    earlier = [x for x in records.lessons(records[FINDINGS].ids) if x.status != "retired"]
+    earlier = [x for x in learning.records.episode_lessons(COMPARED) if x.status != "retired"]
     older, relation = related(learning, text, earlier)
     if older and relation == "repeats":
         _repeat(learning, older)
@@ -59,21 +56,21 @@ def _keep(learning: Learning, text: str, id: str) -> None:
         overrides = older.id if older and relation == "contradicts" else None
         fields = {"kind": "reflection", "text": text, "status": "trial", "overrides": overrides}
         lesson = learning.create("an episode failed", id=id, **fields)
-        records.link(FINDINGS, lesson.id, keep=FINDINGS_KEPT)
         if older and relation == "replaces" and older.status == lesson.status == "trial":
             learning.change(older, "a later lesson says more", status="retired")
 
 
 def _repeat(learning: Learning, lesson: Lesson) -> None:
-    """A second failure, on an unlike task, is independent evidence."""
+    """Count another failure that taught this lesson. On an unlike task, it becomes a house rule."""
     if learning.is_new("reflection") and lesson.reach != "nothing" and not learning.holds_back:
         house = lesson.house or learning.is_unlike(lesson.task or "")
-        learning.change(lesson, "another failure taught it", copies=lesson.copies + 1, house=house)
-        learning.records.link(HOUSE if house else task_key(learning.trace["task_id"]), lesson.id)
+        changes = {"copies": lesson.copies + 1, "house": house}
+        lesson = learning.change(lesson, "another failure taught it", **changes)
+        learning.records.need(lesson, learning.trace["task_id"])
 
 
 def _is_due(learning: Learning) -> bool:
-    """The loop reflects by itself. A lone answer needs no model where someone has said why."""
+    """Whether to reflect. The loop does so itself, and a lone answer's feedback says enough."""
     trace, episode = learning.trace, learning.episode
     if not learning.daily_calls or trace["passed"] is not False or len(trace["attempts"]) != 1:
         return False
@@ -86,8 +83,8 @@ def _is_due(learning: Learning) -> bool:
     return bool(episode.calls) or not (trace["feedback"] or trace["correction"] or complained)
 
 
-def _fault_in(learning: Learning, text: str, fact: Fact | None) -> str | None:
-    """The gate."""
+def _fault_in(learning: Learning, text: str, fact: CallFact | None) -> str | None:
+    """Why a model's lesson must not be kept, or `None` if it may."""
     if not _FORM.search(text):
         return 'it is no line of the form "When this, do that"'
     if learning.values.has_any(text) or re.search(r"<(?:id|name|number|text|email)>", text):
@@ -106,10 +103,10 @@ def _fault_in(learning: Learning, text: str, fact: Fact | None) -> str | None:
 def _passed_like(learning: Learning) -> Solved | None:
     """The nearest passed episode, if it is of the same kind."""
     records, task = learning.records, learning.general(learning.trace["task"])
-    stored = records.lessons(records.nearest(EXAMPLES, task, 3), baselines=False)
+    stored = records.lessons(records.vectors.nearest("examples", task, 3))
     passed = [Solved(x.task or "", x.text, x.steps) for x in stored]
     for solved, user, at in learning.passed_lately:
-        passed += [solved] if not user or records[forgotten_key(user)].at < at else []
-    alike = {solved: records.embedder.similarity(task, solved.task) for solved in passed}
-    nearest = max(alike, key=alike.__getitem__, default=None)
-    return nearest if nearest and alike[nearest] >= learning.min_similarity else None
+        passed += [solved] if not user or (records.marked_at("forgotten", user) or 0) < at else []
+    alike = {x.task: records.embedder.similarity(task, x.task) for x in passed}
+    nearest = max(passed, key=lambda solved: alike[solved.task], default=None)
+    return nearest if nearest and alike[nearest.task] >= learning.min_similarity else None

@@ -11,9 +11,9 @@ from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.trace import right_answer
 from langgraph_reflexion.core.words import without_numbers
-from langgraph_reflexion.memory.learning.context import Learning, Solved
-from langgraph_reflexion.memory.learning.episode import Episode
-from langgraph_reflexion.memory.learning.sources.calls import STEP_CHARACTERS, STEPS, Procedure
+from langgraph_reflexion.memory.learning.context import Episode, Learning, Solved
+from langgraph_reflexion.memory.learning.procedures import STEP_CHARACTERS, STEPS, Procedure
+from langgraph_reflexion.memory.lesson import call_line
 
 EXAMPLE_CHARACTERS = 4000  # of task and answer: an example cut short would be a wrong one
 REPORT_CHARACTERS = 300
@@ -21,7 +21,7 @@ _SPEAKERS = {"ai": "You said", "human": "The user said"}
 
 
 def keep_example(learning: Learning) -> None:
-    """A task has one example. A person's correction replaces it, and a failure withdraws it."""
+    """Keep a task's one example. A correction replaces it, and a failure withdraws it."""
     trace, correction = learning.trace, learning.trace["correction"]
     if not (learning.keeps_examples or correction):
         return
@@ -64,19 +64,19 @@ def solved_by(learning: Learning) -> Solved | None:
     procedure = Procedure(trace["task"], worked, learning.values) if worked else None
     task = learning.general(procedure.request() if procedure else trace["task"])
     task = without_numbers(task) if episode.calls and not episode.is_one_turn else task
-    return Solved(
-        task, text, "\n".join(procedure.steps() if procedure else _turns(learning)) or None
-    )
+    calls = tuple(procedure.calls()) if procedure else ()
+    steps = [call_line(call, STEP_CHARACTERS) for call in calls] or _turns(learning)
+    return Solved(task, text, "\n".join(steps) or None, calls)
 
 
 def _is_lucky(episode: Episode) -> bool:
-    """Where nothing was to be done, a wrong search passes too, and so does going in circles."""
+    """Whether it may have passed by luck, as a wrong search does where nothing is to be done."""
     *earlier, last = episode.calls
     return found_nothing(last.result) or (last in earlier and not episode.answer)
 
 
 def _told(learning: Learning) -> str:
-    """A chat may end with a tool, as in a handover. A long one's last reply is only a report."""
+    """The answer to keep: the last reply or tool result, cut short after a long chat."""
     episode = learning.episode
     ending = [call.result for call in episode.calls[-1:] if not call.failed]
     text = learning.general(episode.answer or "".join(ending))
@@ -98,5 +98,5 @@ def _replace(learning: Learning, **fields: Any) -> None:
         return
     differs = known and (known.text, known.author) != (fields["text"], fields["author"])
     if known and differs and not (learning.holds_back and known.text == fields["text"]):
-        learning.records.delete(known)
+        learning.records.delete([known.id])
     learning.create("a correction" if fields["author"] == "person" else "a pass", **fields)

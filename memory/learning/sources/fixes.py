@@ -25,7 +25,7 @@ CORRECTION = "correction"  # in place of a check's name
 
 
 def rules_from_fixes(learning: Learning) -> None:
-    """This also keys the attempts' plain complaints, for the sources that follow."""
+    """Write rules from plain feedback, and give its complaints keys for the later sources."""
     facts: dict[Mistake, Fact | None] = {}
     for attempt, following in with_repairs(learning.attempts):
         for score in failures(attempt):
@@ -45,6 +45,7 @@ def rules_from_fixes(learning: Learning) -> None:
 
 
 def rules_from_corrections(learning: Learning) -> None:
+    """Write a rule where a person's correction only changed the case of a quoted value."""
     answer, correction = learning.trace["answer"], learning.trace["correction"]
     if answer and correction and learning.is_new(CORRECTION, correction):
         for fact in facts_of_edits(change(answer, correction)):

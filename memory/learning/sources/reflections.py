@@ -9,7 +9,6 @@ from langgraph_reflexion.core.rounds import next_round
 from langgraph_reflexion.core.words import is_identifier, stems, words
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson, same_words
-from langgraph_reflexion.memory.storage.records import lesson_key, mistake_key, task_key
 
 REFLECTIONS_PER_TASK = 3
 
@@ -20,7 +19,7 @@ def keep_reflections(learning: Learning) -> None:
         return
     for mistake in mistakes_in(*attempts):
         if _has_firm_rule(learning, mistake):
-            _retire_superseded(learning, records[mistake_key(*mistake)].task_id or "")
+            _retire_superseded(learning, records.mistake(mistake).task_id or "")
 
     for lesson in records.lessons(x["id"] for x in attempts[0]["lessons"] if attempts[0]["passed"]):
         if lesson.status == "candidate" and lesson.author == "model":
@@ -33,7 +32,7 @@ def keep_reflections(learning: Learning) -> None:
             worked = any(x["passed"] for x in next_round(attempt, attempts))
             _keep(learning, text, attempt, worked=worked)
 
-    own = records.lessons(records[task_key(learning.trace["task_id"])].ids)
+    own = records.task_lessons(learning.trace["task_id"])
     kept = [
         x
         for x in own
@@ -66,13 +65,13 @@ def _keep(learning: Learning, text: str, attempt: AttemptRecord, *, worked: bool
     if worked and lesson.status == "candidate":
         learning.change(lesson, "the next attempt passed", status="trial")
     if not unkeyed and lesson.status != "rejected":
-        learning.records.update(lesson_key(lesson.id), about=mistakes)
+        learning.records.save(lesson, about=tuple((check, key) for check, key in mistakes))
 
 
 def _retire_superseded(learning: Learning, task_id: str) -> None:
     """Retire that task's reflections whose mistakes all have rules now."""
-    for lesson in learning.records.lessons(learning.records[task_key(task_id)].ids):
-        about = [Mistake(*x) for x in learning.records[lesson_key(lesson.id)].about]
+    for lesson in learning.records.task_lessons(task_id):
+        about = [Mistake(*x) for x in lesson.about]
         own = lesson.text, lesson.task or "", lesson.failure or ""
         if about and lesson.author == "model" and _rules_cover(learning, about, *own):
             learning.change(lesson, "rules now cover its mistakes", status="retired")
@@ -83,7 +82,7 @@ def _has_firm_rule(learning: Learning, mistake: Mistake) -> bool:
     rule = learning.rule_for(mistake)
     if rule is None or rule.reach == "nothing":
         return False
-    return learning.recurred(mistake) or rule.fix is not None
+    return learning.recurred(mistake) or rule.edit is not None
 
 
 def _rules_cover(
@@ -96,7 +95,7 @@ def _rules_cover(
 
     def suffices(rule: Lesson) -> bool:
         complaint = rule.failure or ""
-        if rule.status == "proven" or (rule.fix and complaint in feedback):
+        if rule.status == "proven" or (rule.edit and complaint in feedback):
             return True
         topic = {word[:4] for word in stems(complaint)} & {word[:4] for word in stems(rule.text)}
         return bool(topic) and names <= known | set(words(" ".join(x.key for x in mistakes)))

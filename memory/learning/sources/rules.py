@@ -12,13 +12,7 @@ from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.memory.learning.context import Learning, Question
 from langgraph_reflexion.memory.learning.edits import Edit, change
 from langgraph_reflexion.memory.lesson import Lesson, same_words
-from langgraph_reflexion.memory.storage.records import (
-    HOUSE,
-    TOOL_RULES,
-    mistake_key,
-    rule_id,
-    task_key,
-)
+from langgraph_reflexion.memory.storage.schema import rule_id
 
 RULE_CHARACTERS = 240
 _LABEL = re.compile(r"^[*#\s]*(rule|advice|lesson)\**:[*\s]*|^([-*>]|\d+[.)])\s+", re.IGNORECASE)
@@ -26,19 +20,19 @@ _CODE = re.compile(r"```|[{\[]|(def|class) \w+[(:]|import \w+$")
 
 
 class Wording(NamedTuple):
-    """A rule's `text` is empty if the model had nothing to offer."""
+    """A rule's text, which is empty if the model had none, with its complaint and its fix."""
 
     text: str
     complaint: str
     edit: Edit | None = None
 
     @property
-    def fix(self) -> str | None:
-        return self.edit and f"{self.edit.old} -> {self.edit.new}"
+    def fix(self) -> tuple[str, str] | None:
+        return self.edit and (self.edit.old, self.edit.new)
 
 
 def write_rules(learning: Learning) -> None:
-    """For each keyed mistake, once it was fixed or has come back, or if no retry could fix it."""
+    """Write a rule for each keyed mistake that was fixed, came back, or could not be retried."""
     for mistake, complaint in mistakes_in(*learning.attempts).items():
         note_mistake(learning, mistake, partial(_wording, learning, mistake, complaint))
 
@@ -48,42 +42,35 @@ def note_mistake(
     mistake: Mistake,
     wording: Callable[[bool], Wording | None],
 ) -> None:
-    """Record that it was made, and widen its rule's reach to this task.
+    """Record that a mistake was made, and widen its rule's reach to this task.
 
     Args:
         wording: Called if it has no rule, with whether another task made it first.
     """
     records, trace = learning.records, learning.trace
-    key, recurred, rule = (
-        mistake_key(*mistake),
-        learning.recurred(mistake),
-        learning.rule_for(mistake),
-    )
-    record = records[key]
+    record, recurred = records.mistake(mistake), learning.recurred(mistake)
+    rule = learning.rule_for(mistake)
     if not record.task_id:
-        records.update(key, task=trace["task"], task_id=trace["task_id"], user=trace["user"])
+        origin = {"task": trace["task"], "task_id": trace["task_id"], "user": trace["user"]}
+        records.save_mistake(mistake, **origin)
     if not record.house and recurred and learning.is_unlike(record.task or ""):
-        records.update(key, house=True)
+        records.save_mistake(mistake, house=True)
     if record.pause:
-        records.update(key, pause=record.pause - 1)
+        records.save_mistake(mistake, pause=record.pause - 1)
     elif not rule and (worded := wording(recurred)):
         why = "its mistake came back" if recurred else "its mistake was fixed"
         rule = _new_rule(learning, mistake, worded, why)
-    if rule and rule.status == "rejected":
-        return
-    if rule and tool_of(rule.check):
-        records.link(TOOL_RULES, rule.id)
-    if rule and records[key].house:
-        learning.change(rule, "it now reaches every task", house=True)
-        records.link(HOUSE, rule.id, first=rule.author == "person")
-    elif rule:
-        records.link(task_key(trace["task_id"]), rule.id, first=rule.author == "person")
+    if rule and rule.status != "rejected":
+        if records.mistake(mistake).house:
+            rule = learning.change(rule, "it now reaches every task", house=True)
+        records.need(rule, trace["task_id"])
 
 
 def question(mistake: Mistake, complaint: str, without_model: str | None = None) -> Question:
-    """One complaint after one example: asked any other way, small models write code or echo.
+    """Ask for a rule from one complaint, after one example.
 
-    The example is an imperative because they follow imperatives more often than "should".
+    Asked any other way, small models write code or echo. The example is an imperative, which they
+    follow more often than "should".
     """
     request = "Complaint: {}\nSay in a few words what to do in every future task."
     turns = (
@@ -122,23 +109,25 @@ def _wording(
 
 
 def _new_rule(learning: Learning, mistake: Mistake, wording: Wording, why: str) -> Lesson | None:
-    records, key, (text, complaint, _) = learning.records, mistake_key(*mistake), wording
-    record = records[key]
-    retired = records.lesson(rule_id(*mistake, record))
+    records, (text, complaint, _) = learning.records, wording
+    record = records.mistake(mistake)
+    retired = records.lesson(rule_id(mistake, record))
     if not text or (retired and same_words(retired.text, text)):
         # The model has nothing new to say, so it is asked ever more rarely.
-        records.update(key, refusals=record.refusals + 1, pause=min(2**record.refusals - 1, 32))
+        pause = min(2 ** min(record.refusals, 6) - 1, 32)
+        records.save_mistake(mistake, refusals=record.refusals + 1, pause=pause)
         return None
     if retired:
-        records.update(key, generation=record.generation + 1)
+        records.save_mistake(mistake, generation=record.generation + 1)
     return learning.create(
         why,
-        id=rule_id(*mistake, records[key]),
+        id=rule_id(mistake, records.mistake(mistake)),
         kind="rule",
         text=text if tool_of(mistake.check) else learning.general(text),
         status="trial",
         check=mistake.check,
         mistake=mistake.key,
         failure=complaint,
-        fix=wording.fix,
+        edit=wording.fix,
+        tool=tool_of(mistake.check),
     )

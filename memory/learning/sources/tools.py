@@ -6,18 +6,16 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 
-from langgraph_reflexion.core.conversation import Call, as_json, calls_in
+from langgraph_reflexion.core.conversation import ToolCall, as_json, calls_in
 from langgraph_reflexion.core.mistakes import TOOL, Mistake
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.text import after_first_sentence
 from langgraph_reflexion.core.words import stems
 from langgraph_reflexion.memory.learning import faults
 from langgraph_reflexion.memory.learning.complaints import possible_keys
-from langgraph_reflexion.memory.learning.context import Learning
+from langgraph_reflexion.memory.learning.context import Learning, answered
 from langgraph_reflexion.memory.learning.edits import Edit
-from langgraph_reflexion.memory.learning.episode import answered
 from langgraph_reflexion.memory.learning.faults import error_of
-from langgraph_reflexion.memory.learning.seen import mark_seen, was_seen
 from langgraph_reflexion.memory.learning.sources.rules import Wording, note_mistake
 from langgraph_reflexion.memory.lesson import ON_CALLING
 
@@ -26,7 +24,7 @@ _UNKNOWN = stems("0 no such not found unknown invalid bad exist named")
 
 
 def rules_from_tool_errors(learning: Learning) -> None:
-    """An error may be mended turns later, once the user has been asked."""
+    """Write rules from failed calls. The fix may come turns later, once the user has been asked."""
     trace = learning.trace
     earlier = answered([move for turn in trace["messages"] for move in turn.get("calls", ())])
     lines = learning.episode.lines
@@ -44,13 +42,14 @@ def rules_from_tool_errors(learning: Learning) -> None:
         *(x for line in lines for x in _unheeded(learning, line)),
     ]:
         told = f"{trace['user']} {trace['messages'][:2]} {call}"
-        if call in own or not was_seen(learning.records, told, "error"):  # by an earlier turn
-            mark_seen(learning.records, told, "error")
+        # An earlier turn may have learned from its own calls already.
+        if call in own or learning.records.marked_at("learned", told, "error") is None:
+            learning.records.mark("learned", told, "error")
             found.setdefault(_mistake(learning, call), (wording, mended))
     for mistake, (wording, mended) in found.items():
         rule = learning.rule_for(mistake)
-        if rule and mended and not (rule.fix or learning.holds_back) and rule.status == "trial":
-            learning.change(rule, "a call has shown the fix", text=wording.text, fix=wording.fix)
+        if rule and mended and not (rule.edit or learning.holds_back) and rule.status == "trial":
+            learning.change(rule, "a call has shown the fix", text=wording.text, edit=wording.fix)
         note_mistake(learning, mistake, partial(_due, wording, mended))
 
 
@@ -64,10 +63,10 @@ def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[s
 
 
 def tools_that_failed(attempt: AttemptRecord) -> set[str]:
-    return {TOOL + call.tool for call in calls_in(attempt["trajectory"]) if call.failed}
+    return {call.tool for call in calls_in(attempt["trajectory"]) if call.failed}
 
 
-def fixes_in(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call, Edit, str]]:
+def fixes_in(learning: Learning, calls: Sequence[ToolCall]) -> Iterator[tuple[ToolCall, Edit, str]]:
     """Each failed call whose fix teaches something, with that fix and its advice."""
     for place, call in enumerate(calls):
         worked = [x for x in calls[place:] if call.failed and x.tool == call.tool and not x.failed]
@@ -82,19 +81,23 @@ def fixes_in(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call, 
             yield call, Edit("", first), f"It worked after {first}."
 
 
-def _mended(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call, Wording, bool]]:
+def _mended(
+    learning: Learning, calls: Sequence[ToolCall]
+) -> Iterator[tuple[ToolCall, Wording, bool]]:
     for call, edit, advice in fixes_in(learning, calls):
         text, error, _ = _explanation(learning, call, edit.old)
         yield call, Wording(f"{text} {advice}".strip(), error, edit), True
 
 
-def _unheeded(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call, Wording, bool]]:
+def _unheeded(
+    learning: Learning, calls: Sequence[ToolCall]
+) -> Iterator[tuple[ToolCall, Wording, bool]]:
     """Errors that say what to do, where the agent tried other values and none worked.
 
     A small model that overlooks a format in an error may heed it in the tool's description.
     """
     worked = {call.tool for call in calls if not call.failed}
-    tries = defaultdict[tuple[str, str], list[Call]](list)
+    tries = defaultdict[tuple[str, str], list[ToolCall]](list)
     for call in (x for x in calls if x.tool not in worked and not faults.is_outage(x.result)):
         tries[call.tool, _without_values(call)].append(call)
     for first, *others in tries.values():
@@ -104,8 +107,8 @@ def _unheeded(learning: Learning, calls: Sequence[Call]) -> Iterator[tuple[Call,
             yield first, Wording(f"{text} {faults.stated_form(first)}".strip(), error), False
 
 
-def _explanation(learning: Learning, call: Call, names: str = "") -> Wording:
-    """An error's first sentence, where it has more, mostly echoes the value that failed."""
+def _explanation(learning: Learning, call: ToolCall, names: str = "") -> Wording:
+    """A rule's opening, from the error. Its first sentence mostly echoes the value, and may go."""
     error = faults.general_error(call, learning.values, names=names)
     advice = after_first_sentence(error)
     advice = advice if faults.prescribes(advice) or advice.count("<") < error.count("<") else error
@@ -113,31 +116,31 @@ def _explanation(learning: Learning, call: Call, names: str = "") -> Wording:
 
 
 def _due(wording: Wording, mended: bool, recurred: bool) -> Wording | None:
-    """With no fix to show for it, an error must have come back on another task."""
+    """The wording, if the error was mended or has come back on another task."""
     return wording if mended or recurred else None
 
 
-def _mistake(learning: Learning, call: Call) -> Mistake:
+def _mistake(learning: Learning, call: ToolCall) -> Mistake:
     return Mistake(TOOL + call.tool, [*_known_keys(learning, call), _keys(call)[0]][0])
 
 
-def _known_keys(learning: Learning, call: Call) -> list[str]:
+def _known_keys(learning: Learning, call: ToolCall) -> list[str]:
     return learning.known_keys(TOOL + call.tool, _keys(call))
 
 
-def _keys(call: Call) -> list[str]:
+def _keys(call: ToolCall) -> list[str]:
     return possible_keys(_without_values(call), "", as_json(call.arguments))
 
 
-def _likeness(call: Call, other: Call) -> float:
+def _likeness(call: ToolCall, other: ToolCall) -> float:
     first, second = (as_json(x.arguments)[:500] for x in (call, other))
     return SequenceMatcher(None, first, second).ratio()
 
 
-def _without_values(call: Call) -> str:
-    """An error that explains a format is one fact, whatever value it echoes.
+def _without_values(call: ToolCall) -> str:
+    """The error without the values that it echoes, if it explains something such as a format.
 
-    "No such table: orders" explains nothing, so there each name is a fact of its own.
+    "No such table: orders" explains nothing, so there each name stays, as a fact of its own.
     """
     error = faults.SAMPLE.sub(" as in a sample", error_of(call))  # a call may have tried that one
     error = faults.without_echoes(call, error, "0")

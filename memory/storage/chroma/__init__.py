@@ -1,1 +1,1 @@
-"""The index in Chroma, and the ledger of a Chroma server alone. Nothing else imports Chroma."""
+"""The index in Chroma. Nothing else imports Chroma."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
@@ -10,7 +10,6 @@ import numpy as np
 from chromadb.api import ClientAPI
 from chromadb.config import Settings
 from chromadb.errors import NotFoundError
-from numpy.typing import NDArray
 
 from langgraph_reflexion.core.errors import StoreError, describe
 
@@ -26,12 +25,6 @@ UNSEARCHED = {"max_neighbors": 4, "ef_construction": 4, "sync_threshold": FLUSH_
 def settings(**chosen: Any) -> Settings:
     """Every other field has its default. `Settings()` would read the environment and `./.env`."""
     return Settings.model_construct(anonymized_telemetry=False, **chosen)
-
-
-def filler_vectors(ids: Iterable[str]) -> NDArray[np.float32]:
-    """Chroma wants a vector for each row, and its index degrades when they are all alike."""
-    noise = (hashlib.sha256(id.encode()).digest() for id in ids)
-    return np.array([(int.from_bytes(x[:3]), int.from_bytes(x[3:6])) for x in noise], np.float32)
 
 
 class DamagedError(StoreError):
@@ -66,9 +59,16 @@ class Connection(ABC):
     def pages(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
         return (items[start : start + self.page] for start in range(0, len(items), self.page))
 
-    def ids(self, name: str, where: dict[str, Any] | None = None) -> list[str]:
-        """The ids of a collection's matching rows."""
-        return [id for page in self.matching(name, where, include=[]) for id in page["ids"]]
+    def put(self, name: str, id: str, fields: Mapping[str, Any]) -> None:
+        """Write a row that is only read by its id.
+
+        Chroma wants a vector for each row, and its index degrades when they are all alike.
+        """
+        noise = hashlib.sha256(id.encode()).digest()
+        vector = np.array([[int.from_bytes(noise[:3]), int.from_bytes(noise[3:6])]], np.float32)
+        self.call(
+            name, "upsert", create=UNSEARCHED, ids=[id], embeddings=vector, metadatas=[fields]
+        )
 
     def matching(
         self, name: str, where: dict[str, Any] | None, include: list[str]

@@ -4,22 +4,21 @@ A write to Chroma holds the GIL and costs more than the rest of a run. So writes
 no run waits for one: `Search` takes what the index lacks from the ledger.
 """
 
-import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from langgraph_reflexion.core.chore import Chore
 from langgraph_reflexion.core.errors import StoreError
 from langgraph_reflexion.core.forking import after_fork
+from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.chroma.collections import Collections
 from langgraph_reflexion.memory.storage.chroma.connection import Connection, DamagedError
-from langgraph_reflexion.memory.storage.header import Header
-from langgraph_reflexion.memory.storage.notices import notices
-from langgraph_reflexion.memory.storage.protocols import Indexed, Ledger
-from langgraph_reflexion.memory.storage.shelves import Shelf
+from langgraph_reflexion.memory.storage.ledger import Ledger
+from langgraph_reflexion.memory.storage.schema import Header
+from langgraph_reflexion.memory.storage.shelves import Shelf, changes_since, read_shelves
 from langgraph_reflexion.memory.storage.similarity import Vector
 
 GATHER_SECONDS = 2.0
@@ -44,8 +43,19 @@ class Home(Protocol):
     def close(self) -> None: ...
 
 
+class Indexed(NamedTuple):
+    """Vectors by lesson, as of a version of their shelf."""
+
+    version: int
+    vectors: dict[str, Vector]
+
+
 class ChromaIndex:
-    """Unless it is `lasting`, it leaves undone what is still to do when it closes."""
+    """The embedded lessons. It may be behind the ledger, and gives `None` where it cannot help.
+
+    Args:
+        lasting: Whether it outlives the process, and so should catch up as it closes.
+    """
 
     def __init__(self, home: Home, ledger: Ledger, header: Header, *, lasting: bool = True) -> None:
         self._home, self._ledger, self._header, self._lasting = home, ledger, header, lasting
@@ -54,29 +64,35 @@ class ChromaIndex:
         after_fork(self, ChromaIndex._reset)
 
     def _reset(self) -> None:
-        self._behind: dict[str, bool] = {}  # by a shelf's row, whether it is damaged
+        self._behind = set[str]()  # spaces
+        self._damaged = set[tuple[str, str]]()  # shelves, by space and name
         self._surveyed: Connection | None = None  # where every shelf has been looked at
         self._resting_until, self._deadline = 0.0, float("inf")
 
     def read(self, shelf: Shelf) -> Indexed | None:
+        """All of a small shelf."""
         return self._ask(shelf, lambda collections: collections.read(shelf))
 
     def nearest(self, shelf: Shelf, vector: Vector, count: int) -> Indexed | None:
+        """The closest lessons on a large shelf."""
         found = self._ask(shelf, lambda collections: collections.nearest(shelf, vector, count))
         return found if found and found.vectors else None
 
-    def follow(self, row_id: str, *, damaged: bool = False) -> None:
-        self._behind[row_id] = damaged or self._behind.get(row_id, False)
+    def follow(self, space: str, *, damaged: str | None = None) -> None:
+        """Soon bring a namespace's shelves up to date, and rebuild the one that is `damaged`."""
+        self._damaged.update([(space, damaged)] if damaged else ())
+        self._behind.add(space)
         self._chore.ask()
 
-    def erase(self, row_ids: Sequence[str]) -> None:
+    def erase(self, spaces: Collection[str]) -> None:
+        """Remove the vectors that have left these namespaces' shelves, before returning."""
         discarded = self._home.discard()
-        for row_id in row_ids:
-            self.follow(row_id)
+        for space in spaces:
+            self.follow(space)
             done = discarded
             while not done:
                 with self._home.writing() as connection:
-                    done = not connection or self._advance(connection, row_id, damaged=False)
+                    done = not connection or self._advance_all(connection, space)
 
     def close(self) -> None:
         self._deadline = time.monotonic() + CLOSING_SECONDS * self._lasting
@@ -104,9 +120,8 @@ class ChromaIndex:
                     if not connection:
                         return
                     self._survey(connection)
-                    row_id, damaged = self._behind.popitem()
-                    if not self._advance(connection, row_id, damaged=damaged):
-                        self._behind.setdefault(row_id, False)
+                    if not self._advance_all(connection, space := self._behind.pop()):
+                        self._behind.add(space)
                 time.sleep(PAUSE_SECONDS)
         except StoreError as error:
             self._failed(error)
@@ -115,39 +130,37 @@ class ChromaIndex:
 
     def _survey(self, connection: Connection) -> None:
         """Once for each connection, find the shelves that other processes left behind."""
-        if connection is self._surveyed:
-            return
-        collections, rows = self._collections(connection), self._ledger.scan(["shelf"])
-        collections.drop(lambda generation: generation < self._header.generation)
-        shelves = [Shelf(**json.loads(row)) for row in rows.values()]
-        for row_id, shelf, version in zip(
-            rows, shelves, collections.versions(shelves), strict=True
-        ):
-            if version != shelf.version:
-                self._behind.setdefault(row_id, False)
-        self._surveyed = connection
+        if connection is not self._surveyed:
+            collections, shelves = self._collections(connection), read_shelves(self._ledger)
+            collections.drop(lambda generation: generation < self._header.generation)
+            versions = zip(shelves, collections.versions(shelves), strict=True)
+            self._behind.update(shelf.space for shelf, held in versions if held != shelf.version)
+            self._surveyed = connection
 
-    def _advance(self, connection: Connection, row_id: str, *, damaged: bool) -> bool:
-        """Copy a shelf's next changes. Returns whether it is up to date."""
-        if not (row := self._ledger.read([row_id]).get(row_id)):
-            return True
-        collections, shelf = self._collections(connection), Shelf(**json.loads(row))
+    def _advance_all(self, connection: Connection, space: str) -> bool:
+        """Copy the next changes of a namespace's shelves. Returns whether all are up to date."""
+        collections = self._collections(connection)
+        done = [self._advance(collections, shelf) for shelf in read_shelves(self._ledger, space)]
+        return all(done)
+
+    def _advance(self, collections: Collections, shelf: Shelf) -> bool:
         (version,) = collections.versions([shelf])
+        damaged = (shelf.space, shelf.name) in self._damaged
+        self._damaged.discard((shelf.space, shelf.name))
         if shelf.large and version == shelf.version:
             damaged |= not 0 <= collections.size(shelf) - shelf.size <= 1
-        if damaged or version > shelf.version:
-            notices.warning("Part of the index %s is damaged, and is rebuilt.", self._home.label)
-            version = 0
-        if version == shelf.version:
+        if version == shelf.version and not damaged:
             return True
+        changes = None if damaged else changes_since(self._ledger, shelf, version, CHANGES_AT_ONCE)
+        if changes is None:
+            notices.warning("Part of the index %s is damaged, and is rebuilt.", self._home.label)
+            version, changes = 0, changes_since(self._ledger, shelf, 0, CHANGES_AT_ONCE)
         if not version:
             collections.clear(replace(shelf, large=False))
             collections.clear(replace(shelf, large=True))
-        changes = self._ledger.changes(shelf, self._header.generation, version, CHANGES_AT_ONCE)
-        collections.apply(shelf, changes)
-        done = len(changes) < CHANGES_AT_ONCE
-        collections.set_version(shelf, max([shelf.version * done, *(x.version for x in changes)]))
-        return done
+        if changes:
+            collections.apply(shelf, changes)
+        return len(changes or ()) < CHANGES_AT_ONCE
 
     def _failed(self, error: StoreError) -> None:
         notices.warning("%s Lessons come from the ledger until the index is rebuilt.", error)
@@ -159,4 +172,4 @@ class ChromaIndex:
                         self._collections(connection).drop(lambda generation: True)
 
     def _collections(self, connection: Connection) -> Collections:
-        return Collections(connection, self._header.generation, f"of-{self._header.writer}")
+        return Collections(connection, self._header.generation, self._header.writer)

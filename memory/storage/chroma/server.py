@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -19,7 +19,7 @@ from langgraph_reflexion.core.errors import InputError, StoreError, describe
 from langgraph_reflexion.core.forking import after_fork
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.memory.storage.chroma.connection import Connection, DamagedError, settings
-from langgraph_reflexion.memory.storage.protocols import Ledger
+from langgraph_reflexion.memory.storage.ledger import Ledger
 
 T = TypeVar("T")
 
@@ -91,18 +91,17 @@ class Server(Connection):
 
 
 class IndexServer:
-    """The home of a Postgres ledger's index. Its writers take turns by a lock in that ledger."""
+    """The home of an index on a server. Its writers take turns by a lock in the ledger."""
 
     def __init__(self, server: Server, ledger: Ledger) -> None:
         self.label, self._server, self._ledger = server.label, server, ledger
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        yield self._server
+    def reading(self) -> AbstractContextManager[Connection]:
+        return nullcontext(self._server)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self._ledger.writing("index"):
+        with self._ledger.index_lock():
             yield self._server
 
     def discard(self) -> bool:

@@ -1,0 +1,97 @@
+"""What a person decides about a lesson. Its history keeps what each decision replaced."""
+
+from typing import Any
+
+from langgraph_reflexion.core.errors import InputError, MissingLessonError, StaleLessonError
+from langgraph_reflexion.core.ids import now
+from langgraph_reflexion.memory.lesson import Lesson, Status
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import LESSONS
+
+
+def seen(records: Records, id: str, version: int | None = None) -> Lesson:
+    """The lesson, unless it is missing or has changed since the person saw this `version`."""
+    if not (lesson := records.lesson(id) if isinstance(id, str) else None):
+        raise MissingLessonError(f"No lesson {id!r} in the namespace {records.namespace!r}.")
+    if version not in (None, lesson.version):
+        last = [x for x in records.history(id) if x.version == lesson.version][-1:]
+        how = "".join(f": it was {x.what}" + (f" by {x.by}" if x.by else "") for x in last)
+        raise StaleLessonError(
+            f"The lesson {id!r} has changed since you saw it{how}. Nothing was changed. Look at "
+            "it again."
+        )
+    return lesson
+
+
+def edit(
+    records: Records,
+    lesson: Lesson,
+    by: str | None,
+    text: str,
+    trial: bool = False,
+    what: str = "edited",
+) -> None:
+    """Make it a person's lesson. Its trial starts again, since the words are new."""
+    changes = {"text": text, "author": "person", "status": "trial" if trial else "proven"}
+    _decide(
+        records, lesson, what, by, **changes, was_on_trial=trial, trial=lesson.trial.restarted()
+    )
+
+
+def approve(records: Records, lesson: Lesson, by: str | None) -> None:
+    """Put it to use, whatever took it out. An example replaces its task's earlier one."""
+    if lesson.status not in ("pending", "rejected", "retired"):
+        return
+    records.set_barred(lesson, False)
+    if lesson.kind == "example":
+        for other in records.among(LESSONS, "task", [lesson.task]):
+            if other.kind == "example" and other.reach != "nothing" and other.id != lesson.id:
+                what = "retired: another answer took its place"
+                _decide(records, other, what, by, status="retired")
+    measured = bool(records.evidence(lesson.id, lesson.trial).by_chance)
+    stored = records.get(LESSONS, lesson.id) or lesson  # an expiry hides the stored status
+    tested = measured or lesson.was_on_trial or stored.status == "trial"
+    changes: dict[str, Any] = {"status": "trial" if tested else lesson.status_in_use, "stale": None}
+    if lesson.expires and lesson.expires <= now():
+        changes["expires"] = None
+    if measured:
+        changes["trial"] = lesson.trial.restarted()
+    _decide(records, lesson, "approved", by, **changes)
+
+
+def reject(records: Records, lesson: Lesson, by: str | None) -> None:
+    """Take it out of use, and keep it from being learned again."""
+    if lesson.status != "rejected":
+        _take_out_of_use(records, lesson, "rejected", by)
+    records.set_barred(lesson, True)
+
+
+def retire(records: Records, lesson: Lesson, by: str | None) -> None:
+    """Take it out of use. Unlike a rejection, this bars no later lesson."""
+    if lesson.status not in ("retired", "rejected"):
+        _take_out_of_use(records, lesson, "retired", by)
+
+
+def undo(records: Records, lesson: Lesson, by: str | None) -> None:
+    """Take back the decision that made this version of the lesson."""
+    made = [x for x in records.history(lesson.id) if x.version == lesson.version and x.before]
+    if not made:
+        raise InputError(f"The lesson {lesson.id!r} has no decision that can be undone.")
+    if lesson.status == "rejected":
+        records.set_barred(lesson, False)
+    restored = _decide(records, lesson, "undone", by, **made[-1].before or {})
+    if restored.status == "rejected":
+        records.set_barred(restored, True)
+
+
+def _take_out_of_use(records: Records, lesson: Lesson, status: Status, by: str | None) -> None:
+    tested = lesson.author == "person" and (lesson.was_on_trial or lesson.status == "trial")
+    _decide(records, lesson, status, by, status=status, was_on_trial=tested)
+
+
+def _decide(records: Records, lesson: Lesson, what: str, by: str | None, **changes: Any) -> Lesson:
+    old = records.get(LESSONS, lesson.id) or lesson
+    before = {name: getattr(old, name) for name in changes if getattr(old, name) != changes[name]}
+    new = records.save(lesson, **changes, version=old.version + 1)
+    records.note(lesson.id, what, by, version=new.version, before=before)
+    return new

@@ -1,0 +1,184 @@
+"""Turn a record of formats 1 to 3 into the lines of a `Snapshot`.
+
+Those formats kept JSON records under names such as `lesson/ID` and `house`. Counts stood in
+`tallies`, by the store that had counted them, and lists of lessons in `links`.
+"""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from langgraph_reflexion.core.mistakes import TOOL
+from langgraph_reflexion.core.result import REVIEW
+from langgraph_reflexion.memory.evidence import Counted
+from langgraph_reflexion.memory.lesson import Trial
+from langgraph_reflexion.memory.storage.records import evidence_in
+from langgraph_reflexion.memory.storage.schema import CONTROL, GROUP, Draws
+from langgraph_reflexion.memory.storage.snapshot import Line
+
+Record = dict[str, Any]
+
+INVALID = (ValueError, TypeError, LookupError, AttributeError)  # what a record can make it raise
+
+_TRIAL = ("tallies", "trial", "proof", "before_round", "harmful", "graded")
+_DERIVED = ("uses", "helped", "baseline_uses", "baseline_passed", "evidence", "seal")
+_USES = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")
+_DAY = ("runs", "graded", "passed", "advice_tokens", "model_calls", "learning_tokens")
+_DOUBLED = 3 * 10**9  # no time of those formats is so late, and every doubled one is later
+_CELL = re.compile(rf"(\d+) (0\.\d+) ({'|'.join(Counted._fields)})( undone| ungraded)?")
+_CALL = re.compile(r"You called ([^\s(]+)\((.*?)(?:\) and got (.+)|\)|… and got (.+)|…)")
+
+
+def converted(name: str, record: Record, records: Mapping[str, Record]) -> Iterator[Line]:
+    """The lines for one of a namespace's `records`. One that is not valid raises `INVALID`."""
+    kind, _, key = name.partition("/")
+    links: dict[str, float] = record.get("links", {})
+    match kind:
+        case "lesson":
+            yield from _lesson(record, records.get(f"events/{key}", {}))
+            if f"counts/{key}" not in records:  # where exports of format 3 have it
+                yield from _track_record(key, record)
+        case "counts":
+            yield from _track_record(key, record)
+        case "events":
+            for at, what, by in record.get("events", ()):
+                yield {"row": "events", "lesson": key, "at": at, "what": what, "by": by}
+        case "task":
+            for id, rank in links.items():
+                yield {"row": "tasks", "lesson": id, "task": key, "at": _ranked(rank)["needed_at"]}
+        case "house" | "tools":
+            shadowed = records.get("house", {}).get("links", {}) if kind == "tools" else ()
+            for id in links.keys() - shadowed:
+                yield {"row": "record", "lesson": id, **_ranked(links[id])}
+        case "casebook":
+            yield from ({"row": "record", "lesson": id, "cased_at": links[id]} for id in links)
+        case "check" | "mistake":
+            fields = {name: x for name, x in record.items() if name != "tallies"}
+            yield {"row": "mistakes", "digest": key, **fields, **_total(record)}
+        case "ungraded":
+            yield from ({"row": "runs", "run": id, **x} for id, x in record.get("runs", {}).items())
+        case "day":
+            yield from _day(record)
+        case "seen":
+            yield from (_mark("learned", mark, at) for mark, at in links.items())
+        case "run" | "rejected" | "forgotten" | "erasure":
+            yield _mark("learned" if kind == "run" else kind, key, record.get("at", 0))
+        case "remarks" | "findings":
+            pass  # these lists are now queries
+        case _:
+            yield from _settings(kind, record, records)
+
+
+def _lesson(record: Record, history: Record) -> Iterator[Line]:
+    line = {name: x for name, x in record.items() if name not in (*_TRIAL, *_DERIVED)}
+    if fix := line.pop("fix", None):
+        line["edit"] = fix.partition(" -> ")[::2]
+    if line.get("steps"):
+        line["calls"] = _calls(line["steps"])
+    if str(line.get("check")).startswith(TOOL):
+        line["tool"] = line["check"].removeprefix(TOOL)
+    is_first = line.get("author") == "person" or (
+        line.get("check") == REVIEW and line.get("copies")
+    )
+    yield {"row": "lesson", **line, "priority": int(bool(is_first))}
+    if not any(what.startswith(("added", "learned")) for _, what, _ in history.get("events", ())):
+        first = {"at": line["created_at"], "what": "learned" if line.get("run_id") else "added"}
+        yield {"row": "events", "lesson": line["id"], **first}
+
+
+def _calls(steps: str) -> list[Record]:
+    """A procedure's calls were kept only in words. Arguments that were cut short are lost."""
+    calls: list[Record] = []
+    for found in filter(None, map(_CALL.fullmatch, steps.split("\n"))):
+        calls.append({"tool": found[1], "arguments": {}, "result": found[3] or found[4] or ""})
+        with suppress(ValueError, TypeError):
+            calls[-1]["arguments"] = dict(json.loads(found[2]))
+    return calls
+
+
+def _track_record(id: str, record: Record) -> Iterator[Line]:
+    total = _total(record)
+    yield {"row": "record", "lesson": id, **{x: total[x] for x in _USES}, "trial": _trial(record)}
+    yield from _draws(id, record)
+
+
+def _trial(record: Record) -> Record:
+    trial = Trial(number=record.get("trial", 0), graded=record.get("graded", False))
+    cells = _cells(record.get("before_round", {}))
+    earlier = (Draws(subject="", **fields) for fields in cells)
+    return {
+        **asdict(trial),
+        **{name: record[name] for name in ("proof", "harmful") if name in record},
+        "before_round": evidence_in(earlier, trial),
+    }
+
+
+def _draws(subject: str, record: Record, day: str = "") -> Iterator[Line]:
+    for source, counts in record.get("tallies", {}).items():
+        for fields in _cells(counts):
+            yield {"row": "draws", "subject": subject, "day": day, "source": source, **fields}
+
+
+def _cells(counts: Mapping[str, int]) -> Iterator[Record]:
+    """A count of draws was named `TRIAL CHANCE OUTCOME`, and then `undone` or `ungraded`."""
+    rows = defaultdict[tuple[int, float, bool], Counter[str]](Counter)
+    for name, count in counts.items():
+        if cell := _CELL.fullmatch(name):
+            row = rows[int(cell[1]), float(cell[2]), cell[4] == " ungraded"]
+            row.update({cell[3]: -count if cell[4] == " undone" else count, "revision": count})
+    for (trial, chance, by_tool), row in rows.items():
+        yield {"trial": trial, "chance": chance, "by_tool": by_tool, **row}
+
+
+def _day(record: Record) -> Iterator[Line]:
+    day = record.get("date", "")
+    for source, counts in record.get("tallies", {}).items():
+        net = {name: counts.get(name, 0) - counts.get(f"{name} undone", 0) for name in _DAY}
+        yield {"row": "days", "day": day, "source": source, "revision": sum(counts.values()), **net}
+    yield from _draws(CONTROL, record, day)
+
+
+def _settings(kind: str, record: Record, records: Mapping[str, Record]) -> Iterator[Line]:
+    name, value, total = kind, record, _total(record)
+    match kind:
+        case "settings":
+            name, value = "approval", {"required": record.get("approval")}
+        case "examples":
+            value = {"trial": _trial(record), "withdrawn_at": record.get("withdrawn_at", 0)}
+            value |= {"prompts": total["prompts"], "tokens": total["tokens"]}
+            yield from _draws(GROUP, record)
+        case "curve":
+            advised = _total(records.get("growth", {}))["graded_with_advice"]
+            value = {**record, "has_advised": advised > 0}
+        case "growth":
+            value = {"rows": total["records"]}
+        case "retries":
+            value = {"strategies": record.get("ways", {})}
+        case "selection":
+            name = "selectors"
+        case "suspects":
+            value = {"failures": {x: int(n) for x, n in record.get("links", {}).items()}}
+        case "votes":
+            pass
+        case _:
+            raise ValueError(f'"row" is {kind!r}, which names no kind of row')
+    yield {"row": "settings", "name": name, "value": value}
+
+
+def _ranked(rank: float) -> Record:
+    """A link held the time of its last use: doubled to rank first, or zero to rank last."""
+    if rank > _DOUBLED:
+        return {"priority": 1, "needed_at": rank / 2}
+    return {"priority": 0 if rank else -1, "needed_at": rank}
+
+
+def _mark(kind: str, mark: str, at: float) -> Line:
+    return {"row": "marks", "kind": kind, "mark": mark, "at": at}
+
+
+def _total(record: Record) -> Counter[str]:
+    return sum(map(Counter, record.get("tallies", {}).values()), Counter[str]())

@@ -1,1 +1,0 @@
-"""What people do with lessons: find, decide, erase, export and load."""
