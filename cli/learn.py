@@ -27,8 +27,8 @@ from langgraph_reflexion.memory import SOURCES, Learner, Lesson, LessonStore
 from langgraph_reflexion.memory.learning.context import calls_today
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
-from langgraph_reflexion.models.deferred import DeferredModel
 from langgraph_reflexion.models.meter import metering
+from langgraph_reflexion.models.wrappers import DeferredModel
 from langgraph_reflexion.nodes.evaluators.grading import Grader, graders
 from langgraph_reflexion.nodes.evaluators.traces import grade_trace
 

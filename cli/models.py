@@ -9,7 +9,7 @@ from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import remove
 from langgraph_reflexion.models import embeddings
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS
+from langgraph_reflexion.models.embedded.checkpoints import CHECKPOINTS
 from langgraph_reflexion.models.hub import folder_of
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_reflexion.core.errors import InputError, describe
-from langgraph_reflexion.models.deferred import DeferredModel
 from langgraph_reflexion.models.names import load_model
+from langgraph_reflexion.models.wrappers import DeferredModel
 from langgraph_reflexion.nodes.evaluators.grading import listed
 
 

@@ -15,7 +15,7 @@ from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner, checked_reach
 from langgraph_reflexion.memory.learning.context import FeedbackReach
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_model, unstructured, without_tools
+from langgraph_reflexion.models.wrappers import Model, is_model, unstructured, without_tools
 from langgraph_reflexion.nodes.actors.effects import in_candidates
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor

@@ -15,7 +15,7 @@ from langgraph.pregel.remote import RemoteGraph
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import TYPED
-from langgraph_reflexion.models.tuning import is_model, is_structured
+from langgraph_reflexion.models.wrappers import is_model, is_structured
 from langgraph_reflexion.nodes.actors.agent import AgentActor, RemoteActor
 from langgraph_reflexion.nodes.actors.chat import FunctionActor, ModelActor
 from langgraph_reflexion.nodes.actors.effects import Tools

@@ -48,8 +48,9 @@ from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.redaction import redacted
 from langgraph_reflexion.memory.storage.schema import Retries
 from langgraph_reflexion.memory.store import LessonStore
+from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, reads_slowly
+from langgraph_reflexion.models.wrappers import Model
 
 T = TypeVar("T")
 
@@ -312,7 +313,7 @@ class Learner:
                 approval=memory.needs_approval(records),
                 answers=answers,
                 daily_calls=self.daily_calls if self.model else 0,
-                brief=bool(self.model and reads_slowly(self.model)),
+                brief=bool(self.model and is_embedded(self.model)),
                 spent=writer.spent.copy(),
                 passed_lately=passed,
             )

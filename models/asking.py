@@ -1,7 +1,6 @@
 """Ask a model for text, or for JSON of a given shape."""
 
 from collections.abc import Callable, Sequence
-from math import exp, log
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -12,9 +11,9 @@ from langgraph_reflexion.core.conversation.endings import check_ending, is_cut_o
 from langgraph_reflexion.core.errors import ModelError, status_of
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.core.text import clip, json_objects, without_thinking
-from langgraph_reflexion.models.caching import caching
-from langgraph_reflexion.models.endings import origin
-from langgraph_reflexion.models.tuning import Model, constrained, terse, unstreamed
+from langgraph_reflexion.models.meter import origin
+from langgraph_reflexion.models.providers import caching, constrained
+from langgraph_reflexion.models.wrappers import Model, unstreamed
 
 T = TypeVar("T")
 
@@ -51,17 +50,6 @@ def ask(model: Model, prompt: Sequence[BaseMessage]) -> Steps[str]:
     """Call the model, and return only the text after its thinking."""
     reply = yield from reply_to(model, prompt)
     return text_of(reply).rpartition("</think>")[2].strip()
-
-
-def log_odds_of_yes(model: Model, prompt: Sequence[BaseMessage]) -> Steps[float]:
-    """The log odds that the embedded model's first token is "yes" rather than "no"."""
-    asked = unstreamed(terse(model, 1)).bind(logprobs=True, top_logprobs=12)
-    reply = yield from invoke(asked, list(prompt))
-    chances = {"yes": 1e-9, "no": 1e-9}
-    for option in reply.response_metadata["logprobs"]["content"][0]["top_logprobs"]:
-        if (word := option["token"].strip().lower()) in chances:
-            chances[word] += exp(option["logprob"])
-    return log(chances["yes"] / chances["no"])
 
 
 def object_schema(properties: dict[str, Any]) -> dict[str, Any]:

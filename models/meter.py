@@ -105,3 +105,11 @@ def _reported(replies: Sequence[object]) -> Usage:
         if x
     ]
     return total(*calls)
+
+
+def origin(reply: object) -> BaseMessage | None:
+    """The message behind a reply. For bare text, that is the last model reply that contains it."""
+    if isinstance(reply, BaseMessage):
+        return reply
+    last = current_meter().last_reply
+    return last if last and isinstance(reply, str) and reply.strip() in last.text else None

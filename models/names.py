@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable
 
 from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
-from langgraph_reflexion.models.tuning import Model, is_model
+from langgraph_reflexion.models.wrappers import Model, is_model
 
 TIMEOUT_SECONDS = 120
 CHOICES = (
@@ -33,7 +33,7 @@ def load_model(name: str, **options: Any) -> BaseChatModel:
     """
     provider, _, model = name.partition(":")
     if provider == "local":
-        from langgraph_reflexion.models.local import local_model
+        from langgraph_reflexion.models.embedded.serving import local_model
 
         return local_model(model, **options)
     if not provider or not model:

@@ -19,8 +19,8 @@ from langgraph_reflexion.core.errors import ModelError, describe
 from langgraph_reflexion.core.result import AttemptRecord, checks_only_form
 from langgraph_reflexion.core.rounds import round_of
 from langgraph_reflexion.core.steps import Step, Steps, call
+from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.meter import no_usage, total
-from langgraph_reflexion.models.tuning import reads_slowly
 from langgraph_reflexion.nodes.actor import actor
 from langgraph_reflexion.nodes.evaluator import evaluator
 from langgraph_reflexion.nodes.loop import Loop, run_node
@@ -62,7 +62,7 @@ def candidate(loop: Loop, state: Candidate) -> Steps[Update]:
     race, began = _race_of(state), time.monotonic()
     # The embedded model queues its requests, and would go on to serve the abandoned ones.
     model = getattr(loop.act, "model", None)
-    one_at_a_time = model is not None and reads_slowly(model)
+    one_at_a_time = model is not None and is_embedded(model)
     if one_at_a_time:
         yield from call(race.turn.acquire)
     try:

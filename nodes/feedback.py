@@ -16,7 +16,7 @@ from langgraph_reflexion.core.trace import Trace, read_result, trace_of_messages
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.sources.feedback import lesson_saying
 from langgraph_reflexion.memory.storage.redaction import redacted
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.caller import Tenant, caller, caller_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.policy import Policy

@@ -11,7 +11,7 @@ from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.models.meter import metering, total
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.actors.effects import Tools
 from langgraph_reflexion.nodes.evaluators.grading import Grader
 from langgraph_reflexion.nodes.policy import Policy

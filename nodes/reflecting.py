@@ -9,7 +9,8 @@ from langgraph_reflexion.core.errors import ModelError
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.models.asking import ask
-from langgraph_reflexion.models.tuning import Model, held_to, terse
+from langgraph_reflexion.models.embedded import held_to, terse
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import prompts
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
 from langgraph_reflexion.nodes.quiet import quietly

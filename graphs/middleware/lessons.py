@@ -36,9 +36,10 @@ from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.recall.procedures import with_samples
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
-from langgraph_reflexion.models.caching import caching
+from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_embedded, takes_made_up_calls
+from langgraph_reflexion.models.providers import caching, takes_made_up_calls
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.caller import Tenant, caller_of
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, graders, listed
 from langgraph_reflexion.nodes.evaluators.traces import grade_trace

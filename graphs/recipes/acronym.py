@@ -7,8 +7,9 @@ from typing import Any
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.models.embedded import held_to, terse
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, held_to, terse
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed

@@ -10,7 +10,7 @@ from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Environment, EnvironmentActor, Observation, Score
 from langgraph_reflexion.nodes.actors.environment import explain_ending
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed

@@ -13,8 +13,9 @@ from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.models.embedded import held_to
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, held_to
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.exact_match import references_in

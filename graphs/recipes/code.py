@@ -16,8 +16,9 @@ from langgraph_reflexion.core.errors import ModelError
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask
+from langgraph_reflexion.models.embedded import terse
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, terse
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, PythonTests, Score
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed

@@ -8,9 +8,9 @@ from langchain_core.messages import HumanMessage
 from langgraph_reflexion.core.prompting import inert, paragraphs, section, transcript
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
-from langgraph_reflexion.models.asking import log_odds_of_yes
+from langgraph_reflexion.models.embedded import is_embedded, log_odds_of_yes, terse
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_embedded, terse
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Criterion, Rubric, Score
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 from langgraph_reflexion.nodes.evaluators.rubric import Mark

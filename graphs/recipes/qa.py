@@ -22,7 +22,7 @@ from langgraph_reflexion.graphs.recipes.library import (
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import (
     Attempt,
     Brief,

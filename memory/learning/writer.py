@@ -11,9 +11,9 @@ from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory.learning.context import Question
 from langgraph_reflexion.memory.recall.budget import tokens
 from langgraph_reflexion.models.asking import reply_to, text_of
-from langgraph_reflexion.models.endings import origin
-from langgraph_reflexion.models.meter import warn
-from langgraph_reflexion.models.tuning import Model, terse
+from langgraph_reflexion.models.embedded import terse
+from langgraph_reflexion.models.meter import origin, warn
+from langgraph_reflexion.models.wrappers import Model
 
 logger = logging.getLogger(__name__)
 

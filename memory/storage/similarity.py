@@ -21,8 +21,11 @@ from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
 from langgraph_reflexion.core.forking import after_fork
-from langgraph_reflexion.models.batches import FittedBatches
-from langgraph_reflexion.models.embeddings import MultilingualEmbeddings, embed_quickly
+from langgraph_reflexion.models.embeddings import (
+    FittedBatches,
+    MultilingualEmbeddings,
+    embed_quickly,
+)
 
 Vector = NDArray[np.float32]
 

@@ -14,9 +14,8 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # otherwise it reports 
 import openvino as ov
 import openvino.opset13 as op
 
-from langgraph_reflexion.models.embedded import VOCABULARY
+from langgraph_reflexion.models.embedded import CONTEXT_TOKENS, VOCABULARY
 from langgraph_reflexion.models.embedded.conversion import weights_in, write_vocabulary
-from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
 
 Node = Any
 

@@ -1,6 +1,6 @@
 """Serve Granite in 8 bits on OpenVINO, which reads prompts far faster on a processor with AMX.
 
-`local.py` runs this module as a child process. It answers OpenAI's chat requests on loopback, as
+`serving.py` runs this module as a child process. It answers OpenAI's chat requests on loopback, as
 llama.cpp's server does for the same model.
 """
 
@@ -31,8 +31,7 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")  # otherwise it reports 
 import openvino as ov
 import openvino_genai as genai
 
-from langgraph_reflexion.models.embedded import VOCABULARY, chat_template
-from langgraph_reflexion.models.tuning import CONTEXT_TOKENS
+from langgraph_reflexion.models.embedded import CONTEXT_TOKENS, VOCABULARY, chat_template
 
 Json = dict[str, Any]
 Constraint = genai.StructuredOutputConfig

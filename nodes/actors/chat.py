@@ -10,9 +10,8 @@ from langgraph_reflexion.core.conversation.endings import check_ending, is_cut_o
 from langgraph_reflexion.core.errors import EmptyReplyError, InputError
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.models.asking import reply_to, text_of
-from langgraph_reflexion.models.endings import origin
-from langgraph_reflexion.models.meter import warn
-from langgraph_reflexion.models.tuning import Model, sampling
+from langgraph_reflexion.models.meter import origin, warn
+from langgraph_reflexion.models.wrappers import Model, sampling
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 
 

@@ -14,7 +14,7 @@ from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.actors.chat import model_for
 from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
 

@@ -15,7 +15,7 @@ from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import ScoreRecord
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import clip, plain
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.exact_match import ExactMatch
 from langgraph_reflexion.nodes.evaluators.judge import name_of
 from langgraph_reflexion.nodes.evaluators.protocol import EMPTY, Attempt, Evaluator, Score, meets

@@ -18,7 +18,7 @@ from langgraph_reflexion.core.steps import Stepped, Steps
 from langgraph_reflexion.core.text import json_objects, plain, without_thinking
 from langgraph_reflexion.models.asking import ask_json, object_schema
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.criteria import Criterion, criteria_from, key, read_rubric
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score, meets
 

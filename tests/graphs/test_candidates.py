@@ -20,7 +20,7 @@ from langgraph_reflexion.graphs import (
     recipes,
 )
 from langgraph_reflexion.models import ScriptedChatModel, load_model
-from langgraph_reflexion.models.tuning import EMBEDDED
+from langgraph_reflexion.models.embedded import EMBEDDED
 from langgraph_reflexion.nodes import Score
 from tests.support.agents import REPEATING, calling, support_agent
 from tests.support.loops import is_good, run, text_of

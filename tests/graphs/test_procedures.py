@@ -10,7 +10,7 @@ from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.masking import without_values
 from langgraph_reflexion.memory.recall.procedures import calls_of
 from langgraph_reflexion.models import ScriptedChatModel, load_model
-from langgraph_reflexion.models.tuning import takes_made_up_calls
+from langgraph_reflexion.models.providers import takes_made_up_calls
 from tests.support.agents import calling, clerk, served, support_agent, teach
 from tests.support.loops import text_of
 from tests.support.providers import ProviderServer

@@ -14,7 +14,7 @@ from langgraph.types import Command
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
-from langgraph_reflexion.models.tuning import EMBEDDED
+from langgraph_reflexion.models.embedded import EMBEDDED
 from tests.support.agents import calling, teach
 
 REQUEST = "Close all tickets of Omar Haddad."

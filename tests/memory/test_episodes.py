@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, SystemMessage, convert_to_openai_
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
-from langgraph_reflexion.models.deferred import DeferredModel
+from langgraph_reflexion.models.wrappers import DeferredModel
 from tests.memory.test_general import step
 from tests.support.agents import support_agent
 from tests.support.loops import TOPICS, text_of

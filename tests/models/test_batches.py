@@ -3,7 +3,7 @@
 import pytest
 from langchain_core.embeddings import Embeddings
 
-from langgraph_reflexion.models.batches import FittedBatches
+from langgraph_reflexion.models.embeddings import FittedBatches
 
 TEXTS = [str(number) for number in range(128)]
 VECTORS = [[float(text)] for text in TEXTS]

@@ -14,7 +14,7 @@ from huggingface_hub import constants
 
 from langgraph_reflexion.cli.main import main
 from langgraph_reflexion.graphs import InputError, ModelError
-from langgraph_reflexion.models.checkpoints import locate
+from langgraph_reflexion.models.embedded.checkpoints import locate
 from langgraph_reflexion.models.hub import fetch, folder_of
 
 CONTENT = b"GGUF" + random.Random(0).randbytes(996)

@@ -11,8 +11,8 @@ from langgraph_reflexion.core import steps
 from langgraph_reflexion.graphs import InputError, recipes
 from langgraph_reflexion.graphs.recipes.acronym import misfit
 from langgraph_reflexion.models import load_model
-from langgraph_reflexion.models.asking import log_odds_of_yes
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT
+from langgraph_reflexion.models.embedded import log_odds_of_yes
+from langgraph_reflexion.models.embedded.checkpoints import CHECKPOINTS, DEFAULT
 from tests.models.test_real_models import SMALL
 from tests.support.loops import run
 from tests.support.openai_server import OpenAIServer

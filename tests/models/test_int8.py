@@ -16,7 +16,8 @@ from langchain_core.exceptions import ContextOverflowError
 from safetensors.numpy import save_file
 
 from langgraph_reflexion.graphs import ModelError, recipes
-from langgraph_reflexion.models import checkpoints, load_model, local
+from langgraph_reflexion.models import load_model
+from langgraph_reflexion.models.embedded import checkpoints, serving
 from langgraph_reflexion.models.embedded.conversion import weights_in
 from langgraph_reflexion.models.hub import fetch
 from tests.models.test_embedded import TOOL
@@ -59,7 +60,7 @@ def cache(tmp_path_factory):
         patch.setenv("REFLEXION_THREADS", "1")
         patch.setattr(checkpoints, "fetch", lambda *_, **__: folder)
         yield folder
-        del local._servers[checkpoints.CHECKPOINTS["granite-int8"].file]
+        del serving._servers[checkpoints.CHECKPOINTS["granite-int8"].file]
     shutil.rmtree(folder)
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.models import MultilingualEmbeddings, load_model
-from langgraph_reflexion.models.checkpoints import Checkpoint
 from langgraph_reflexion.models.embedded import conversion
+from langgraph_reflexion.models.embedded.checkpoints import Checkpoint
 from langgraph_reflexion.models.embeddings import embed_quickly
 from langgraph_reflexion.nodes import Rubric
 from tests.support.loops import run

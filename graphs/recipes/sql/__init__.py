@@ -10,8 +10,9 @@ from langgraph_reflexion.core.text import fenced_blocks
 from langgraph_reflexion.graphs.recipes.sql.database import SECONDS, Database
 from langgraph_reflexion.graphs.recipes.sql.rows import MISSPELT, SameRows
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
+from langgraph_reflexion.models.embedded import held_to, terse
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, held_to, terse
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Brief, Draft
 from langgraph_reflexion.nodes.actors.chat import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed

@@ -16,9 +16,10 @@ from langgraph_reflexion.graphs.recipes.translation.checks import faults, read_g
 from langgraph_reflexion.graphs.recipes.translation.markdown import outline, split
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
+from langgraph_reflexion.models.embedded import is_smollm2
 from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.tuning import Model, is_smollm2
+from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
 from langgraph_reflexion.nodes.actors.chat import model_for
 from langgraph_reflexion.nodes.actors.protocol import BuiltInActor

@@ -1,31 +1,57 @@
-"""Recognise a chat model, and adjust one for a particular call."""
+"""Recognise a chat model inside LangChain's wrappers, and adjust a copy of it for one call."""
 
-import inspect
+import asyncio
 from collections.abc import Callable, Container, Mapping
-from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import (
+    Runnable,
+    RunnableConfig,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 
-from langgraph_reflexion.models.deferred import DeferredModel
-from langgraph_reflexion.models.scripted import ScriptedChatModel
-
 Model = Runnable[Any, Any]
 
-EMBEDDED = "reflexion_embedded_model"
-CONTEXT_TOKENS = 8192  # of an embedded model
 _STRUCTURED = "ls_structured_output_format"
 SAMPLING_TEMPERATURE = 0.8
 _TOOLS = ("tools", "tool_choice", "tool_config", "parallel_tool_calls", "functions", "mcp_servers")
 # Arguments that were bound for an actor's sake, and would compete with a schema.
-_OUTPUT_ARGUMENTS = {
+OUTPUT_ARGUMENTS = {
     *(*_TOOLS, "stop"),
     *("response_format", "format", "response_mime_type", "response_schema", "response_json_schema"),
 }
+
+
+class DeferredModel(Runnable[Any, Any]):
+    """Lets one compiled graph serve several models, and a server start before any download.
+
+    Args:
+        choose: Returns the model, at each call.
+        embedded: True if that is known to be the embedded model, without loading it.
+    """
+
+    def __init__(self, choose: Callable[[], Any], *, embedded: bool = False) -> None:
+        self._choose, self.embedded = choose, embedded
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return self._choose().invoke(input, config, **options)
+
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Any:
+        model = await asyncio.to_thread(self._choose)
+        return await model.ainvoke(input, config, **options)
+
+    def then(self, change: Callable[[Any], Any]) -> "DeferredModel":
+        """A deferred model with `change` applied to the chosen model."""
+        return DeferredModel(lambda: change(self._choose()), embedded=self.embedded)
+
+    def with_structured_output(self, schema: Any, **options: Any) -> "DeferredModel":
+        return self.then(lambda model: model.with_structured_output(schema, **options))
 
 
 def is_model(candidate: object) -> bool:
@@ -50,38 +76,12 @@ def unstructured(model: Model) -> Model:
     """The chat model inside one from `with_structured_output`, for replies in plain text."""
     if not is_structured(model):
         return model
-    return without_arguments(model.first, {*_OUTPUT_ARGUMENTS, _STRUCTURED})  # type: ignore[attr-defined]
+    return without_arguments(model.first, {*OUTPUT_ARGUMENTS, _STRUCTURED})  # type: ignore[attr-defined]
 
 
 def without_tools(model: Model) -> Model:
     """The model without any tools that were bound to it, which a provider may run itself."""
     return map_parts(model, lambda part: without_arguments(part, _TOOLS))
-
-
-def terse(model: Model, tokens: int, stop: list[str] | None = None) -> Model:
-    """Cap the embedded model's reply, since it rambles. Other models stay as they are.
-
-    A cap would break a reasoning model.
-    """
-    return _update_embedded(model, lambda _: {"max_tokens": tokens, "stop": stop})
-
-
-def held_to(model: Model, grammar: str) -> Model:
-    """Constrain the embedded model to a GBNF grammar. Other models stay as they are."""
-
-    def settings(part: Model) -> dict[str, Any]:
-        return {"extra_body": {**(getattr(part, "extra_body", None) or {}), "grammar": grammar}}
-
-    return _update_embedded(model, settings)
-
-
-def reads_slowly(model: Model) -> bool:
-    """True for the embedded model, which takes a minute to read a long conversation."""
-    return model.embedded if isinstance(model, DeferredModel) else is_embedded(model)
-
-
-def is_smollm2(model: Model) -> bool:
-    return str(getattr(model, "model_name", "")).startswith("SmolLM2")
 
 
 def sampling(model: Model) -> Model:
@@ -110,48 +110,12 @@ def unstreamed(model: Model) -> Model:
     return map_parts(model, whole)
 
 
-def constrained(model: Model, schema: dict[str, Any]) -> Model:
-    """The model with the JSON schema enforced, if its provider offers that.
-
-    It replies with a message. An unfamiliar class may give a dict of `raw` and `parsed` instead.
-    """
-    if isinstance(model, DeferredModel):
-        return model.then(lambda chosen: constrained(chosen, schema))
-    if isinstance(model, RunnableBindingBase | RunnableWithFallbacks):
-        # Asked directly, a wrapper would drop its arguments, its retries or the schema.
-        return map_wrapped(
-            without_arguments(model, _OUTPUT_ARGUMENTS), lambda inner: constrained(inner, schema)
-        )
-    with suppress(NotImplementedError, AttributeError):
-        structure: Callable[..., Model] = model.with_structured_output  # type: ignore[attr-defined]
-        options: dict[str, Any] = {}
-        if "strict" in inspect.signature(structure).parameters:
-            options["strict"] = True  # without it OpenAI takes the schema as a hint
-            schema = schema if is_embedded(model) else _without_lengths(schema)
-        elif _is_anthropic(model):
-            options["method"] = "json_schema"  # its default, a tool call, is not enforced
-        titled = {"title": "reply", "description": "The reply.", **schema}
-        chain = structure(titled, **options)
-        # Drop the parser: it completes JSON that was cut off, and hides why a reply ended.
-        if isinstance(chain, RunnableSequence) and is_model(chain.first):
-            return chain.first
-        return structure(titled, include_raw=True, **options)
-    return model
-
-
 def without_arguments(model: Model, names: Container[str]) -> Model:
     """Drop these arguments from a model that came from `bind`. Return any other as it is."""
     if not isinstance(model, RunnableBindingBase):
         return model
     kept = {name: value for name, value in model.kwargs.items() if name not in names}
     return model.model_copy(update={"kwargs": kept})
-
-
-def _update_embedded(model: Model, settings: Callable[[Model], dict[str, Any]]) -> Model:
-    def update(part: Any) -> Any:
-        return part.model_copy(update=settings(part)) if is_embedded(part) else part
-
-    return map_parts(model, update)
 
 
 def map_parts(model: Model, change: Callable[[Model], Model]) -> Model:
@@ -185,32 +149,3 @@ def _raised_temperatures(settings: Mapping[str, Any]) -> dict[str, Any]:
     if (temperature := settings.get("temperature")) is not None:
         changes["temperature"] = max(temperature, SAMPLING_TEMPERATURE)
     return changes
-
-
-def is_embedded(model: Model) -> bool:
-    return isinstance(model, BaseChatModel) and EMBEDDED in (model.metadata or {})
-
-
-def _is_anthropic(model: Model) -> bool:
-    return any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__)
-
-
-def takes_made_up_calls(model: Model) -> bool:
-    """True if the model is known to accept earlier tool calls that come with no reasoning.
-
-    Other servers copy OpenAI's and Anthropic's protocols, and some refuse those in thinking mode.
-    """
-    if isinstance(model, RunnableBindingBase):
-        return takes_made_up_calls(model.bound)
-    openai = getattr(getattr(model, "root_client", None), "base_url", None)
-    host = urlsplit(str(openai or getattr(model, "anthropic_api_url", ""))).hostname
-    ours = is_embedded(model) or isinstance(model, ScriptedChatModel)
-    return ours or host in ("api.openai.com", "api.anthropic.com")
-
-
-def _without_lengths(schema: Any) -> Any:
-    """Drop `maxLength` from a schema, since Azure and fine-tuned models refuse it when strict."""
-    if not isinstance(schema, dict):
-        return schema
-    kept = (name for name in schema if name != "maxLength" or isinstance(schema[name], dict))
-    return {name: _without_lengths(schema[name]) for name in kept}

@@ -19,9 +19,8 @@ from langchain_openai import ChatOpenAI
 from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
 from langgraph_reflexion.core.errors import InputError, ModelError, describe
-from langgraph_reflexion.models.checkpoints import CHECKPOINTS, DEFAULT, locate
-from langgraph_reflexion.models.embedded import chat_template
-from langgraph_reflexion.models.tuning import CONTEXT_TOKENS, EMBEDDED
+from langgraph_reflexion.models.embedded import CONTEXT_TOKENS, EMBEDDED, chat_template
+from langgraph_reflexion.models.embedded.checkpoints import CHECKPOINTS, DEFAULT, locate
 
 # A long prompt on two cores takes minutes, and requests wait for each other.
 DEFAULTS = {"temperature": 0.3, "max_tokens": 768, "timeout": 600, "max_retries": 0}
