@@ -15,7 +15,7 @@ from unittest.mock import patch
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_reflexion.core.conversation.marks import marked
+from langgraph_reflexion.core.conversation.messages import marked
 from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.recall.thread import Thread

@@ -15,7 +15,7 @@ from statistics import fmean
 from langchain_core.callbacks import UsageMetadataCallbackHandler
 
 from langgraph_reflexion.cli.tasks.files import read_tasks
-from langgraph_reflexion.experiments.batch.task import as_tasks
+from langgraph_reflexion.experiments.batch import as_tasks
 from langgraph_reflexion.graphs import recipes
 from langgraph_reflexion.graphs.recipes.acronym import misfit
 from langgraph_reflexion.graphs.recipes.alfworld import find_games

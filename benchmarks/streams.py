@@ -13,7 +13,7 @@ from pathlib import Path
 
 from langgraph_reflexion.cli.main import main
 from langgraph_reflexion.experiments import Comparison
-from langgraph_reflexion.experiments.display.wording import arms_table, differences_table
+from langgraph_reflexion.experiments.wording import arms_table, differences_table
 
 RUFF = f"ruff check --quiet --config {Path(__file__).parents[1] / 'examples/ruff.toml'} {{file}}"
 CORRECTED = ["--reveal", "--max-attempts", "1"]

@@ -5,18 +5,18 @@ from contextlib import ExitStack
 from itertools import count
 from typing import Any
 
+from langgraph_reflexion.cli.objects import require
 from langgraph_reflexion.cli.run import require_a_run
 from langgraph_reflexion.cli.setup import Setup
-from langgraph_reflexion.cli.stores import require
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.experiments import Comparison, compare
 from langgraph_reflexion.experiments.arms import ARMS, DEFAULT_ARMS, chosen_arms
-from langgraph_reflexion.experiments.batch.journal import Journal
-from langgraph_reflexion.experiments.comparison.running import refuse_side_effects, with_frozen
-from langgraph_reflexion.experiments.display.wording import arms_table, differences_table, ending
+from langgraph_reflexion.experiments.comparison import refuse_side_effects, with_frozen
+from langgraph_reflexion.experiments.journal import Journal
+from langgraph_reflexion.experiments.wording import arms_table, differences_table, ending
 
 
 def main(options: Namespace, file: TaskFile) -> int:

@@ -13,8 +13,14 @@ from tqdm import tqdm
 from langgraph_reflexion.cli.arguments import default_model
 from langgraph_reflexion.cli.logs.files import Log, Turn, read_log
 from langgraph_reflexion.cli.logs.ratings import Scale
-from langgraph_reflexion.cli.objects import evaluators_named, load_object, model_when_needed
-from langgraph_reflexion.cli.stores import EXAMPLES, exists, open_store
+from langgraph_reflexion.cli.objects import (
+    EXAMPLES,
+    evaluators_named,
+    exists,
+    load_object,
+    model_when_needed,
+    open_store,
+)
 from langgraph_reflexion.cli.tasks.entry import folded
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.conversation import exchange, request_of
@@ -22,15 +28,14 @@ from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.core.text import headline
 from langgraph_reflexion.core.trace import Trace
-from langgraph_reflexion.experiments.display.wording import counted
+from langgraph_reflexion.experiments.wording import counted
 from langgraph_reflexion.memory import SOURCES, Learner, Lesson, LessonStore
 from langgraph_reflexion.memory.learning.context import calls_today
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.models.meter import metering
 from langgraph_reflexion.models.wrappers import DeferredModel
-from langgraph_reflexion.nodes.evaluators.grading import Grader, graders
-from langgraph_reflexion.nodes.evaluators.traces import grade_trace
+from langgraph_reflexion.nodes.evaluators.grading import Grader, grade_trace, graders
 
 SHOWN = 10
 _SILENT = RunnableLambda[object, str](lambda _: "")  # a dry run counts the calls, and makes none

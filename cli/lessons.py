@@ -2,21 +2,28 @@
 
 import getpass
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
 
-from langgraph_reflexion.cli.report import report
-from langgraph_reflexion.cli.stores import exists, open_store, require
+from langgraph_reflexion.cli.objects import exists, open_store, require
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.files import check_writable
 from langgraph_reflexion.core.text import headline
-from langgraph_reflexion.experiments.display.wording import effect, record
+from langgraph_reflexion.experiments import wording
+from langgraph_reflexion.experiments.findings import findings
+from langgraph_reflexion.experiments.pages import lessons_page
 from langgraph_reflexion.memory import Event, Lesson, LessonStore
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
 _SHOWN = """id text kind status reach effect record origin author user task steps check failure fix
     copies run_id created_at expires"""
+
+REACH = 20  # characters on each side of zero
 
 
 def main(options: Namespace) -> int:
@@ -222,7 +229,62 @@ class Output:
         if self.as_json:
             print_json(fields)
             return
-        fields |= {"record": record(fields), "effect": measured and effect(measured)}
+        fields |= {
+            "record": wording.record(fields),
+            "effect": measured and wording.effect(measured),
+        }
         for name in _SHOWN.split():
             if fields[name]:
                 self.terminal.field(name, str(fields[name]), "bold", indent=0)
+
+
+def report(store: LessonStore, page: Path | None, since: datetime | None, *, as_json: bool) -> None:
+    """Print each lesson's measured effect, and write it to `page` as HTML."""
+    found = findings(store, since)
+    if page:
+        check_writable(page, "--html")
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(lessons_page(found), encoding="utf-8")
+    if as_json:
+        print_json(found)
+        return
+    terminal = Terminal()
+    terminal.line(wording.standing(found), "bold")
+    for line in wording.overall(found["summary"]):
+        terminal.line(line)
+    for name, heading, rows in wording.grouped(found):
+        terminal.line()
+        terminal.line(heading, "bold underline")
+        for row in rows:
+            terminal.line()
+            for one in row if name == "conflicts" else [row]:
+                terminal.field(one["id"][:8], headline(one["text"], 300), "bold", indent=0)
+            if name != "conflicts":
+                _show_evidence(terminal, row)
+    terminal.line()
+    if stretches := wording.stretches(found, 8):
+        rows = [
+            [f"to {end:,}", f"{share:.0%}", "#" * round(share * 20)] for end, share in stretches
+        ]
+        terminal.table([["First attempts", "Passed", ""], *rows])
+        terminal.line()
+    for line in wording.retries(found):
+        terminal.line(line)
+    terminal.line(f"{wording.METHOD} {found['caveat']}", "dim")
+
+
+def _show_evidence(terminal: Terminal, row: Mapping[str, Any]) -> None:
+    terminal.field("verdict", row["verdict"])
+    if effect := row["effect"]:
+        terminal.field("effect", f"{_drawn(**effect)}  {wording.effect(effect)}")
+    if row["shown"] or row["withheld"]:
+        terminal.field("counts", wording.counts(row))
+    terminal.field("cost", wording.cost(row))
+    terminal.field("origin", row["origin"])
+
+
+def _drawn(gain: float, low: float, high: float) -> str:
+    """Draw a gain and its interval on an axis from -100 to +100 points."""
+    at, start, end = (round(x * REACH) for x in (gain, low, high))
+    marks = {**dict.fromkeys(range(start, end + 1), "="), 0: "|", at: "o"}
+    return "".join(marks.get(place, ".") for place in range(-REACH, REACH + 1))

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langgraph_reflexion.cli.terminal import Terminal
+from langgraph_reflexion.core.attempts import round_of
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.core.rounds import round_of
 from langgraph_reflexion.core.text import clip, headline, one_line
 from langgraph_reflexion.models.meter import tokens
 

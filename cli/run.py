@@ -10,14 +10,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langgraph_reflexion.cli.live import LiveView, ask_for_review, summary
+from langgraph_reflexion.cli.objects import require
 from langgraph_reflexion.cli.setup import Setup
-from langgraph_reflexion.cli.stores import require
 from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError, ModelError
 from langgraph_reflexion.core.result import Result
-from langgraph_reflexion.experiments.batch.journal import Journal
-from langgraph_reflexion.experiments.batch.running import (
+from langgraph_reflexion.experiments.batch import (
+    Task,
     context_for,
     new_thread,
     play_earlier_turns,
@@ -25,7 +25,7 @@ from langgraph_reflexion.experiments.batch.running import (
     reveal_reference,
     work_through,
 )
-from langgraph_reflexion.experiments.batch.task import Task
+from langgraph_reflexion.experiments.journal import Journal
 from langgraph_reflexion.memory import LessonStore
 
 Event = dict[str, Any]

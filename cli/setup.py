@@ -6,8 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.cli.objects import agent_named, evaluators_named, model_when_needed
-from langgraph_reflexion.cli.stores import EXAMPLES, open_store
+from langgraph_reflexion.cli.objects import (
+    EXAMPLES,
+    agent_named,
+    evaluators_named,
+    model_when_needed,
+    open_store,
+)
 from langgraph_reflexion.cli.tasks.files import FIELD_OPTIONS, TaskFile
 from langgraph_reflexion.cli.tasks.grading import Grading, sees_only_the_task
 from langgraph_reflexion.cli.terminal import Terminal, print_json
@@ -15,7 +20,7 @@ from langgraph_reflexion.core.documents import read_document, read_text
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.text import headline
-from langgraph_reflexion.experiments.batch.task import Task, check_tasks
+from langgraph_reflexion.experiments.batch import Task, check_tasks
 from langgraph_reflexion.graphs import Limits, create_reflexion, recipes
 from langgraph_reflexion.graphs.recipes.classify import distinct_labels
 from langgraph_reflexion.graphs.recipes.general import GENERAL_CRITERIA, answered

@@ -3,6 +3,8 @@
 Each is also a `ValueError` or a `RuntimeError`: LangGraph server hides other messages from clients.
 """
 
+from importlib.util import find_spec
+
 
 class ReflexionError(Exception):
     """The base of every error that this package raises."""
@@ -34,6 +36,12 @@ class EmptyReplyError(ModelError):
 
 class StoreError(ReflexionError, RuntimeError):
     """A lesson store cannot be opened or reached."""
+
+
+def require_extra(extra: str, feature: str, *modules: str) -> None:
+    """Raise an error that names the install command, unless these modules can be imported."""
+    if not all(map(find_spec, modules)):
+        raise InputError(f'{feature} needs the "{extra}" extra: pip install ".[{extra}]"')
 
 
 def describe(error: BaseException) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from langgraph_reflexion.core.conversation.calls import tool_called
-from langgraph_reflexion.core.conversation.wording import TEXT_BLOCKS, full_text
+from langgraph_reflexion.core.conversation.calls import with_call
+from langgraph_reflexion.core.conversation.messages import TEXT_BLOCKS, full_text
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import clip, one_line
 
@@ -34,7 +34,7 @@ def transcript(messages: Sequence[BaseMessage]) -> str:
 
 def actions(trajectory: Sequence[Move]) -> str:
     """Tool calls, and other steps that had a result. The rest is the actor talking to itself."""
-    done = [move for move in trajectory if move["observation"] or tool_called(move)]
+    done = [move for move in trajectory if move["observation"] or "tool" in with_call(move)]
     share = max(200, ACTION_CHARACTERS // (2 * len(done) or 1))
     steps = ((clip(move["action"], share), clip(move["observation"], share)) for move in done)
     return "\n".join(f"Action: {action}\nResult: {result or '(none)'}" for action, result in steps)

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 StopReason = Literal[
     "passed", "max_attempts", "no_progress", "limit", "approved", "rejected", "error"
 ]
-Way = Literal["refine", "reflexion", "resample", "search"]
+RetryStrategy = Literal["refine", "reflexion", "resample", "search"]
 REVIEW = "review"  # the name of a person's score
 TYPED = "structured_response"  # the state key of an agent's typed answer
 BY_PERSON = {"by": "person"}  # the details of a reviewer's score
@@ -134,7 +134,7 @@ class Result(TypedDict):
     hidden: NotRequired[ScoreRecord]
     request: NotRequired[str]  # in a chat whose last turn, the `task`, only agrees to this
     user: NotRequired[str]
-    strategy: NotRequired[Way]  # what `auto` chose
+    strategy: NotRequired[RetryStrategy]  # what `auto` chose
     from_memory: NotRequired[bool]  # whether memory gave the answer, with no model
 
 

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from langgraph_reflexion.core.deadline import detach, within
+from langgraph_reflexion.core.threads import detach, within
 
 T = TypeVar("T")
 In = TypeVar("In")

@@ -1,4 +1,4 @@
-"""Pull code and JSON out of what models write."""
+"""Plain text: cutting it, comparing its words, and finding the code and JSON that models write."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import regex
 from markdown_it import MarkdownIt
 
 _LEADING_THOUGHT = re.compile(r"\A(\s*<think>.*?(</think>\s*|\Z))+", re.DOTALL)
@@ -24,6 +25,17 @@ _THOUGHT_END = re.compile(
 )
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*+[}\]])', re.DOTALL)
 _FALSE_STARTS = 200  # bounds the scan of a reply that is nothing but braces
+
+# Each Chinese or Japanese character is a word.
+_WORD = regex.compile(r"[\u3040-\u9fff]|[\w--[\u3040-\u9fff]]+(?:['’]t\b)?", regex.V1)
+_ENDING = regex.compile(r"(?<=\p{L}{3})(?:ing|ed|es|e|s)$")
+_FILLER = """
+    a an the this that these those it its i we you your our my their they s is are was were be
+    been being am do does did has have had should must can could would will shall need needs to of
+    in on at for with by as from and or but so than then there here please always every each all
+    any very far just really also again
+"""
+FILLER = frozenset(_FILLER.split())
 
 
 def without_thinking(text: str) -> str:
@@ -62,7 +74,7 @@ def one_line(text: str) -> str:
 
 
 def headline(text: str, limit: int) -> str:
-    """Its start, on one line, for people."""
+    """The text on one line, cut to `limit` characters."""
     line = one_line(text)
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
@@ -112,5 +124,27 @@ def plain(value: Mapping[str, Any] | None) -> Any:
 
 
 def after_first_sentence(text: str) -> str:
-    """All of it, if it is one sentence."""
+    """The text without its first sentence, or all of it if it has only one."""
     return re.split(r"(?<=[.!])\s+(?=[A-Z])", text, maxsplit=1)[-1]
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def stem(word: str) -> str:
+    return _ENDING.sub("", word)
+
+
+def stems(text: str) -> set[str]:
+    """The stems of a text's words, without English filler words."""
+    return {stem(word) for word in words(text) if word not in FILLER}
+
+
+def without_numbers(text: str) -> str:
+    return regex.sub(r"\d+(?:,\d{3})*(?:\.\d\d?(?![.\d]))?", "<number>", text)
+
+
+def is_identifier(word: str) -> bool:
+    """Whether a word is written like `nm_last`, `A17` or `userId`."""
+    return bool(regex.search(r"[_\d]|\p{Ll}\p{Lu}", word))

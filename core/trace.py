@@ -18,10 +18,16 @@ from langgraph_reflexion.core.conversation import (
     task_id_of,
     trajectory,
 )
-from langgraph_reflexion.core.conversation.marks import marks_on, run_mark
+from langgraph_reflexion.core.conversation.messages import marks_on, run_mark
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.result import AttemptRecord, Move, Result, Way, checks_only_form
+from langgraph_reflexion.core.result import (
+    AttemptRecord,
+    Move,
+    Result,
+    RetryStrategy,
+    checks_only_form,
+)
 
 T = TypeVar("T")
 
@@ -71,7 +77,7 @@ class Trace(TypedDict):
     correction: str | None
     report: NotRequired[str]
     form_only: NotRequired[bool]
-    strategy: NotRequired[Way]
+    strategy: NotRequired[RetryStrategy]
     request_id: NotRequired[str | None]
     content_id: NotRequired[str]
     no_retry: NotRequired[bool]

@@ -1,7 +1,7 @@
 """Batches of tasks, the comparison of strategies, and reports."""
 
-from langgraph_reflexion.experiments.comparison.figures import Comparison
-from langgraph_reflexion.experiments.comparison.running import compare
-from langgraph_reflexion.experiments.display.pages import ResultView
+from langgraph_reflexion.experiments.comparison import compare
+from langgraph_reflexion.experiments.figures import Comparison
+from langgraph_reflexion.experiments.pages import ResultView
 
 __all__ = ["Comparison", "ResultView", "compare"]

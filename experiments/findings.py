@@ -70,7 +70,11 @@ def _counts(total: Counted) -> dict[str, int]:
 
 
 def _row(
-    about: dict[str, Any], origin: str, cost: Lesson | ExamplesTrial, evidence: Evidence, said: str
+    about: dict[str, Any],
+    origin: str,
+    record: Lesson | ExamplesTrial,
+    evidence: Evidence,
+    said: str,
 ) -> dict[str, Any]:
     effect = evidence.effect
     return {
@@ -79,8 +83,9 @@ def _row(
         **_counts(evidence.total),
         "effect": effect and effect._asdict(),
         "verdict": said,
-        "prompts": cost.prompts,
-        "tokens": cost.tokens,
+        "proven": about["status"] == "proven" and record.trial.proof > 0,
+        "prompts": record.prompts,
+        "tokens": record.tokens,
     }
 
 

@@ -9,14 +9,13 @@ from langgraph_reflexion.graphs.reflexion import Graph, Reflector, as_reflector
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner, checked_reach
 from langgraph_reflexion.memory.learning.context import FeedbackReach
-from langgraph_reflexion.nodes.caller import Tenant
 from langgraph_reflexion.nodes.feedback import (
     FeedbackInput,
     FeedbackOutput,
     FeedbackState,
     feedback,
 )
-from langgraph_reflexion.nodes.policy import Policy
+from langgraph_reflexion.nodes.policy import Policy, Tenant
 
 
 def create_feedback(

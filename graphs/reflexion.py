@@ -10,7 +10,6 @@ from langgraph.types import Checkpointer
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.graphs.wiring import wire
-from langgraph_reflexion.graphs.wrapped import adapt, own_checkpointer, own_keys, tools_of
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner, checked_reach
 from langgraph_reflexion.memory.learning.context import FeedbackReach
@@ -19,6 +18,7 @@ from langgraph_reflexion.models.wrappers import Model, is_model, unstructured, w
 from langgraph_reflexion.nodes.actors.effects import in_candidates
 from langgraph_reflexion.nodes.actors.environment import EnvironmentActor
 from langgraph_reflexion.nodes.actors.protocol import Actor
+from langgraph_reflexion.nodes.actors.wrapped import adapt, own_checkpointer, own_keys, tools_of
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, Grader, When, graders
 from langgraph_reflexion.nodes.evaluators.protocol import Evaluator
 from langgraph_reflexion.nodes.loop import Loop

@@ -18,6 +18,7 @@ from langgraph_reflexion.nodes.learn import learn
 from langgraph_reflexion.nodes.loop import Loop, run_node
 from langgraph_reflexion.nodes.recall import recall
 from langgraph_reflexion.nodes.reflector import reflector
+from langgraph_reflexion.nodes.retrying.stopping import reached, stop_reason
 from langgraph_reflexion.nodes.review import review
 from langgraph_reflexion.nodes.start import start
 from langgraph_reflexion.nodes.state import (
@@ -31,7 +32,6 @@ from langgraph_reflexion.nodes.state import (
     sent_back,
     strategy_of,
 )
-from langgraph_reflexion.nodes.stopping import reached, stop_reason
 
 Builder = StateGraph[Any, Any, Any, Any]
 Next = Literal["recall", "actor", "reflector", "review", "learn"] | list[Send]

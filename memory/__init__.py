@@ -9,8 +9,8 @@ from langgraph_reflexion.memory.evidence import Effect
 from langgraph_reflexion.memory.learner import Learner
 from langgraph_reflexion.memory.learning.sources import SOURCES
 from langgraph_reflexion.memory.lesson import Event, Lesson
-from langgraph_reflexion.memory.proof.summary import Summary
-from langgraph_reflexion.memory.recall.selectors import Shortlist
+from langgraph_reflexion.memory.proof.outcomes import Summary
+from langgraph_reflexion.memory.recall.examples import Shortlist
 from langgraph_reflexion.memory.store import LessonStore
 
 __all__ = [

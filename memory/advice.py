@@ -55,7 +55,7 @@ class Advice:
         return self.added_to(self.conversation)
 
     def added_to(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-        """For a conversation that has gone on since, as with tool calls."""
+        """The advice added to a conversation that has gone on since, as with tool calls."""
         thread = Thread(messages)
         return thread.prompt(self.run_id, self._addition(thread)).messages
 
@@ -81,7 +81,7 @@ class Advice:
         return self._written_into(as_sent(messages))
 
     def record(self) -> Recalled:
-        """As an attempt's record has it."""
+        """The advice as an attempt records it."""
         record: Recalled = {"lessons": [self._recalled(lesson) for lesson in self.lessons]}
         if self.examples:
             cases: list[RecalledExample] = [{**as_recalled(x), "case": True} for x in self.casebook]
@@ -103,7 +103,7 @@ class Advice:
         )
 
     def _recalled(self, lesson: Lesson) -> RecalledLesson:
-        """A result may go to another user, so it names the run and not that run's task."""
+        """A lesson as a result records it. That may go to another user, so it omits the task."""
         return {
             "id": lesson.id,
             "kind": lesson.kind,

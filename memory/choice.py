@@ -5,17 +5,19 @@ from collections.abc import Collection, Sequence
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_reflexion.core.attempts import Mistake
 from langgraph_reflexion.core.conversation import calls_in, request_of, trajectory
-from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
-from langgraph_reflexion.memory.recall.budget import cost_of_examples, within_budget
-from langgraph_reflexion.memory.recall.examples import Room, choose_examples
-from langgraph_reflexion.memory.recall.lessons import choose_lessons
+from langgraph_reflexion.memory.recall.examples import Room, Selector, choose_examples
+from langgraph_reflexion.memory.recall.lessons import (
+    choose_lessons,
+    cost_of_examples,
+    within_budget,
+)
 from langgraph_reflexion.memory.recall.prompt import as_recalled
-from langgraph_reflexion.memory.recall.selectors import Selector
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.recall.votes import vote_on
 from langgraph_reflexion.memory.storage import notices

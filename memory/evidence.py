@@ -61,7 +61,7 @@ class Evidence:
 
     @property
     def gain(self) -> float | None:
-        """Attempts are weighted by their chances, lest drift and a changing chance combine."""
+        """The gain in pass rate. Attempts are weighted by their chances, which vary over time."""
         if not (self.total.shown and self.total.withheld):
             return None
         weighted = sum(np.array(x) / (p, p, 1 - p, 1 - p) for p, x in self.by_chance)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_args
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_reflexion.core.attempts import Mistake
 from langgraph_reflexion.core.conversation import (
     ToolFailed,
     as_messages,
@@ -19,8 +20,7 @@ from langgraph_reflexion.core.conversation import (
     task_id_of,
 )
 from langgraph_reflexion.core.errors import InputError, StoreError, describe
-from langgraph_reflexion.core.mistakes import Mistake
-from langgraph_reflexion.core.result import Way
+from langgraph_reflexion.core.result import RetryStrategy
 from langgraph_reflexion.core.steps import Steps, arun, bounded, call, run
 from langgraph_reflexion.core.telemetry import advice_facts, note_attempt, note_learned, observed
 from langgraph_reflexion.core.trace import Trace
@@ -38,11 +38,11 @@ from langgraph_reflexion.memory.learning.sources import SOURCES
 from langgraph_reflexion.memory.learning.sources.examples import solved_by
 from langgraph_reflexion.memory.learning.writer import Writer
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.proof.counts import count_first_attempt, count_spending
 from langgraph_reflexion.memory.proof.outcomes import note_recall
 from langgraph_reflexion.memory.proof.selection import count_vote, score_selectors
 from langgraph_reflexion.memory.proof.strategies import best_strategy, count_retries
-from langgraph_reflexion.memory.recall.selectors import Selector
+from langgraph_reflexion.memory.proof.trials import count_first_attempt, count_spending
+from langgraph_reflexion.memory.recall.examples import Selector
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.redaction import redacted
@@ -212,7 +212,7 @@ class Learner:
             return thread
         return (yield from self._in_time(lambda: thread.restored(self.memory.records())))
 
-    def choosing_a_way(self, run_id: str) -> Steps[Way]:
+    def choosing_a_strategy(self, run_id: str) -> Steps[RetryStrategy]:
         """For the strategy `auto`: how this run retries."""
         record = yield from self._in_time(lambda: self.memory.records().setting(Retries))
         return best_strategy(record, run_id)
@@ -351,7 +351,7 @@ def checked_reach(argument: str, value: FeedbackReach) -> FeedbackReach:
 def as_learner(
     memory: LessonStore | Learner, model: Model | str | None, reach: FeedbackReach
 ) -> Learner:
-    """For an argument `memory`. A `Learner` gets this model and reach unless it has its own."""
+    """The learner for a `memory` argument. One that lacks a model or a reach gets these."""
     if not isinstance(memory, Learner):
         if not isinstance(memory, LessonStore):
             raise InputError(f"memory is {memory!r}. Use a LessonStore or a Learner.")

@@ -15,7 +15,7 @@ from filelock import FileLock
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
-from langgraph_reflexion.core.errors import InputError, StoreError
+from langgraph_reflexion.core.errors import InputError, StoreError, require_extra
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.core.forking import delaying_forks
 from langgraph_reflexion.memory.migrations import folder as old_folder
@@ -223,12 +223,9 @@ def _ledger_at(address: str) -> Ledger:
     except (ArgumentError, ValueError):  # their messages may quote the password
         url = None
     if url and url.drivername in _POSTGRES:
-        try:
-            from langgraph_reflexion.memory.storage.postgres import PostgresLedger
-        except ImportError as error:
-            raise InputError(
-                'A Postgres ledger needs the postgres extra. In a clone: pip install ".[postgres]"'
-            ) from error
+        require_extra("postgres", "A Postgres ledger", "psycopg")
+        from langgraph_reflexion.memory.storage.postgres import PostgresLedger
+
         return PostgresLedger(url)
     is_sqlite = url and url.drivername == "sqlite" and not (url.host or url.query)
     if url and is_sqlite and url.database and url.database != ":memory:":

@@ -16,7 +16,7 @@ from typing import Any
 import regex
 
 from langgraph_reflexion.core.conversation import ToolCall, as_json
-from langgraph_reflexion.core.words import FILLER, stem, stems, without_numbers, words
+from langgraph_reflexion.core.text import FILLER, stem, stems, without_numbers, words
 from langgraph_reflexion.memory.lesson import DATE
 
 DATA_CHARACTERS = 200_000
@@ -52,9 +52,13 @@ _ORDERS = words(
 )
 _DATES = {*calendar.month_name, *calendar.day_name}
 
+_TOKEN = re.compile(r"<\w+>|\w+|[.!?]")
+_EDGE = "."
+
 
 class OwnValues:
-    """
+    """The private values of one run.
+
     Args:
         said: What the user wrote.
         others: What the system and the model wrote.
@@ -77,7 +81,10 @@ class OwnValues:
         self.are_personal = named or bool(calls)
 
     def general(self, text: str, *, wherever_from: bool = False) -> str:
-        """Short numbers stay. With `wherever_from`, ids go even if the run shows no source."""
+        """The text with the values masked. Short numbers stay.
+
+        With `wherever_from`, ids are masked even if the run shows no source for them.
+        """
 
         def masked(found: re.Match[str]) -> str:
             own = _bare(found[0])
@@ -90,7 +97,7 @@ class OwnValues:
         return re.sub(r"<name>(?:[ ,_-]+<name>)+", "<name>", text)
 
     def shape(self, value: Any, beside: str = "") -> Any:
-        """An argument with no values. Words of a schema or a list of choices stay.
+        """An argument with its values masked. Words of a schema or a list of choices stay.
 
         Args:
             beside: General text that is shown with it. A word of that is no secret.
@@ -122,12 +129,12 @@ class OwnValues:
 
     @cached_property
     def choices(self) -> set[str]:
-        """Those that an argument's name shows to be from one list. A customer may have a list."""
+        """Values that an argument's name shows to be from a fixed list. A customer has none."""
         given = (x for call in self._calls for x in leaves(call.arguments) if not self._named)
         return {x for path, x in given if type(x) is str and _OF_A_CHOICE.fullmatch("".join(path))}
 
     def _shape_of(self, value: str) -> str:
-        """A prefix stays unless it may be part of a name, as in `ann_lee_4397`."""
+        """A value's shape. Its prefix stays unless it may be a name, as in `ann_lee_4397`."""
         if "@" in value:
             return "<email>"
         prefixes = re.findall(r"[A-Za-z]+", value)
@@ -144,7 +151,7 @@ class OwnValues:
 
     @cached_property
     def _schema(self) -> set[str]:
-        """A name that stands bare in a query belongs to the schema, whatever its digits."""
+        """The names that stand bare in a query, and so belong to the schema."""
         queries = (_LITERAL.sub("", text) for text in self._arguments if _is_query(text))
         return set(re.findall(r"\b[a-z]+_\w+", " ".join(queries).lower()))
 
@@ -154,7 +161,7 @@ class OwnValues:
 
     @cached_property
     def _plain_words(self) -> set[str]:
-        """Those that stand in lower case somewhere, outside any id."""
+        """The words that stand in lower case somewhere, outside any id."""
         results = (f"{call.tool} {call.result}" for call in self._calls)
         text = "\n".join([self._said, *self._others, *results])[-2 * DATA_CHARACTERS :]
         tokens = (x for x in _VALUE.findall(text) if not re.search(r"[\d@]", x))
@@ -163,7 +170,7 @@ class OwnValues:
 
     @cached_property
     def _people(self) -> set[str]:
-        """Names in any case: a tool was given them as one, and they own something or a mailbox."""
+        """People's names in any case: a tool took them as a name, and they own something."""
         given = (x for call in self._calls for x in leaves(call.arguments))
         named = (str(x) for path, x in given if _NAMES_SOMEBODY.fullmatch("".join(path[-1:])))
         boxes = (x.partition("@")[0] for x in re.findall(_EMAIL, self._data))
@@ -233,7 +240,7 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 
 def is_program(text: str) -> bool:
-    """Such as a query or a command."""
+    """Whether a text is code, such as a query or a command."""
     return " " in text and bool(_PROGRAM.search(text)) and not _PROSE.match(text[:300])
 
 
@@ -250,13 +257,9 @@ def _is_value(token: str) -> bool:
 
 
 def _bare(token: str) -> str:
-    """So that `$1,200.00` is known from the `1200` of a tool's data."""
+    """A token in a form to compare, so that `$1,200.00` matches a tool's `1200`."""
     amount = re.fullmatch(r"[$€£¥ ]*([\d,]+?)(?:\.0+)?\s?(?:[€元]|USD|EUR|dollars|euros)?", token)
     return amount[1].replace(",", "") if amount else token.lower()
-
-
-_TOKEN = re.compile(r"<\w+>|\w+|[.!?]")
-_EDGE = "."
 
 
 def without_values(request: str, stored: Sequence[str]) -> str:

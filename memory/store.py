@@ -15,7 +15,6 @@ from langchain_core.embeddings import Embeddings
 from langgraph_reflexion.core.errors import InputError, ReflexionError, StoreError, describe
 from langgraph_reflexion.core.ids import digest, now, private_namespace
 from langgraph_reflexion.memory.curation import decisions
-from langgraph_reflexion.memory.curation.conflicts import conflicts
 from langgraph_reflexion.memory.curation.exports import (
     Loaded,
     export,
@@ -28,10 +27,10 @@ from langgraph_reflexion.memory.lesson import Event, Kind, Lesson, Status
 from langgraph_reflexion.memory.locations import Location, ServerAndLedger, connect
 from langgraph_reflexion.memory.migrations.chroma import move
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT, hold_out
-from langgraph_reflexion.memory.proof.summary import Summary, summary
-from langgraph_reflexion.memory.recall.budget import check_fits, within_budget
-from langgraph_reflexion.memory.recall.lessons import choose_lessons
+from langgraph_reflexion.memory.proof.outcomes import Summary, summary
+from langgraph_reflexion.memory.recall.lessons import check_fits, choose_lessons, within_budget
 from langgraph_reflexion.memory.recall.thread import Thread
+from langgraph_reflexion.memory.relations import conflicts
 from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.records import Filter, Records

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from langchain_core.exceptions import ContextOverflowError, ModelInvalidRequestError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from langgraph_reflexion.core.conversation.endings import check_ending, is_cut_off
+from langgraph_reflexion.core.conversation.answers import check_ending, is_cut_off
 from langgraph_reflexion.core.errors import ModelError, status_of
 from langgraph_reflexion.core.steps import Steps, invoke
 from langgraph_reflexion.core.text import clip, json_objects, without_thinking

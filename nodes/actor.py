@@ -10,19 +10,17 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from langgraph_reflexion.core.conversation import is_notice, judged
+from langgraph_reflexion.core.conversation.calls import with_call
 from langgraph_reflexion.core.errors import EmptyReplyError, InputError, RefusalError, describe
 from langgraph_reflexion.core.result import TYPED, AttemptRecord, Move
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.prompt import shown_turns
 from langgraph_reflexion.models.meter import current_meter
-from langgraph_reflexion.nodes import prompts
-from langgraph_reflexion.nodes.actors.chat import check_reply
 from langgraph_reflexion.nodes.actors.effects import Refusal, ToolWatch, in_arms, in_candidates
-from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, addition_for
-from langgraph_reflexion.nodes.events import emit
+from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, addition_for, check_reply
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.quiet import quietly, streaming
+from langgraph_reflexion.nodes.retrying import prompts
 from langgraph_reflexion.nodes.retrying.rewriting import keep_internals, rewrite
 from langgraph_reflexion.nodes.state import (
     Left,
@@ -33,6 +31,7 @@ from langgraph_reflexion.nodes.state import (
     side_effect_attempt,
     thread_of,
 )
+from langgraph_reflexion.nodes.streams import emit, quietly, streaming
 
 _HANDOFF = (
     "The actor handed off with a Command, and a handoff cannot be graded or retried. "
@@ -184,7 +183,9 @@ def _moves(draft: Draft) -> list[Move]:
         }
         if step.get("status") in ("error", "success"):
             move["status"] = step["status"]
-        moves.append(move)
+        if "tool" in step and "arguments" in step:
+            move["tool"], move["arguments"] = str(step["tool"]), plain(step["arguments"])
+        moves.append(with_call(move))
     return moves
 
 

@@ -14,18 +14,18 @@ from typing import Any, cast
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.errors import GraphBubbleUp
 
-from langgraph_reflexion.core.deadline import detach
+from langgraph_reflexion.core.attempts import round_of
 from langgraph_reflexion.core.errors import ModelError, describe
 from langgraph_reflexion.core.result import AttemptRecord, checks_only_form
-from langgraph_reflexion.core.rounds import round_of
 from langgraph_reflexion.core.steps import Step, Steps, call
+from langgraph_reflexion.core.threads import detach
 from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.meter import no_usage, total
 from langgraph_reflexion.nodes.actor import actor
 from langgraph_reflexion.nodes.evaluator import evaluator
 from langgraph_reflexion.nodes.loop import Loop, run_node
-from langgraph_reflexion.nodes.quiet import with_callbacks
 from langgraph_reflexion.nodes.state import Branching, State, Update, left_by
+from langgraph_reflexion.nodes.streams import with_callbacks
 
 # After a pass, the other candidates get this much longer, so that near-ties are counted and vote.
 GRACE_SHARE, LEAST_GRACE_SECONDS = 0.2, 0.25

@@ -7,11 +7,10 @@ from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.telemetry import note_attempt
 from langgraph_reflexion.models.meter import current_meter, total
 from langgraph_reflexion.nodes.evaluators.grading import grade_all
-from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.quiet import quietly
+from langgraph_reflexion.nodes.retrying.stopping import stop_reason
 from langgraph_reflexion.nodes.state import State, Update, as_attempt, replaced
-from langgraph_reflexion.nodes.stopping import stop_reason
+from langgraph_reflexion.nodes.streams import emit, quietly
 
 
 def evaluator(loop: Loop, state: State) -> Steps[Update]:

@@ -17,11 +17,10 @@ from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.sources.feedback import lesson_saying
 from langgraph_reflexion.memory.storage.redaction import redacted
 from langgraph_reflexion.models.wrappers import Model
-from langgraph_reflexion.nodes.caller import Tenant, caller, caller_of
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
-from langgraph_reflexion.nodes.policy import Policy
-from langgraph_reflexion.nodes.prompts import Setting
-from langgraph_reflexion.nodes.reflecting import reflect
+from langgraph_reflexion.nodes.policy import Policy, Tenant, caller, caller_of
+from langgraph_reflexion.nodes.retrying.prompts import ReflectorContext
+from langgraph_reflexion.nodes.retrying.reflecting import reflect
 from langgraph_reflexion.nodes.state import Update
 
 
@@ -53,7 +52,7 @@ def feedback(
         task = trace["messages"][-1]["text"]
         attempt = Attempt(task=task, messages=[HumanMessage(task)], answer=record["answer"])
         try:
-            trace["reflection"] = yield from reflect(reflector, attempt, record, Setting())
+            trace["reflection"] = yield from reflect(reflector, attempt, record, ReflectorContext())
         except GraphBubbleUp:
             raise
         except Exception as error:

@@ -7,17 +7,16 @@ from langchain_core.messages import AIMessage, messages_from_dict
 from langgraph.types import Overwrite
 
 from langgraph_reflexion.core.conversation import request_of
-from langgraph_reflexion.core.conversation.marks import marked
+from langgraph_reflexion.core.conversation.messages import marked
 from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.result import FROM_MEMORY, TYPED, Result
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.trace import trace_of_result
 from langgraph_reflexion.models.meter import current_meter, total, warn
 from langgraph_reflexion.nodes.actors.protocol import LOOP
-from langgraph_reflexion.nodes.caller import Caller, caller
-from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
-from langgraph_reflexion.nodes.quiet import quietly
+from langgraph_reflexion.nodes.policy import Caller, caller
+from langgraph_reflexion.nodes.retrying.stopping import reached, spent, stop_reason
 from langgraph_reflexion.nodes.state import (
     State,
     Update,
@@ -26,7 +25,7 @@ from langgraph_reflexion.nodes.state import (
     left_by,
     thread_of,
 )
-from langgraph_reflexion.nodes.stopping import reached, spent, stop_reason
+from langgraph_reflexion.nodes.streams import emit, quietly
 
 _OUT_OF_STEPS = (
     "Stopped early, at LangGraph's step limit. To allow every attempt, invoke with "

@@ -1,19 +1,25 @@
-"""The caps on a graph that strangers can call, and the content blocks that it accepts.
+"""Who is calling a served graph, the caps that they are held to, and the content it accepts.
 
 A server's caller can forge any state key, so the caps are checked in every node.
 """
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+from langgraph.runtime import Runtime, get_runtime
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.ids import private_namespace
 from langgraph_reflexion.core.text import clip
-from langgraph_reflexion.nodes.settings import Settings, validated
+from langgraph_reflexion.core.trace import Trace
+from langgraph_reflexion.nodes.settings import Settings, settings_in, validated
+
+Tenant = Callable[[Any], str]
 
 _settings: ContextVar[Mapping[str, Any]] = ContextVar("reflexion_settings")
 _UNSENT = {"id", "response_metadata", "usage_metadata"}  # fields of a message that no model gets
@@ -29,6 +35,47 @@ _POINTER = re.compile(r"url|uri|path|location|file_?id", re.IGNORECASE)
 _PAYLOAD = {"data", "base64", "file_data"}
 _INLINE = re.compile(r"(?:data:[\w.+/=;-]+;base64,)?([A-Za-z0-9+/\r\n]*+={0,2})\s*")
 _LINK = "This server takes text and inline data, not links to files or URLs."
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is calling. `trust` is set where strangers or a tenant's users share the namespace.
+
+    A server's caller chooses the context and can forge any state key, so derive this at each use.
+    """
+
+    namespace: str
+    user: str | None
+    trust: Literal["anonymous", "shared"] | None = None
+
+    def signing(self, trace: Trace) -> Trace:
+        """A copy of the trace, attributed to this caller."""
+        trace = {**trace, "user": self.user}
+        return {**trace, "trust": self.trust} if self.trust else trace
+
+
+def caller(
+    namespace: str,
+    user: str | None = None,
+    tenant: Tenant | None = None,
+    runtime: Runtime[Any] | None = None,
+) -> Caller:
+    """The requested namespace and user, overridden by a server's authentication if it has any."""
+    if not (server := (runtime or get_runtime()).server_info):
+        return Caller(namespace, user)
+    if not (server.user and (identity := server.user.identity)):
+        return Caller(namespace, user, "anonymous")
+    if tenant:
+        return Caller(tenant(server.user), identity, "shared")
+    return Caller(private_namespace(identity, namespace), identity)
+
+
+def caller_of(runtime: Runtime[Any], namespace: str, tenant: Tenant | None) -> Caller:
+    """The caller for the `namespace` and `user` in the context's `reflexion` settings."""
+    asked = settings_in(runtime.context, "reflexion")
+    given: dict[str, Any] = {name: asked[name] for name in ("namespace", "user") if name in asked}
+    settings = validated(Settings, {"namespace": namespace, **given})
+    return caller(settings["namespace"], settings["user"], tenant, runtime)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,13 @@
 """recall: fetch the lessons for the next attempt."""
 
+from langgraph_reflexion.core.attempts import mistakes_in
 from langgraph_reflexion.core.errors import describe
-from langgraph_reflexion.core.mistakes import mistakes_in
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.models.meter import warn
-from langgraph_reflexion.nodes.caller import caller
-from langgraph_reflexion.nodes.events import emit
 from langgraph_reflexion.nodes.loop import Loop
+from langgraph_reflexion.nodes.policy import caller
 from langgraph_reflexion.nodes.state import State, Update, latest_failure, thread_of
+from langgraph_reflexion.nodes.streams import emit
 
 
 def recall(loop: Loop, state: State) -> Steps[Update]:
@@ -25,7 +25,7 @@ def recall(loop: Loop, state: State) -> Steps[Update]:
         )
         yield from learner.drawing(advice)
         choosing = run["settings"]["strategy"] == "auto" and not attempts
-        way = {"way": (yield from learner.choosing_a_way(run["id"]))} if choosing else {}
+        way = {"way": (yield from learner.choosing_a_strategy(run["id"]))} if choosing else {}
     except Exception as error:
         warn(f"Memory is unavailable, so this run goes on without it. {describe(error)}")
         return {"progress": {"memory_down": True}}

@@ -12,9 +12,9 @@ from langgraph.graph import add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.core.conversation.marks import Mark
-from langgraph_reflexion.core.result import AttemptRecord, Recalled, Usage, Way, best_of
-from langgraph_reflexion.core.rounds import latest
+from langgraph_reflexion.core.attempts import latest
+from langgraph_reflexion.core.conversation.messages import Mark
+from langgraph_reflexion.core.result import AttemptRecord, Recalled, RetryStrategy, Usage, best_of
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.prompt import Addition
 from langgraph_reflexion.memory.recall.thread import Thread
@@ -58,7 +58,7 @@ class Progress(Recalled):
     verdict: Literal["approved", "rejected"] | None
     edited: str | None  # a reviewer's own answer
     reply_problem: str | None  # why a reviewer's last reply was refused
-    way: NotRequired[Way]  # what the strategy `auto` chose
+    way: NotRequired[RetryStrategy]  # what the strategy `auto` chose
     acted_at: NotRequired[float]  # when the latest attempt began
     empty_reply: NotRequired[str | None]  # why the latest attempt has no answer
     correction_follows: NotRequired[bool]  # a batch will reveal the answer: no last reflection
@@ -105,9 +105,9 @@ class Opening(Input, State):
     """What `start` reads."""
 
 
-def strategy_of(state: State) -> Way:
+def strategy_of(state: State) -> RetryStrategy:
     """The run's strategy. `auto` falls back on `refine` if memory could not be asked."""
-    strategy: Way | Literal["auto"] = state["run"]["settings"]["strategy"]
+    strategy: RetryStrategy | Literal["auto"] = state["run"]["settings"]["strategy"]
     return state["progress"].get("way", "refine") if strategy == "auto" else strategy
 
 

@@ -170,6 +170,7 @@ class Reviewed(Advised, Counted):
     version: int
     group: Group
     verdict: str
+    proven: bool = Field(description="By the holdout, and not on a person's word.")
     reach: str
     origin: str
     author: str

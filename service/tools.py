@@ -1,9 +1,12 @@
 """Memory as MCP tools. An agent can ask and report, and nothing here reviews."""
 
+import io
+import json
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 from fastapi import Request
 from langchain_core.messages import AIMessage, HumanMessage
@@ -21,11 +24,10 @@ from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.core.text import encodable
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall.budget import within_budget
+from langgraph_reflexion.memory.recall.lessons import within_budget
 from langgraph_reflexion.memory.storage.records import Filter
 from langgraph_reflexion.service.access import caller_of
 from langgraph_reflexion.service.schemas import Name, Text
-from langgraph_reflexion.service.transport import readable
 
 INSTRUCTIONS = (
     "This project keeps lessons from earlier tasks. Call recall before you start a task, and "
@@ -33,6 +35,8 @@ INSTRUCTIONS = (
 )
 FOUND = 20
 _ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
+
+_LEARNER = "reflexion.learner"
 
 
 class Solved(BaseModel):
@@ -154,9 +158,6 @@ class OverHttp:
             await manager.handle_request(scope, replay, send)
 
 
-_LEARNER = "reflexion.learner"
-
-
 def _learner_of_the_request(context: Context[Any, Any]) -> Learner:
     request: Any = context.request_context.request
     learner: Learner = request.scope[_LEARNER]
@@ -173,3 +174,37 @@ def _told_to_the_agent() -> Iterator[None]:
         yield
     except (ReflexionError, TimeoutError) as error:
         raise ToolError(describe(error)) from None
+
+
+def readable(message: bytes) -> bytes:
+    """The message without lone surrogates. What is no JSON stays, for the SDK to refuse."""
+    if b"\\ud" in message.lower():
+        with suppress(ValueError, RecursionError):
+            text = json.dumps(json.loads(message), ensure_ascii=False)
+            return encodable(text).encode() + b"\n"
+    return message
+
+
+@contextmanager
+def readable_stdin() -> Iterator[None]:
+    """The SDK's server takes no stream as an argument, and reads `sys.stdin`."""
+    before = sys.stdin
+    sys.stdin = io.TextIOWrapper(io.BufferedReader(_Lines(before.buffer)))
+    try:
+        yield
+    finally:
+        sys.stdin = before
+
+
+class _Lines(io.RawIOBase):
+    def __init__(self, source: BinaryIO) -> None:
+        self._source, self._line = source, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._line.readinto(buffer):
+            return count
+        self._line = io.BytesIO(readable(self._source.readline()))
+        return self._line.readinto(buffer)

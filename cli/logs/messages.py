@@ -10,9 +10,9 @@ from langchain_core.messages import BaseMessage
 from langgraph_reflexion.cli.logs.layouts import REPLIES, REQUESTS, Record
 from langgraph_reflexion.cli.tasks.entry import decoded, filled
 from langgraph_reflexion.core.conversation import as_json, as_messages, full_text
-from langgraph_reflexion.core.conversation.layouts.chat import ROLES
+from langgraph_reflexion.core.conversation.chat import ROLES
+from langgraph_reflexion.core.conversation.messages import TEXT_BLOCKS
 from langgraph_reflexion.core.conversation.reading import is_message
-from langgraph_reflexion.core.conversation.wording import TEXT_BLOCKS
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 

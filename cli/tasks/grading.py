@@ -11,12 +11,12 @@ from langgraph_reflexion.cli.tasks.files import TaskFile
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.text import headline
-from langgraph_reflexion.experiments.batch.task import Task, as_tasks
+from langgraph_reflexion.experiments.batch import Task, as_tasks
 from langgraph_reflexion.graphs.recipes import library
 from langgraph_reflexion.nodes import ExactMatch, PythonTests
+from langgraph_reflexion.nodes.evaluators.exact_match import worked_result
 from langgraph_reflexion.nodes.evaluators.expectations import Agreement, Assertions
 from langgraph_reflexion.nodes.evaluators.grading import When
-from langgraph_reflexion.nodes.evaluators.wording import worked_result
 
 SHORT_WORDS, SHORT_BYTES = 12, 80
 MAX_NAMES = 30

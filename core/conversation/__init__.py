@@ -7,20 +7,21 @@ from langgraph_reflexion.core.conversation.calls import (
     calls_in,
     found_nothing,
     judged,
+    reports_failure,
     trajectory,
 )
-from langgraph_reflexion.core.conversation.episodes import closing_place, request_of
-from langgraph_reflexion.core.conversation.failures import reports_failure
+from langgraph_reflexion.core.conversation.messages import full_text, own_words
 from langgraph_reflexion.core.conversation.reading import as_messages
 from langgraph_reflexion.core.conversation.requests import (
+    closing_place,
     exchange,
     last_request,
+    request_of,
     request_places,
     run_id_of,
     task_id_of,
     task_of,
 )
-from langgraph_reflexion.core.conversation.wording import full_text, own_words
 from langgraph_reflexion.core.text import as_json
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""What the user was told, and whether that was an answer at all."""
+"""What the user was told, and whether that was a whole answer."""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from langgraph_reflexion.core.conversation.endings import check_ending, is_cut_off
-from langgraph_reflexion.core.conversation.marks import KEY, run_mark
-from langgraph_reflexion.core.conversation.wording import full_text
+from langgraph_reflexion.core.conversation.messages import KEY, full_text, run_mark
 from langgraph_reflexion.core.errors import RefusalError
-from langgraph_reflexion.core.text import as_json, without_thinking
+from langgraph_reflexion.core.text import as_json, headline, without_thinking
 
 # What LangChain's middleware writes in place of a reply.
 _NOTICE = re.compile(
@@ -21,16 +19,34 @@ _OWN_ID = re.compile("lc_(?!run-)")
 # How LangChain and pydantic-ai acknowledge the call that holds a typed answer.
 _TYPED = ("Returning structured response: ", "Final result processed.")
 
+# LangChain's own word comes last. It is missing for Ollama and Bedrock, and "other" for many.
+ENDING_FIELDS = (
+    "finish_reason",
+    "stop_reason",
+    "done_reason",
+    "stopReason",
+    "normalized_finish_reason",
+)
+_CUT_OFF = {
+    *("length", "max_tokens", "max_output_tokens", "model_length", "continuation", "incomplete"),
+    *("context_exceeded", "model_context_window_exceeded"),
+}
+_FILTERED = {
+    *("content_filter", "content_filtered", "guardrail_intervened", "model_armor", "escalation"),
+    *("safety", "prohibited_content", "blocklist", "recitation", "spii", "language"),
+}
+_BROKEN = {"error", "failed", "cancelled", "pup_limited_disabled", "malformed_function_call"}
+
 
 class Answer(NamedTuple):
-    """`whole` is false for a refusal, a cut-off reply, an error's text, or a run under way."""
+    """What the user was told. It is not `whole` if refused, cut off, an error or unfinished."""
 
     text: str
     whole: bool
 
 
 def answer_in(added: Sequence[BaseMessage]) -> Answer:
-    """From the messages that followed a request."""
+    """The answer in the messages that followed a request."""
     place = max((n for n, x in enumerate(added) if isinstance(x, AIMessage)), default=None)
     if place is None:
         return Answer("", False)
@@ -72,3 +88,57 @@ def _ended_well(reply: AIMessage) -> bool:
     except RefusalError:
         return False
     return not is_cut_off(reply)
+
+
+def is_cut_off(reply: BaseMessage | None) -> bool:
+    return reply is not None and not _CUT_OFF.isdisjoint(_endings(reply))
+
+
+def check_ending(reply: BaseMessage | None) -> None:
+    """Raise `RefusalError`, naming the cause, unless the provider let the model answer.
+
+    A refusal arrives as a success, and each provider has its own words for it.
+    """
+    if reply is None:
+        return
+    endings = _endings(reply)
+    if said := _refusal_text(reply):
+        raise RefusalError(f"The model refused: {headline(said, 300)}")
+    # Gemini gives no finish reason for a prompt that it blocks.
+    if blocked := (reply.response_metadata.get("prompt_feedback") or {}).get("block_reason"):
+        reason = str(getattr(blocked, "name", blocked))
+        if reason != "BLOCKED_REASON_UNSPECIFIED":
+            raise RefusalError(f"The provider's content filter blocked the prompt ({reason}).")
+    for ending, word in endings.items():
+        if ending in _FILTERED:
+            raise RefusalError(f"The provider's content filter stopped the reply ({word}).")
+        if ending == "refusal":
+            details = reply.response_metadata.get("stop_details") or {}
+            said = headline(details.get("explanation") or reply.text, 300)
+            raise RefusalError(f"The model refused ({word}){f': {said}' if said else '.'}")
+        if ending in _BROKEN or word == "OTHER":  # Gemini's, for a block that it does not explain
+            raise RefusalError(
+                f"The provider broke off the reply ({next(iter(endings.values()))})."
+            )
+
+
+def _endings(reply: BaseMessage) -> dict[str, str]:
+    """Each stated reason in lower case, with the provider's own spelling."""
+    metadata = reply.response_metadata
+    incomplete = metadata.get("incomplete_details")
+    words = (
+        isinstance(incomplete, dict) and incomplete.get("reason"),
+        *map(metadata.get, ENDING_FIELDS),
+    )
+    endings: dict[str, str] = {}
+    for word in words:
+        if isinstance(word, str):
+            endings.setdefault(word.lower(), word)
+    return endings
+
+
+def _refusal_text(reply: BaseMessage) -> str:
+    for block in [] if isinstance(reply.content, str) else reply.content:
+        if isinstance(block, dict) and block.get("type") == "refusal":
+            return str(block.get("refusal") or "it gave no reason")
+    return str(reply.additional_kwargs.get("refusal") or "")

@@ -1,7 +1,9 @@
 """Which tools ran, and how each call ended."""
 
+import ast
 import json
 import re
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,11 +12,27 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from langgraph_reflexion.core.conversation.failures import reports_failure
-from langgraph_reflexion.core.conversation.wording import NOT_CALLED, full_text
+from langgraph_reflexion.core.conversation.messages import NOT_CALLED, full_text
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import as_json, plain, without_thinking
+
+_FINDS = r"(?:found|match(?:es|ing|ed)?|results?|rows?|records?|hits|items|entries|such)"
+_NOTHING = re.compile(
+    rf"\W*(?:(?:nothing|nobody) [a-z ]{{1,40}}|no (?:[a-z]+ ){{0,4}}{_FINDS}(?: [a-z]+){{0,6}}"
+    rf"|(?:[a-z]+ ){{0,3}}{_FINDS}: ?0)?\W*",
+    re.IGNORECASE,
+)
+
+# An exception's name is not enough, since a tool may have read it from a log.
+_ERROR_TEXT = re.compile(
+    r"\s*(?:error\s*[:(]|error (?:invoking|executing|calling) tool\b"
+    r"|an error occurred while (?:running|parsing) )",
+    re.IGNORECASE,
+)
+_ERROR_FIELD = re.compile(r"""["'](?:ok|success|is_?error|status|errors?)["']\s*:""", re.IGNORECASE)
+_NO_ERROR = ("", "none", "null", "nil", "false", "no", "no error", "ok", "success", "n/a", "0")
+_PYTHON_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,13 +49,6 @@ class ToolCall:
         """The call as a prompt or a person reads it: `name({"argument": ...})`."""
         return f"{self.tool}({as_json(self.arguments)})"
 
-
-_FINDS = r"(?:found|match(?:es|ing|ed)?|results?|rows?|records?|hits|items|entries|such)"
-_NOTHING = re.compile(
-    rf"\W*(?:(?:nothing|nobody) [a-z ]{{1,40}}|no (?:[a-z]+ ){{0,4}}{_FINDS}(?: [a-z]+){{0,6}}"
-    rf"|(?:[a-z]+ ){{0,3}}{_FINDS}: ?0)?\W*",
-    re.IGNORECASE,
-)
 
 ToolFailed = Callable[[ToolCall], bool | None]
 
@@ -77,7 +88,7 @@ def calls_in(moves: Sequence[Move]) -> list[ToolCall]:
     """The steps that are tool calls with readable arguments."""
     return [
         ToolCall(move["tool"], move["arguments"], move["observation"], _failed(move))
-        for move in map(with_call, moves)
+        for move in moves
         if "arguments" in move
     ]
 
@@ -91,10 +102,6 @@ def with_call(move: Move) -> Move:
         if rest.endswith(")") and isinstance(arguments := json.loads(rest[:-1]), dict):
             return {**move, "tool": name, "arguments": arguments}
     return {**move, "tool": name}
-
-
-def tool_called(move: Move) -> str | None:
-    return with_call(move).get("tool")
 
 
 def found_nothing(result: str) -> bool:
@@ -150,3 +157,33 @@ def _server_result(block: Any) -> str:
     if isinstance(output, list) and all(isinstance(x, dict) and "text" in x for x in output):
         return "".join(str(part["text"]) for part in output)
     return output if isinstance(output, str) else as_json(output)
+
+
+def reports_failure(result: str) -> bool:
+    """Whether a tool's result reports a failure. Many tools return errors and raise none."""
+    if not (result.lstrip().startswith("{") and _ERROR_FIELD.search(result)):
+        return bool(_ERROR_TEXT.match(result))
+    fields = {str(name).lower().replace("_", ""): x for name, x in _object(result.strip()).items()}
+    for name, means_failure in (("ok", False), ("success", False), ("iserror", True)):
+        if isinstance(flag := fields.get(name), bool):
+            return flag is means_failure
+    status = str(fields.get("status")).lower()
+    if status in ("ok", "success", "error"):
+        return status == "error"
+    errors = fields.get("errors")  # GraphQL's, which may stand beside data. A number is a count.
+    error = fields.get("error") or (isinstance(errors, list) and not fields.get("data") and errors)
+    return bool(error) and not isinstance(error, float) and str(error).lower() not in _NO_ERROR
+
+
+def _object(text: str) -> dict[Any, Any]:
+    """The object in a text, written as JSON or as Python prints it."""
+    value = None
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+    if value is None and len(text) < _PYTHON_CHARACTERS:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
+        ):
+            value = ast.literal_eval(text)
+    return value if isinstance(value, dict) else {}

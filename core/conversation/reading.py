@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from types import ModuleType
 from typing import Any
 
 from langchain_core.messages import (
@@ -17,26 +16,17 @@ from langchain_core.messages import (
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from langgraph_reflexion.core.conversation.layouts import (
-    chat,
-    langchain,
-    opentelemetry,
-    pydantic_ai,
-    responses,
-    sharegpt,
-)
+from langgraph_reflexion.core.conversation.chat import chat_messages, hides_tools
+from langgraph_reflexion.core.conversation.layouts import LAYOUTS, Layout
 from langgraph_reflexion.core.documents import bounded
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip, headline
 
-# Each has `fits(item)`; `turns(item)`, which gives OpenAI's chat messages; and
-# `framed(item, before, after)`, a copy of a user's message with text around their words.
-_LAYOUTS = (langchain, pydantic_ai, sharegpt, opentelemetry, responses, chat)
 ARGUMENT_DEPTH = 100
 
 
 def as_messages(given: object) -> list[BaseMessage]:
-    """From a task's text, or from messages in any of the layouts, which may be mixed."""
+    """LangChain's messages from a task's text, or from items in any layouts."""
     items = [given] if isinstance(given, str | BaseMessage) else given
     if not isinstance(items, Sequence):
         raise InputError(f"The conversation is {clip(repr(given), 80)}. Use a list of messages.")
@@ -51,11 +41,11 @@ def as_messages(given: object) -> list[BaseMessage]:
 
 
 def is_message(item: object) -> bool:
-    return isinstance(item, Mapping) and any(layout.fits(item) for layout in _LAYOUTS)
+    return isinstance(item, Mapping) and any(layout.fits(item) for layout in LAYOUTS)
 
 
-def layout_of(fields: Mapping[str, Any]) -> ModuleType:
-    if not (layout := next((x for x in _LAYOUTS if x.fits(fields)), None)):
+def layout_of(fields: Mapping[str, Any]) -> Layout:
+    if not (layout := next((x for x in LAYOUTS if x.fits(fields)), None)):
         raise ValueError(f"its layout is unknown. Its fields are {', '.join(map(repr, fields))}.")
     return layout
 
@@ -63,16 +53,16 @@ def layout_of(fields: Mapping[str, Any]) -> ModuleType:
 def _read(item: Any) -> Iterator[BaseMessage]:
     item = message_chunk_to_message(item) if isinstance(item, BaseMessageChunk) else item
     usual = isinstance(item, HumanMessage | AIMessage | ToolMessage | SystemMessage)
-    if usual and not chat.hides_tools(item):
+    if usual and not hides_tools(item):
         yield item
         return
     fields = _as_mapping(item)
     for turn in layout_of(fields).turns(fields):
-        yield from chat.messages(turn)
+        yield from chat_messages(turn)
 
 
 def _shallow(message: BaseMessage) -> BaseMessage:
-    """Learning walks a call's arguments recursively."""
+    """The message, unless a call's arguments are nested too deeply for learning to walk them."""
     for call in getattr(message, "tool_calls", ()):
         bounded(call["args"], "its call's input", ARGUMENT_DEPTH)
     return message

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, convert_to_openai_messages
 from pydantic import BaseModel
 
-from langgraph_reflexion.core.conversation.layouts import chat, responses
+from langgraph_reflexion.core.conversation.layouts import CHAT, RESPONSES
 from langgraph_reflexion.core.conversation.reading import as_messages, layout_of
 from langgraph_reflexion.core.conversation.requests import last_request
 
@@ -30,7 +30,7 @@ def as_sent(given: Sequence[Mapping[str, Any]]) -> list[Item]:
 
 
 def as_openais(given: Sequence[Any]) -> list[Item]:
-    """Only a message that is in another layout is converted."""
+    """The messages as OpenAI's dicts. Only one in another layout is converted."""
     items = []
     for one in given:
         messages = as_messages([one])
@@ -45,16 +45,16 @@ def as_openais(given: Sequence[Any]) -> list[Item]:
 
 def takes_turns(items: Sequence[Item]) -> bool:
     """Whether the layout can be given more turns as a plain `role` and `content`."""
-    return layout_of(items[_request_in(items)].fields) in (chat, responses)
+    return layout_of(items[_request_in(items)].fields) in (CHAT, RESPONSES)
 
 
 def with_advice(
     items: Sequence[Item], opening: Sequence[str], before: str, after: str
 ) -> list[dict[str, Any]]:
-    """With text around the user's last request, and turns that open the chat, the user's first."""
+    """The items with text around the user's last request, and with turns that open the chat."""
     written, place = [item.fields for item in items], _request_in(items)
     if before or after:
-        written[place] = layout_of(written[place]).framed(written[place], before, after)
+        written[place] = dict(layout_of(written[place]).framed(written[place], before, after))
     start = next(n for n, x in enumerate(items) if any(m.type != "system" for m in x.messages))
     roles = ("user", "assistant")
     written[start:start] = [{"role": roles[n % 2], "content": x} for n, x in enumerate(opening)]
@@ -67,9 +67,9 @@ def _request_in(items: Sequence[Item]) -> int:
 
 
 def _is_openais(fields: Mapping[str, Any]) -> bool:
-    """A chat message or an item of the Responses API. A whole reply is neither."""
+    """Whether it is a chat message or an item of the Responses API. A whole reply is neither."""
     layout, content = layout_of(fields), fields.get("content") or ""
-    if layout not in (chat, responses) or "object" in fields or "stop_reason" in fields:
+    if layout not in (CHAT, RESPONSES) or "object" in fields or "stop_reason" in fields:
         return False
     if "role" not in fields:
         return True
@@ -81,7 +81,7 @@ def _is_openais(fields: Mapping[str, Any]) -> bool:
 
 
 def _converted(message: BaseMessage) -> dict[str, Any]:
-    """LangChain drops a call with broken arguments, and OpenAI then refuses its result."""
+    """A message as OpenAI's dict, with the broken calls that LangChain would drop."""
     fields: dict[str, Any] = convert_to_openai_messages(message)
     for call in getattr(message, "invalid_tool_calls", ()):
         function = {"name": call["name"], "arguments": call["args"] or ""}

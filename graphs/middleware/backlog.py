@@ -9,9 +9,9 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import Context
 
-from langgraph_reflexion.core.deadline import detach
 from langgraph_reflexion.core.errors import StoreError, describe
 from langgraph_reflexion.core.forking import after_fork
+from langgraph_reflexion.core.threads import detach
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ QUIET_SECONDS, PATIENCE_SECONDS = 0.02, 5.0
 
 
 class Backlog:
-    """Its thread is no daemon, and ends when idle. So Python waits for the work as it exits."""
+    """A queue of jobs. Its thread is no daemon, so Python waits for the work as it exits."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -79,7 +79,7 @@ class Backlog:
                     return
 
     def _do(self, job: Callable[[], object]) -> None:
-        """It keeps looking whether Python is exiting, which may begin while the job hangs."""
+        """Run a job within its deadline, which shortens if Python begins to exit."""
         outcome, deadline = detach(job), time.monotonic() + JOB_SECONDS
         while True:
             if not threading.main_thread().is_alive():
@@ -91,14 +91,14 @@ class Backlog:
                 raise TimeoutError("it took too long")
 
     def _should_wait(self, added_at: float) -> bool:
-        """Not for long, and never so that the queue overflows."""
+        """Whether to wait for recalls. It never waits long, nor until the queue overflows."""
         now = time.monotonic()
         busy = self._recalls > 0 or now < max(added_at, self._recalled_at) + QUIET_SECONDS
         return busy and now < added_at + PATIENCE_SECONDS and 2 * len(self._jobs) < self._size
 
 
 def log_failure(what: str, error: BaseException) -> None:
-    """Only our own errors are sure to hold none of a user's text."""
+    """Log an error without its message, unless it is ours and so holds no user's text."""
     cause = (
         describe(error) if isinstance(error, StoreError | TimeoutError) else type(error).__name__
     )

@@ -7,7 +7,7 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from langgraph_reflexion.core.conversation import as_json, full_text
-from langgraph_reflexion.core.conversation.wording import NOT_CALLED
+from langgraph_reflexion.core.conversation.messages import NOT_CALLED
 from langgraph_reflexion.memory.recall.procedures import is_shown, stand_ins
 
 
@@ -22,7 +22,7 @@ def shown_values(advised: ModelRequest[Any], own: ModelRequest[Any]) -> list[str
 def refusal(
     call: ToolCall, shown: Collection[str], chat: Sequence[BaseMessage]
 ) -> ToolMessage | None:
-    """It does not quote the value, since whatever a tool has said counts as real."""
+    """The error for a copied stand-in. It omits the value, which would then seem real."""
     for name, value in call["args"].items():
         copied = stand_ins([as_json(value)]).intersection(shown)
         if copied and copied - _given(chat):
@@ -32,6 +32,6 @@ def refusal(
 
 
 def _given(chat: Sequence[BaseMessage]) -> set[str]:
-    """People also type a name in lower case."""
+    """The stand-ins that the user or a tool has really said, in any case."""
     texts = [full_text(message) for message in chat if message.type != "ai"]
     return stand_ins([*texts, *map(str.title, texts)])

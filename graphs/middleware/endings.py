@@ -50,7 +50,7 @@ register_configure_hook(ContextVar("reflexion_endings", default=_LISTENER), inhe
 
 
 def watchers() -> dict[str, Any] | None:
-    """Those of the graph that is calling a model or a tool. An owner adds its own to them.
+    """The watchers of the graph that is now calling a model or a tool, by owner.
 
     `None` where the listener is absent, as under a `CallbackManager` that the caller built.
     """

@@ -23,14 +23,13 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langgraph_reflexion.core.deadline import detach
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
+from langgraph_reflexion.core.threads import detach
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
 from langgraph_reflexion.graphs.middleware.copies import refusal, shown_values
 from langgraph_reflexion.graphs.middleware.endings import watchers
-from langgraph_reflexion.graphs.middleware.runs import Run, Saved
-from langgraph_reflexion.graphs.middleware.starting import starting
+from langgraph_reflexion.graphs.middleware.runs import Run, Saved, starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
@@ -40,9 +39,8 @@ from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.providers import caching, takes_made_up_calls
 from langgraph_reflexion.models.wrappers import Model
-from langgraph_reflexion.nodes.caller import Tenant, caller_of
-from langgraph_reflexion.nodes.evaluators.grading import Evaluators, graders, listed
-from langgraph_reflexion.nodes.evaluators.traces import grade_trace
+from langgraph_reflexion.nodes.evaluators.grading import Evaluators, grade_trace, graders, listed
+from langgraph_reflexion.nodes.policy import Tenant, caller_of
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 

@@ -11,7 +11,7 @@ from langgraph_reflexion.models.embedded import held_to, terse
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric, Score
-from langgraph_reflexion.nodes.actors.chat import ModelActor
+from langgraph_reflexion.nodes.actors.protocol import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
 INSTRUCTIONS = (

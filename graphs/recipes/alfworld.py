@@ -4,11 +4,10 @@ import json
 import re
 import threading
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.errors import InputError, require_extra
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Environment, EnvironmentActor, Observation, Score
@@ -54,8 +53,8 @@ def create_alfworld(
         window: As in `EnvironmentActor`.
         **options: As in `create_reflexion`.
     """
-    if environment is None and not find_spec("alfworld"):
-        raise InputError('ALFWorld needs the "alfworld" extra: pip install ".[alfworld]"')
+    if environment is None:
+        require_extra("alfworld", "ALFWorld", "alfworld")
     player = EnvironmentActor(actor, environment or AlfWorld, max_steps=max_steps, window=window)
     instructions = INSTRUCTIONS if environment else HOUSEHOLD
     defaults: dict[str, Any] = {"instructions": instructions, "name": "alfworld"}

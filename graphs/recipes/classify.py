@@ -17,7 +17,7 @@ from langgraph_reflexion.models.embedded import held_to
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
-from langgraph_reflexion.nodes.actors.chat import ModelActor
+from langgraph_reflexion.nodes.actors.protocol import ModelActor
 from langgraph_reflexion.nodes.evaluators.exact_match import references_in
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 

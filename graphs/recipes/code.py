@@ -20,7 +20,7 @@ from langgraph_reflexion.models.embedded import terse
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, PythonTests, Score
-from langgraph_reflexion.nodes.actors.chat import ModelActor
+from langgraph_reflexion.nodes.actors.protocol import ModelActor
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
 from langgraph_reflexion.nodes.evaluators.python_tests.plan import read_tests
 

@@ -9,7 +9,7 @@ from langgraph_reflexion.models.asking import ask_json, object_schema, text_fiel
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Criterion, Draft, Rubric
-from langgraph_reflexion.nodes.actors.chat import ModelActor, model_for
+from langgraph_reflexion.nodes.actors.protocol import ModelActor, model_for
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
 GENERAL_CRITERIA = (

@@ -12,7 +12,7 @@ from langgraph_reflexion.core import prompting
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes import Observation
-from langgraph_reflexion.nodes.evaluators.wording import words
+from langgraph_reflexion.nodes.evaluators.exact_match import words
 
 Paragraph = tuple[str, str]
 

@@ -33,10 +33,10 @@ from langgraph_reflexion.nodes import (
     Rubric,
     Score,
 )
-from langgraph_reflexion.nodes.actors.chat import ModelActor, model_for
 from langgraph_reflexion.nodes.actors.environment import explain_ending
+from langgraph_reflexion.nodes.actors.protocol import ModelActor, model_for
+from langgraph_reflexion.nodes.evaluators.exact_match import words
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, When, listed
-from langgraph_reflexion.nodes.evaluators.wording import words
 
 THINK = (
     "Reason in two or three short sentences. Then give the answer alone, in as few words as "

@@ -16,7 +16,7 @@ from langgraph_reflexion.graphs.server.memory import memory
 from langgraph_reflexion.models import load_model
 from langgraph_reflexion.models.wrappers import DeferredModel
 from langgraph_reflexion.nodes import Criterion, Rubric
-from langgraph_reflexion.nodes.evaluators.criteria import criteria_from
+from langgraph_reflexion.nodes.evaluators.rubric import criteria_from
 from langgraph_reflexion.nodes.policy import Policy, run_settings
 from langgraph_reflexion.nodes.settings import Settings
 

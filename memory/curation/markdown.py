@@ -11,7 +11,7 @@ from langgraph_reflexion.core.prompting import inert, paragraphs
 from langgraph_reflexion.core.text import headline, one_line
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.masking import OwnValues
-from langgraph_reflexion.memory.recall.conflicts import current
+from langgraph_reflexion.memory.relations import current
 
 START, END = b"<!-- reflexion lessons -->", b"<!-- end of reflexion lessons -->"
 _SECTION = re.compile(rb"^(\xef\xbb\xbf)?%s\r?$.*^%s" % (START, END), re.MULTILINE | re.DOTALL)

@@ -8,16 +8,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
+from langgraph_reflexion.core.attempts import Mistake, lines_of_descent
 from langgraph_reflexion.core.conversation import ToolCall, calls_in
 from langgraph_reflexion.core.ids import now
-from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import AttemptRecord, Move
-from langgraph_reflexion.core.rounds import lines_of_descent
 from langgraph_reflexion.core.trace import Trace, Turn
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.masking import OwnValues
 from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.memory.storage.schema import Growth, day_of, rule_id
+
+FeedbackReach = Literal["similar", "all"]
+
+FAILURE_CHARACTERS = 2000
+SWEEPS = 20  # for each `capacity` of new rows, since ranking a namespace is slow
 
 
 @dataclass(frozen=True)
@@ -66,12 +70,6 @@ class Episode:
 def answered(moves: list[Move]) -> list[ToolCall]:
     """The calls that got a result."""
     return calls_in([move for move in moves if move.get("status") != "unanswered"])
-
-
-FeedbackReach = Literal["similar", "all"]
-
-FAILURE_CHARACTERS = 2000
-SWEEPS = 20  # for each `capacity` of new rows, since ranking a namespace is slow
 
 
 class Source(Protocol):

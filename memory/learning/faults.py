@@ -10,9 +10,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from langgraph_reflexion.core.conversation import ToolCall, as_json
-from langgraph_reflexion.core.text import after_first_sentence, clip, one_line
-from langgraph_reflexion.core.words import is_identifier, without_numbers, words
-from langgraph_reflexion.memory.learning.edits import Edit, change
+from langgraph_reflexion.core.text import (
+    after_first_sentence,
+    clip,
+    is_identifier,
+    one_line,
+    without_numbers,
+    words,
+)
+from langgraph_reflexion.memory.learning.complaints import Edit, change
 from langgraph_reflexion.memory.masking import OwnValues, is_program, leaves
 
 ERROR_CHARACTERS = 240

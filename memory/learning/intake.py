@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from langgraph_reflexion.core.attempts import latest
 from langgraph_reflexion.core.conversation import as_json, as_messages
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import RecalledExample
-from langgraph_reflexion.core.rounds import latest
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.core.trace import (
     Trace,

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from langgraph_reflexion.core.conversation import as_messages
-from langgraph_reflexion.core.conversation.endings import is_cut_off
+from langgraph_reflexion.core.conversation.answers import is_cut_off
 from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.memory.learning.context import Question
-from langgraph_reflexion.memory.recall.budget import tokens
+from langgraph_reflexion.memory.recall.lessons import tokens
 from langgraph_reflexion.models.asking import reply_to, text_of
 from langgraph_reflexion.models.embedded import terse
 from langgraph_reflexion.models.meter import origin, warn

@@ -16,8 +16,8 @@ from typing import Any
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.memory.migrations.ledger import OldVectors, Spaces, fill
-from langgraph_reflexion.memory.storage.chroma.collections import COLUMNS, vectors_in
 from langgraph_reflexion.memory.storage.chroma.connection import Connection, DamagedError
+from langgraph_reflexion.memory.storage.chroma.index import COLUMNS, vectors_in
 from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.schema import FORMAT, Header
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from langgraph_reflexion.core.mistakes import TOOL
+from langgraph_reflexion.core.attempts import TOOL
 from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.memory.evidence import Counted
 from langgraph_reflexion.memory.lesson import Trial

@@ -10,16 +10,19 @@ from langgraph_reflexion.core.result import CHECKS_MEMORY, checks_only_form
 from langgraph_reflexion.core.trace import Trace, right_answer
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.recall.budget import cost_of_examples
 from langgraph_reflexion.memory.recall.examples import (
+    SELECTORS,
     Room,
     Selection,
     casebook,
+    form,
+    likeness,
+    parts,
     selected,
     shortlist_for,
 )
+from langgraph_reflexion.memory.recall.lessons import cost_of_examples
 from langgraph_reflexion.memory.recall.prompt import as_recalled
-from langgraph_reflexion.memory.recall.selectors import SELECTORS, form, likeness, parts
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import SelectorScores, Votes
 
@@ -29,6 +32,8 @@ TOKENS_FOR_A_HIT = 4000  # what it is worth to have shown the answer's very form
 CACHED_PRICE = 0.1
 MOST_CASES = 256
 SHORTEST_CASE = 4  # words. A label teaches no form
+
+VOTES_KEPT = 300  # so that drift is noticed
 
 
 def score_selectors(room: Room, learning: Learning) -> None:
@@ -81,9 +86,6 @@ def _add_case(records: Records, room: Room, case: Lesson) -> None:
     for gone in set(records.cases()).difference(kept):
         records.save(gone, cased_at=None)
     records.save(case, cased_at=time.time())
-
-
-VOTES_KEPT = 300  # so that drift is noticed
 
 
 def count_vote(learning: Learning) -> None:

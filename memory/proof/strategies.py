@@ -3,8 +3,8 @@
 import random
 from typing import Any, get_args
 
-from langgraph_reflexion.core.result import Way
-from langgraph_reflexion.core.rounds import round_of
+from langgraph_reflexion.core.attempts import round_of
+from langgraph_reflexion.core.result import RetryStrategy
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.storage.schema import Retries
 from langgraph_reflexion.models.meter import tokens
@@ -15,10 +15,10 @@ LEAST_GAIN = 0.05
 FIRST_TRIES = 3  # of each strategy, or an early lead could keep another untried for long
 
 
-def best_strategy(record: Retries, run_id: str) -> Way:
+def best_strategy(record: Retries, run_id: str) -> RetryStrategy:
     """Pick by Thompson sampling. A dearer one must raise passes by a larger share than cost."""
-    strategies: dict[Way, Any] = {
-        strategy: record.strategies.get(strategy, (0, 0, 0)) for strategy in get_args(Way)
+    strategies: dict[RetryStrategy, Any] = {
+        strategy: record.strategies.get(strategy, (0, 0, 0)) for strategy in get_args(RetryStrategy)
     }
     if (
         round(

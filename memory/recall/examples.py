@@ -1,19 +1,189 @@
-"""Choose the solved examples for a task, with the selector that has served its namespace best."""
+"""Choose a task's solved examples. The nearest are not always the best, so selectors compete."""
 
-from itertools import accumulate, takewhile
-from typing import NamedTuple
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, takewhile
+from math import log
+from typing import NamedTuple, Protocol
 
 from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.lesson import PLACEHOLDER, Lesson
 from langgraph_reflexion.memory.masking import without_values
-from langgraph_reflexion.memory.recall.budget import cost_of_examples
+from langgraph_reflexion.memory.recall.lessons import cost_of_examples
 from langgraph_reflexion.memory.recall.prompt import as_recalled
-from langgraph_reflexion.memory.recall.selectors import SELECTORS, Selector, Shortlist
+from langgraph_reflexion.memory.recall.votes import WORDING, Text, scores, weights
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import ExamplesTrial, SelectorScores
+from langgraph_reflexion.memory.storage.similarity import Vector
+
+_VALUE = re.compile(r"(?<!\w)'[^'\n]*'|\"[^\"\n]*\"|\b\d+\b")
+
+Part = tuple[str, str]  # two words in a row
+
+SHORT_CHARACTERS = 250
+
+OF_EACH = 2
+OF_A_REQUEST = 0.6  # the share of wording, since one word may change what is to be done
+
+OF_A_QUESTION = 0.4  # the share of wording, since a question's form is mostly in its words
+THRIFT = 0.04  # the overlap that an example loses by being e times as long
+SHOWN_ONCE = 0.5  # what a part is still worth once another example has shown it
 
 CANDIDATES = 32
 CASEBOOK_SHARE = 2 / 3  # of the store's budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shortlist:
+    """The examples that a task may be shown.
+
+    Attributes:
+        similarity: The nearest examples, the most similar first.
+        vectors: Their tasks' embeddings, by id.
+        casebook: Corrections that taught something new, oldest first.
+        count: How many examples the task may get beside the casebook.
+        floor: The store's `min_similarity`.
+    """
+
+    task: str
+    vector: Vector
+    similarity: Mapping[Lesson, float]
+    vectors: Mapping[str, Vector]
+    casebook: Sequence[Lesson]
+    count: int
+    floor: float
+
+
+class Selector(Protocol):
+    """Returns examples, the best first. A list that ends with the whole casebook shows that too."""
+
+    def __call__(self, shortlist: Shortlist, /) -> Sequence[Lesson]: ...
+
+
+def values(example: Lesson) -> set[str]:
+    """The task's words that its answer or its tool calls quote."""
+    quoted = " ".join(_VALUE.findall(f"{example.steps or ''} {example.text}"))
+    return set(words(quoted)) & set(words(example.task or ""))
+
+
+def form(example: Lesson) -> str:
+    """An example's calls, or else its answer without the values that it copies from its task."""
+    if example.calls:
+        shapes = (PLACEHOLDER.sub("_", f" {call.action[:-1]}") for call in example.calls)
+        return "".join(dict.fromkeys(shapes))
+    own = values(example)
+    return _VALUE.sub(lambda x: "_" if own & set(words(x[0])) else x[0], example.text)
+
+
+def parts(example: Lesson) -> set[Part]:
+    return set(pairwise(["", *words(form(example)), ""]))
+
+
+def likeness(one: Lesson, other: Lesson) -> float:
+    """The share of their forms' parts that both have."""
+    first, second = parts(one), parts(other)
+    return len(first & second) / len(first | second)
+
+
+def size(example: Lesson) -> int:
+    return len(f"{example.task}{example.steps or ''}{example.text}")
+
+
+def nearest(shortlist: Shortlist) -> list[Lesson]:
+    """The examples with the most similar tasks."""
+    return [x for x, alike in shortlist.similarity.items() if alike >= _floor(x, shortlist.floor)]
+
+
+def _floor(example: Lesson, floor: float) -> float:
+    """The similarity that an example needs. A long one costs more, so it must be closer.
+
+    Steps do not count as length, since the task will take as many.
+    """
+    length = len(f"{example.task}{example.text}")
+    return floor + (1 - floor) * min(0.6, max(0, log(length / SHORT_CHARACTERS) / 2))
+
+
+def by_votes(shortlist: Shortlist) -> list[Lesson]:
+    """The nearest examples of the answer that the shortlist votes for, then those of the next.
+
+    Where answers recur, as labels do, a model copies the example's, so the likeliest should lead.
+    """
+    examples, shown = list(shortlist.similarity), nearest(shortlist)
+    if not shown:
+        return []
+    answers = {x: form(x) if x.is_procedure else x.text for x in examples}
+    known = [Text(example.task or "", shortlist.vectors[example.id]) for example in examples]
+    own = Text(shortlist.task, shortlist.vector)
+    wording = OF_A_REQUEST if shown[0].is_procedure else WORDING
+    ranking = scores(own, known, list(answers.values()), wording)
+    ranked = [x for answer in ranking for x in [y for y in shown if answers[y] == answer][:OF_EACH]]
+    # A procedure about one person cannot serve a request about two.
+    return sorted(ranked, key=lambda x: _names(x.task or "") < _names(shortlist.task))
+
+
+def _names(task: str) -> int:
+    return task.count("<name")
+
+
+def same_question(shortlist: Shortlist) -> list[Lesson]:
+    """The examples whose answers are likely to share most with the task's, no two of one form.
+
+    Where answers copy values from their tasks, an embedding finds tasks about the same things
+    instead. Even a distant answer shows a form, but a distant procedure misleads.
+    """
+    floor, forms = shortlist.floor - (1 - shortlist.floor) / 2, dict[str, Lesson]()
+    for example, alike in shortlist.similarity.items():
+        if alike >= (shortlist.floor if example.is_procedure else floor):
+            forms.setdefault(form(example), example)
+    waiting, chosen = {x: parts(x) for x in forms.values()}, list[Lesson]()
+    likely = _likely_parts(shortlist)
+    wanted = dict(likely)
+
+    def merit(example: Lesson) -> tuple[bool, float]:
+        own = waiting[example]
+        in_either = sum(likely.values()) + sum(1 - likely[part] for part in own)
+        overlap = sum(wanted[part] for part in own) / in_either
+        return example.task == shortlist.task, overlap - THRIFT * log(size(example))
+
+    while waiting and len(chosen) < shortlist.count:
+        chosen.append(best := max(waiting, key=merit))
+        wanted |= {part: SHOWN_ONCE * wanted[part] for part in waiting.pop(best)}
+    return chosen
+
+
+def with_casebook(shortlist: Shortlist) -> list[Lesson]:
+    """`same_question` and then the casebook. A task that no example resembles gets neither."""
+    chosen = same_question(shortlist)
+    return [*chosen, *shortlist.casebook] if chosen else []
+
+
+def _likely_parts(shortlist: Shortlist) -> dict[Part, float]:
+    """For each part of the examples' forms, the chance that the task's answer has it."""
+    examples = list(shortlist.similarity)
+    copied = set[str]().union(*map(values, examples))
+
+    def general(task: str) -> str:
+        return " ".join("x" if word in copied else word for word in words(task))
+
+    own = Text(general(shortlist.task), shortlist.vector)
+    known = [Text(general(x.task or ""), shortlist.vectors[x.id]) for x in examples]
+    votes = defaultdict[Part, float](float)
+    for example, weight in zip(examples, weights(own, known, OF_A_QUESTION), strict=True):
+        for part in parts(example):
+            votes[part] += weight
+    return {part: min(1, max(0, vote)) for part, vote in votes.items()}
+
+
+# By their names in a namespace's record. The first serves until another has done better.
+SELECTORS: dict[str, Selector] = {
+    "nearest": nearest,
+    "votes": by_votes,
+    "question": same_question,
+    "casebook": with_casebook,
+}
 
 
 class Room(NamedTuple):

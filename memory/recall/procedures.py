@@ -12,42 +12,13 @@ from datetime import date
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
 from langgraph_reflexion.core.conversation import as_json, full_text
-from langgraph_reflexion.core.conversation.wording import TASK
+from langgraph_reflexion.core.conversation.messages import TASK
 from langgraph_reflexion.core.prompting import inert
 from langgraph_reflexion.core.result import ShownCall
-from langgraph_reflexion.core.words import words
+from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.lesson import DATE, PLACEHOLDER, Lesson, call_line
 
 RESULT = "<result>"  # the real one was another customer's
-
-
-def calls_of(example: Lesson) -> list[ShownCall]:
-    """A procedure's calls as turns. There are none if its steps were cut short or edited."""
-    if "\n".join(map(call_line, example.calls)) != example.steps:
-        return []
-    shown = [
-        {"name": x.tool, "args": x.arguments, "result": x.result or RESULT} for x in example.calls
-    ]
-    calls: list[ShownCall] = json.loads(inert(as_json(shown)))
-    return calls
-
-
-def is_shown(call: ToolCall) -> bool:
-    """Whether a call in a prompt is an example's, and so was never made."""
-    return bool(re.fullmatch(r"ex\d{7}", call["id"] or ""))
-
-
-def as_tool_turns(calls: Sequence[ShownCall], place: int) -> list[BaseMessage]:
-    """Each call and its result, for the example at this place in a prompt."""
-    turns: list[BaseMessage] = []
-    for number, call in enumerate(calls):
-        id = f"ex{place:04}{number:03}"  # Mistral takes only nine letters and digits
-        turns += [
-            AIMessage("", tool_calls=[{"name": call["name"], "args": call["args"], "id": id}]),
-            ToolMessage(call.get("result", RESULT), tool_call_id=id, name=call["name"]),
-        ]
-    return turns
-
 
 _NAMES = [
     "Alice",
@@ -80,6 +51,34 @@ _ISO_DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
 _SAMPLE_DAY, _EACH_EXAMPLE = 14, 3
 
 Exchange = list[BaseMessage]  # from a user's message up to the next
+
+
+def calls_of(example: Lesson) -> list[ShownCall]:
+    """A procedure's calls as turns. There are none if its steps were cut short or edited."""
+    if "\n".join(map(call_line, example.calls)) != example.steps:
+        return []
+    shown = [
+        {"name": x.tool, "args": x.arguments, "result": x.result or RESULT} for x in example.calls
+    ]
+    calls: list[ShownCall] = json.loads(inert(as_json(shown)))
+    return calls
+
+
+def is_shown(call: ToolCall) -> bool:
+    """Whether a call in a prompt is an example's, and so was never made."""
+    return bool(re.fullmatch(r"ex\d{7}", call["id"] or ""))
+
+
+def as_tool_turns(calls: Sequence[ShownCall], place: int) -> list[BaseMessage]:
+    """Each call and its result, for the example at this place in a prompt."""
+    turns: list[BaseMessage] = []
+    for number, call in enumerate(calls):
+        id = f"ex{place:04}{number:03}"  # Mistral takes only nine letters and digits
+        turns += [
+            AIMessage("", tool_calls=[{"name": call["name"], "args": call["args"], "id": id}]),
+            ToolMessage(call.get("result", RESULT), tool_call_id=id, name=call["name"]),
+        ]
+    return turns
 
 
 def with_samples(

@@ -7,7 +7,7 @@ from typing import NotRequired
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from typing_extensions import TypedDict
 
-from langgraph_reflexion.core.conversation.wording import EXAMPLES, LESSONS, NOTES, TASK
+from langgraph_reflexion.core.conversation.messages import EXAMPLES, LESSONS, NOTES, TASK
 from langgraph_reflexion.core.prompting import (
     STABLE_UP_TO_HERE,
     advice_lines,
@@ -17,8 +17,7 @@ from langgraph_reflexion.core.prompting import (
     section,
 )
 from langgraph_reflexion.core.result import Recalled, RecalledExample, ShownCall
-from langgraph_reflexion.core.text import as_json
-from langgraph_reflexion.core.words import without_numbers
+from langgraph_reflexion.core.text import as_json, without_numbers
 from langgraph_reflexion.memory.lesson import ON_CALLING, Lesson
 from langgraph_reflexion.memory.recall.procedures import as_tool_turns, calls_of
 

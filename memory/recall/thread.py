@@ -12,8 +12,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from langgraph_reflexion.core.conversation import full_text, last_request, request_places
-from langgraph_reflexion.core.conversation.marks import Mark, marks_on
-from langgraph_reflexion.core.conversation.wording import EXAMPLES, LESSONS, NOTES
+from langgraph_reflexion.core.conversation.messages import EXAMPLES, LESSONS, NOTES, Mark, marks_on
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.prompting import advice_lines
 from langgraph_reflexion.core.result import Recalled
@@ -36,7 +35,7 @@ _BOUND = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
 
 
 class Prompt(NamedTuple):
-    """`sent` is a digest of all the additions in it."""
+    """The messages to send, notes for the tools, and a digest of all the additions in them."""
 
     messages: list[BaseMessage]
     tool_notes: dict[str, str]
@@ -45,7 +44,8 @@ class Prompt(NamedTuple):
 
 @dataclass(frozen=True)
 class Thread:
-    """
+    """A chat, with what memory has added to its prompts.
+
     Attributes:
         owner: Whose marks on the replies count: the loop's, or a middleware's.
         additions: Those that the marks name, by `key_of`.
@@ -107,7 +107,7 @@ class Thread:
         *,
         as_text: bool = False,
     ) -> Addition:
-        """Of this advice, what the chat has not had."""
+        """The part of this advice that the chat has not had yet."""
         return addition_of(
             [text for text in lessons if not self.has_lesson(text)],
             [example for example in examples if not self.has_example(example)],
@@ -116,7 +116,7 @@ class Thread:
         )
 
     def mark(self, run: str, recalled: Recalled, addition: Addition) -> Mark:
-        """For the replies of a run that was shown this."""
+        """The mark for the replies of a run that was shown this."""
         mark: Mark = {"run": run, "sent": self.prompt(run, addition).sent}
         if holdout := recalled.get("holdout"):
             mark["drawn"] = True
@@ -135,7 +135,7 @@ class Thread:
         return mark
 
     def restored(self, records: Records) -> "Thread":
-        """With the missing additions worded again, where their lessons are still the same."""
+        """A copy with the missing additions worded again, where their lessons are unchanged."""
         ids = [id for mark in self.missing for part in _ids(mark) for id in part]
         stored = {x.id: x for x in records.lessons(ids[-MOST_RESTORED:])}
         found = dict(self.additions)
@@ -174,7 +174,7 @@ class Thread:
 
     @cached_property
     def _texts(self) -> list[str]:
-        """With procedures in words, which is how `has_example` knows them."""
+        """The texts of the prompt so far, with procedures in words."""
         in_words: dict[str, Addition] = {k: {**x, "calls": []} for k, x in self.additions.items()}
         messages = replace(self, additions=in_words).prompt().messages
         return [full_text(x) for x in messages if x.type in ("human", "ai")]
@@ -185,7 +185,7 @@ class Thread:
 
 
 def key_of(addition: Addition) -> str:
-    """The same whatever order a checkpointer gives its keys."""
+    """An addition's digest, whatever order a checkpointer gives its keys."""
     tools = sorted(addition.get("tools", {}).items())
     texts = (addition["opening"], addition["before"], addition["after"], addition.get("retry", []))
     form = ["calls"] if addition.get("calls") else []  # so that stored marks keep their keys
@@ -214,7 +214,7 @@ def _wordings(
 
 
 def _without_thinking(reply: BaseMessage) -> BaseMessage:
-    """For a reply whose prompt cannot be sent again. A provider takes it without its thinking."""
+    """A reply without its thinking, which a provider refuses once its prompt has changed."""
     if isinstance(reply.content, str):
         return reply
     kept = [x for x in reply.content if not (isinstance(x, dict) and _is_bound(x))]
@@ -222,5 +222,5 @@ def _without_thinking(reply: BaseMessage) -> BaseMessage:
 
 
 def _is_bound(block: Mapping[str, object]) -> bool:
-    """OpenAI's reasoning has an id, is bound to no prompt, and must stay beside its reply."""
+    """Whether a block is tied to its prompt. OpenAI's reasoning has an id, and is not."""
     return block.get("type") in _BOUND and "id" not in block

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langgraph_reflexion.core.result import Vote
-from langgraph_reflexion.core.words import words
+from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import ExamplesTrial, Votes
 from langgraph_reflexion.memory.storage.similarity import Vector, unit
@@ -21,6 +21,10 @@ RIDGE = 0.05
 SHARPNESS = 2.5  # near examples count for far more than distant ones
 WORDING = 0.15  # the share of character n-grams in a likeness, beside the embedding
 BUCKETS, CHARACTERS = 4096, 1000
+
+VOTERS = 400  # the nearest examples. Farther ones hardly move the vote
+LABELS_NAMED = 3
+WELL_KNOWN = 5  # examples. A label with fewer gathers too little, so its score is raised
 
 
 class Text(NamedTuple):
@@ -58,11 +62,6 @@ def _grams(text: str) -> NDArray[np.float32]:
     hashes = np.array([crc32(gram.encode(errors="replace")) for gram in grams], dtype=np.int64)
     signs = 1 - 2 * (hashes // BUCKETS % 2)  # so that collisions cancel out
     return unit(np.bincount(hashes % BUCKETS, signs, BUCKETS).astype(np.float32))
-
-
-VOTERS = 400  # the nearest examples. Farther ones hardly move the vote
-LABELS_NAMED = 3
-WELL_KNOWN = 5  # examples. A label with fewer gathers too little, so its score is raised
 
 
 def vote_on(records: Records, task: str, labels: Sequence[str]) -> Vote | None:

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.errors import StoreError
 from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.threads import Batcher
 from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.chroma.index import ChromaIndex
 from langgraph_reflexion.memory.storage.ledger import Ledger, Sql
@@ -43,7 +43,8 @@ class _Write(NamedTuple):
 
 
 class Database:
-    """
+    """Reads and writes the namespaces of one store.
+
     Attributes:
         before_closing: Functions to call before it closes, for as long as they live.
         warned: The namespaces that a warning was given for already.

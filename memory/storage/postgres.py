@@ -10,10 +10,9 @@ import psycopg
 from psycopg.pq import Conninfo
 from sqlalchemy import URL
 
-from langgraph_reflexion.core.chore import Chore
-from langgraph_reflexion.core.deadline import within
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.threads import Chore, within
 from langgraph_reflexion.memory.storage.ledger import Ledger, Session, Sql
 
 PATIENCE_SECONDS = 1.0  # after which a slow statement makes us check that the server lives

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from langgraph_reflexion.core.attempts import Mistake
 from langgraph_reflexion.core.ids import digest, now
-from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import REVIEW
-from langgraph_reflexion.core.words import words
+from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.evidence import Counted, Evidence
 from langgraph_reflexion.memory.lesson import Group, Kind, Lesson, Status, Stored, Trial
 from langgraph_reflexion.memory.storage.ledger import Sql

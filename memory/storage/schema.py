@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from langgraph_reflexion.core.attempts import Mistake
 from langgraph_reflexion.core.errors import StoreError
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.mistakes import Mistake
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.core.text import one_line
 from langgraph_reflexion.memory.lesson import Amount, Count, Lesson, Status, Stored, Trial

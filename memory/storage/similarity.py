@@ -88,7 +88,7 @@ class Embedder:
 
     @property
     def name(self) -> str:
-        """What the store records, to notice another model."""
+        """The model's name, which a store records to notice a change."""
         fields = ("model", "model_name", "model_id", "dimensions", "size")
         values = [getattr(self.embeddings, field, None) for field in fields]
         known = [str(value) for value in values if isinstance(value, str | int)]
@@ -96,18 +96,18 @@ class Embedder:
 
     @property
     def pending_load(self) -> Callable[[], None] | None:
-        """What loads the default model, while that has yet to happen."""
+        """The function that loads the default model, until it is loaded."""
         model = self.embeddings
         return (
             model.load if isinstance(model, MultilingualEmbeddings) and not model.loaded else None
         )
 
     def embed(self, task: str) -> Embedded:
-        """To search with."""
+        """A task embedded to search with."""
         return Embedded(self._parts(sentences(task), exact=False), partial(self._parts, exact=True))
 
     def vectors(self, tasks: Iterable[str]) -> dict[str, Vector]:
-        """To store. Nothing is ever subtracted from a single sentence."""
+        """The tasks' vectors to store. Those of several sentences are exact, for subtracting."""
         split = [(task, sentences(task)) for task in dict.fromkeys(tasks)]
         vectors: dict[str, Vector] = {}
         for start, exact in product(range(0, len(split), TASKS_AT_ONCE), (False, True)):
@@ -151,7 +151,7 @@ def _sum(vectors: Iterable[Vector]) -> Vector:
 
 
 def _weight(sentence: str) -> float:
-    """A greeting or a label counts for less than a full sentence."""
+    """A sentence's weight. A greeting or a label counts for less than a full sentence."""
     return min(len(sentence.encode(errors="replace")), 100) / 100
 
 

@@ -11,14 +11,13 @@ import subprocess
 import sys
 import threading
 import weakref
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from langchain_openai import ChatOpenAI
 from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
-from langgraph_reflexion.core.errors import InputError, ModelError, describe
+from langgraph_reflexion.core.errors import InputError, ModelError, describe, require_extra
 from langgraph_reflexion.models.embedded import CONTEXT_TOKENS, EMBEDDED, chat_template
 from langgraph_reflexion.models.embedded.checkpoints import CHECKPOINTS, DEFAULT, locate
 
@@ -39,8 +38,7 @@ def local_model(source: str, **options: Any) -> ChatOpenAI:
     named = CHECKPOINTS.get(source or DEFAULT)
     int8 = named is not None and named.on_openvino
     package, extra = ("openvino_genai", "int8") if int8 else ("xllamacpp", "local")
-    if not find_spec(package):
-        raise InputError(f'The embedded model needs the "{extra}" extra: pip install ".[{extra}]"')
+    require_extra(extra, "The embedded model", package)
     threads, slots = _count("REFLEXION_THREADS"), _count("REFLEXION_PARALLEL") or 1
     path = named.converted() if named else locate(source)
     with _starting:

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_reflexion.core.batching import Batcher
 from langgraph_reflexion.core.errors import ModelError, status_of
 from langgraph_reflexion.core.forking import delaying_forks
+from langgraph_reflexion.core.threads import Batcher
 from langgraph_reflexion.models.embeddings import bert
 from langgraph_reflexion.models.hub import fetch
 

@@ -18,8 +18,13 @@ from langgraph_reflexion.core.errors import InputError, status_of
 from langgraph_reflexion.core.steps import Step, Steps, invoke
 from langgraph_reflexion.models.asking import text_of
 from langgraph_reflexion.models.meter import current_meter
-from langgraph_reflexion.nodes.actors.chat import as_draft, check_reply
-from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
+from langgraph_reflexion.nodes.actors.protocol import (
+    Brief,
+    BuiltInActor,
+    Draft,
+    as_draft,
+    check_reply,
+)
 
 
 class AgentActor(BuiltInActor):

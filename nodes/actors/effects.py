@@ -15,7 +15,6 @@ from langgraph.config import get_config
 
 from langgraph_reflexion.core.conversation import full_text, trajectory
 from langgraph_reflexion.core.conversation.answers import accepts_typed_answer
-from langgraph_reflexion.core.conversation.calls import tool_called
 from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.result import Move
@@ -104,10 +103,10 @@ class ToolWatch(BaseCallbackHandler):
 
         With a `refusal` it raises instead, since the actor may have caught the error at the call.
         """
-        answering = {tool_called(x) for x in moves if accepts_typed_answer(x["observation"])}
+        answering = {x.get("tool") for x in moves if accepts_typed_answer(x["observation"])}
         found = dict(self._repeatable)
         for move in (*moves, *self._calls.values()):
-            name, known = tool_called(move), self._tools.metadata
+            name, known = move.get("tool"), self._tools.metadata
             made_up = known and name not in known and move.get("status") == "error"
             if name and name not in answering and not made_up:
                 found.setdefault(name, self._tools.is_repeatable(name))
@@ -118,8 +117,8 @@ class ToolWatch(BaseCallbackHandler):
 
     def unlisted_calls(self, moves: Sequence[Move]) -> list[Move]:
         """The recorded calls of those tools that do not appear in `moves`."""
-        shown = set(map(tool_called, moves))
-        return [move for move in self._calls.values() if tool_called(move) not in shown]
+        shown = {move.get("tool") for move in moves}
+        return [move for move in self._calls.values() if move["tool"] not in shown]
 
     def system_prompt(self, answer: str) -> str:
         """The system prompt of the model call that gave this answer, or else of the last call."""
@@ -136,7 +135,12 @@ class ToolWatch(BaseCallbackHandler):
         self._repeatable[name] = repeatable and self._repeatable.get(name, True)
         if self._refusal and not repeatable:
             raise self._refusal([name])
-        self._calls[run_id] = {"thought": "", "action": f"{name}({input_str})", "observation": ""}
+        self._calls[run_id] = {
+            "thought": "",
+            "action": f"{name}({input_str})",
+            "observation": "",
+            "tool": name,
+        }
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         said = full_text(output) if isinstance(output, ToolMessage) else str(output)

@@ -15,8 +15,7 @@ from langgraph_reflexion.core.text import clip, one_line
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.wrappers import Model
-from langgraph_reflexion.nodes.actors.chat import model_for
-from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft
+from langgraph_reflexion.nodes.actors.protocol import Brief, BuiltInActor, Draft, model_for
 
 Ending = Literal["done", "stuck", "out_of_steps"]
 OBSERVATION_CHARACTERS = 1000

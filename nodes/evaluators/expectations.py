@@ -11,10 +11,9 @@ import regex
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Steps
-from langgraph_reflexion.nodes.evaluators.criteria import Criterion
 from langgraph_reflexion.nodes.evaluators.exact_match import ExactMatch
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
-from langgraph_reflexion.nodes.evaluators.rubric import Rubric
+from langgraph_reflexion.nodes.evaluators.rubric import Criterion, Rubric
 
 _AGREES = "It says the same as this right answer, in any words: {}"
 _JUDGED = {

@@ -1,5 +1,6 @@
 """Run evaluators on an attempt, validate what they return, and record the scores."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from inspect import getdoc, isfunction
@@ -8,20 +9,41 @@ from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
+from langchain_core.messages import BaseMessage
 from langgraph.errors import GraphBubbleUp
 
+from langgraph_reflexion.core.conversation import task_of
 from langgraph_reflexion.core.errors import InputError, describe
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import ScoreRecord
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import clip, plain
+from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.exact_match import ExactMatch
-from langgraph_reflexion.nodes.evaluators.judge import name_of
-from langgraph_reflexion.nodes.evaluators.protocol import EMPTY, Attempt, Evaluator, Score, meets
+from langgraph_reflexion.nodes.evaluators.protocol import (
+    EMPTY,
+    Attempt,
+    Evaluator,
+    Score,
+    meets,
+    name_of,
+)
 from langgraph_reflexion.nodes.evaluators.rubric import Rubric
 
 Condition = Callable[[Mapping[str, Any]], bool]
+
+_FIELD_TYPES: dict[str, Any] = {
+    "feedback": str | None,
+    "name": str | None,
+    "passed": bool | np.bool_ | None,
+    "mistakes": Mapping | None,
+    "details": Mapping | None,
+    "facts": str,
+    "outcome": str | None,
+}
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -132,16 +154,6 @@ class Grader:
         return record
 
 
-_FIELD_TYPES: dict[str, Any] = {
-    "feedback": str | None,
-    "name": str | None,
-    "passed": bool | np.bool_ | None,
-    "mistakes": Mapping | None,
-    "details": Mapping | None,
-    "facts": str,
-    "outcome": str | None,
-}
-
 Evaluators = Evaluator | When | Sequence[Evaluator | When]
 
 
@@ -188,3 +200,26 @@ def _distinct(names: Sequence[str]) -> list[str]:
     """Number repeated names, since track records are kept by a score's name."""
     repeats = [names[:position].count(name) for position, name in enumerate(names)]
     return [f"{name} #{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]
+
+
+def grade_trace(
+    trace: Trace,
+    graders: Sequence[Grader],
+    asked: Sequence[BaseMessage],
+    state: Mapping[str, Any],
+) -> Steps[None]:
+    """Record a finished run's scores in it. If an evaluator raises, it stays ungraded."""
+    (record,), data = trace["attempts"], state.get("task_data") or {}
+    if not (graders := [grader for grader in graders if grader.applies(data)]):
+        return
+    parts = {"answer": record["answer"], "trajectory": record["trajectory"], "state": state}
+    verdict = yield from grade_all(
+        graders,
+        lambda: Attempt(task=task_of(asked), messages=list(asked), data=data, **parts),  # type: ignore[arg-type]
+    )
+    if verdict["score"] is None:
+        broken = [score["name"] for score in verdict["scores"] if score["status"] == "error"]
+        logger.warning("A run goes ungraded, as an evaluator failed: %s", ", ".join(broken))
+        return
+    record.update(verdict)  # type: ignore[typeddict-item]
+    trace["passed"] = verdict["passed"]

@@ -12,8 +12,7 @@ from typing import Any
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.steps import Stepped, Steps, call
 from langgraph_reflexion.nodes.evaluators.json_schema import read_json
-from langgraph_reflexion.nodes.evaluators.judge import name_of
-from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score
+from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Evaluator, Score, name_of
 
 # openevals' prompts, by what True means. Those that do not say, such as TOXICITY, are left out.
 _FINDS_A_FAULT = {

@@ -1,4 +1,4 @@
-"""What an evaluator is given, and what it returns."""
+"""What an evaluator is given and returns, and how one is marked as calling a model."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -6,7 +6,9 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Move, ScoreRecord
+from langgraph_reflexion.core.steps import Stepped, Steps, call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,3 +84,24 @@ Evaluator = Callable[[Attempt], Verdict | Awaitable[Verdict]]
 
 def meets(value: float, threshold: float) -> bool:
     return value >= threshold - 1e-9  # so that 0.7 + 0.1 meets 0.8
+
+
+class Judge(Stepped[Attempt, Any]):
+    """Wraps or decorates an evaluator, so that it runs only when every check has passed."""
+
+    is_judge = True
+
+    def __init__(self, function: Evaluator, *, name: str | None = None) -> None:
+        if not callable(function):
+            raise InputError(f"Judge got {function!r}. Give it a function of an Attempt.")
+        self.function, self.name = function, name or name_of(function)
+
+    def steps(self, attempt: Attempt, /) -> Steps[Any]:
+        return (yield from call(self.function, attempt))
+
+
+def name_of(evaluator: object) -> str:
+    """The default name of an evaluator's scores."""
+    evaluator = getattr(evaluator, "func", evaluator)  # a partial
+    name = getattr(evaluator, "name", None) or getattr(evaluator, "__name__", None)
+    return name if isinstance(name, str) else type(evaluator).__name__

@@ -15,9 +15,8 @@ from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.models.asking import ask_json, reply_to
 from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.wrappers import Model, without_tools
-from langgraph_reflexion.nodes.actors.chat import as_draft, model_for
 from langgraph_reflexion.nodes.actors.effects import ToolWatch
-from langgraph_reflexion.nodes.actors.protocol import Brief, Draft
+from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, as_draft, model_for
 from langgraph_reflexion.nodes.state import Left
 
 _CALLS_WERE_MADE = (

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from langgraph_reflexion.core.result import AttemptRecord, Way, failures
-from langgraph_reflexion.core.rounds import latest, merit, same_answer, with_repairs
-from langgraph_reflexion.core.words import stems
-from langgraph_reflexion.nodes.evaluators.complaints import masked
+from langgraph_reflexion.core.attempts import latest, merit, same_answer, with_repairs
+from langgraph_reflexion.core.result import AttemptRecord, RetryStrategy, failures
+from langgraph_reflexion.core.text import stems
+from langgraph_reflexion.nodes.evaluators.command_check import masked
 
 # Feedback made only of these words says that an answer is wrong, and not why.
 _VERDICT_WORDS = stems(
@@ -42,7 +42,7 @@ def search(attempts: Sequence[AttemptRecord]) -> Retry:
     return Retry(reflects=not explained, informed=True)
 
 
-STRATEGIES: dict[Way, Callable[[Sequence[AttemptRecord]], Retry]] = {
+STRATEGIES: dict[RetryStrategy, Callable[[Sequence[AttemptRecord]], Retry]] = {
     "resample": lambda attempts: Retry(),
     "refine": lambda attempts: Retry(latest(attempts)),
     "reflexion": lambda attempts: Retry(latest(attempts), reflects=True),

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from langgraph_reflexion.core.batching import Batcher
+from langgraph_reflexion.core.threads import Batcher
 
 
 def test_every_caller_gets_its_own_answers_and_waiting_ones_share_a_batch():

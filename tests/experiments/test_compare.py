@@ -8,9 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from langgraph_reflexion.core.result import StopReason
-from langgraph_reflexion.experiments import Comparison, ResultView, compare
+from langgraph_reflexion.experiments import Comparison, ResultView, compare, wording
 from langgraph_reflexion.experiments.arms import ARMS
-from langgraph_reflexion.experiments.display import wording
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score

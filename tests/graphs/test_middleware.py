@@ -22,7 +22,7 @@ from langgraph_reflexion.graphs.middleware import backlog
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
-from langgraph_reflexion.nodes.caller import Caller
+from langgraph_reflexion.nodes.policy import Caller
 from tests.support.agents import calling, clerk, refund_tool, support_agent, tool_errors
 from tests.support.loops import TOPICS, text_of
 from tests.support.servers import ROOT

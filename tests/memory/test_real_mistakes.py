@@ -10,13 +10,13 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langgraph_reflexion.graphs import InputError, create_feedback, create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learning.complaints import (
+    change,
     complaints_in,
     facts_of_fix,
     possible_keys,
 )
-from langgraph_reflexion.memory.learning.edits import change
-from langgraph_reflexion.memory.recall.budget import tokens
-from langgraph_reflexion.memory.recall.selectors import same_question
+from langgraph_reflexion.memory.recall.examples import same_question
+from langgraph_reflexion.memory.recall.lessons import tokens
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, is_good, run, text_of

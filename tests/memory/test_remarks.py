@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from langgraph_reflexion.graphs import create_feedback, create_reflexion
 from langgraph_reflexion.memory import Learner
-from langgraph_reflexion.memory.learning.relations import clusters
+from langgraph_reflexion.memory.relations import clusters
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import TOPICS, is_good, run
 from tests.support.servers import ROOT

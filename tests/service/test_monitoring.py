@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from langgraph_reflexion.cli import exporting
+from langgraph_reflexion.cli.serve import exporting
 from langgraph_reflexion.core import telemetry
 from langgraph_reflexion.graphs import LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import Learner

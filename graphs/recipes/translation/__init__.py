@@ -3,13 +3,12 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_reflexion.core import prompting
-from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.errors import InputError, require_extra
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.recipes.general import listing, titled
 from langgraph_reflexion.graphs.recipes.translation.checks import faults, read_glossary, terms_in
@@ -21,8 +20,7 @@ from langgraph_reflexion.models.meter import warn
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes import Attempt, Brief, Draft, Score
-from langgraph_reflexion.nodes.actors.chat import model_for
-from langgraph_reflexion.nodes.actors.protocol import BuiltInActor
+from langgraph_reflexion.nodes.actors.protocol import BuiltInActor, model_for
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 
 REQUEST = """Translate the text below from {source} into {target}, in three steps.
@@ -109,8 +107,7 @@ class Translator(BuiltInActor):
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         # Checked for each task, so that a server without the extra still serves its other graphs.
-        if not find_spec("spellchecker"):
-            raise InputError('Translation needs the "translate" extra: pip install ".[translate]"')
+        require_extra("translate", "Translation", "spellchecker")
         self._job(data)
 
     def translation(self, attempt: Attempt) -> list[Score]:

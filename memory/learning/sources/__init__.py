@@ -4,12 +4,12 @@ from langgraph_reflexion.memory.learning.context import Source
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.memory.learning.sources.examples import keep_example
 from langgraph_reflexion.memory.learning.sources.feedback import keep_feedback, keep_report
-from langgraph_reflexion.memory.learning.sources.fixes import (
+from langgraph_reflexion.memory.learning.sources.reflections import keep_reflections
+from langgraph_reflexion.memory.learning.sources.rules import (
     rules_from_corrections,
     rules_from_fixes,
+    write_rules,
 )
-from langgraph_reflexion.memory.learning.sources.reflections import keep_reflections
-from langgraph_reflexion.memory.learning.sources.rules import write_rules
 from langgraph_reflexion.memory.learning.sources.staleness import retire_what_fails
 from langgraph_reflexion.memory.learning.sources.tools import rules_from_tool_errors
 

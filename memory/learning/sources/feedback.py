@@ -1,19 +1,40 @@
 """Lessons that someone has put into words: a person's feedback, or an agent's own report."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
 
+from langgraph_reflexion.core.attempts import with_repairs
 from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.prompting import with_feedback
 from langgraph_reflexion.core.result import REVIEW, feedback_on
-from langgraph_reflexion.core.rounds import with_repairs
+from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.learning.complaints import complaints_in
-from langgraph_reflexion.memory.learning.context import FeedbackReach, Learning
-from langgraph_reflexion.memory.learning.relations import crowds, equal_words, related
+from langgraph_reflexion.memory.learning.context import FeedbackReach, Learning, Question
 from langgraph_reflexion.memory.lesson import REPORT, Lesson, Status
-from langgraph_reflexion.memory.recall.conflicts import LINES_PER_POINT
+from langgraph_reflexion.memory.relations import (
+    LINES_PER_POINT,
+    NEAR,
+    are_rivals,
+    contradicts,
+    crowds,
+    equal_words,
+    similarities,
+)
 from langgraph_reflexion.memory.storage.records import Records
 
 REMARKS_KEPT = 200  # those made most recently, which a new remark is compared with
+
+Relation = Literal["repeats", "replaces", "contradicts", "separate"]
+
+_ASKING = """Two notes were written for an assistant.
+Older: {}
+Newer: {}
+
+Answer with one word.
+repeats: they ask for the same thing.
+contradicts: nobody could follow both.
+replaces: the newer says all that the older does, and more.
+separate: they ask for different things, and both can be followed."""
 
 
 def keep_feedback(learning: Learning) -> None:
@@ -137,3 +158,31 @@ def keep_report(learning: Learning) -> None:
         learning.create(
             "an agent's report", id=id, kind="reflection", text=text, status="trial", check=REPORT
         )
+
+
+def related(
+    learning: Learning, text: str, others: Sequence[Lesson]
+) -> tuple[Lesson | None, Relation | None]:
+    """The nearest of the others, and how the model says that the text relates to it.
+
+    The embedded model only guesses, so it is not asked.
+    """
+    if same := next((x for x in others if equal_words(x.statement, text)), None):
+        return same, "repeats"
+    if not others or learning.brief:
+        return None, None
+    vectors = learning.records.vectors
+    alike = similarities([vectors.of_texts([text])[text], *vectors.of_statements(others)])[0, 1:]
+    if alike.max() < NEAR:
+        return None, None
+    older = others[int(alike.argmax())]
+    question = Question((("user", _ASKING.format(older.statement, text)),), optional=True)
+    if (reply := learning.ask(question)) is None:
+        return older, None
+    first = "".join(words(reply)[:1])
+    relation: Relation = next((x for x in get_args(Relation) if x[:6] == first[:6]), "separate")
+    if relation != "repeats":
+        return older, relation
+    if contradicts(older.statement, text):  # a model too takes opposites for a repeat
+        return older, "contradicts"
+    return older, "separate" if are_rivals(older.statement, text) else relation

@@ -2,11 +2,10 @@
 
 import re
 
+from langgraph_reflexion.core.attempts import Mistake, mistakes_in, next_round
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.mistakes import Mistake, mistakes_in
 from langgraph_reflexion.core.result import AttemptRecord, failures, feedback_on
-from langgraph_reflexion.core.rounds import next_round
-from langgraph_reflexion.core.words import is_identifier, stems, words
+from langgraph_reflexion.core.text import is_identifier, stems, words
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson, same_words
 

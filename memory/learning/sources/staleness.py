@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from langgraph_reflexion.core.conversation import as_json
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import failures
+from langgraph_reflexion.core.text import is_identifier, without_numbers
 from langgraph_reflexion.core.trace import right_answer
-from langgraph_reflexion.core.words import is_identifier, without_numbers
 from langgraph_reflexion.memory.learning import faults
 from langgraph_reflexion.memory.learning.complaints import complaints_in
 from langgraph_reflexion.memory.learning.context import Learning, answered

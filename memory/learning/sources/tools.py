@@ -6,15 +6,13 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 
+from langgraph_reflexion.core.attempts import TOOL, Mistake
 from langgraph_reflexion.core.conversation import ToolCall, as_json, calls_in
-from langgraph_reflexion.core.mistakes import TOOL, Mistake
 from langgraph_reflexion.core.result import AttemptRecord
-from langgraph_reflexion.core.text import after_first_sentence
-from langgraph_reflexion.core.words import stems
+from langgraph_reflexion.core.text import after_first_sentence, stems
 from langgraph_reflexion.memory.learning import faults
-from langgraph_reflexion.memory.learning.complaints import possible_keys
+from langgraph_reflexion.memory.learning.complaints import Edit, possible_keys
 from langgraph_reflexion.memory.learning.context import Learning, answered
-from langgraph_reflexion.memory.learning.edits import Edit
 from langgraph_reflexion.memory.learning.faults import error_of
 from langgraph_reflexion.memory.learning.sources.rules import Wording, note_mistake
 from langgraph_reflexion.memory.lesson import ON_CALLING

@@ -23,7 +23,7 @@ UNSEARCHED = {"max_neighbors": 4, "ef_construction": 4, "sync_threshold": FLUSH_
 
 
 def settings(**chosen: Any) -> Settings:
-    """Every other field has its default. `Settings()` would read the environment and `./.env`."""
+    """Chroma's defaults, with these changes. `Settings()` would read the environment and `.env`."""
     return Settings.model_construct(anonymized_telemetry=False, **chosen)
 
 
@@ -84,7 +84,7 @@ class Connection(ABC):
                 return
 
     def names(self) -> list[str]:
-        """Of our collections."""
+        """The names of our own collections."""
         return [name.removeprefix(PREFIX) for name in self.all_names() if name.startswith(PREFIX)]
 
     def all_names(self) -> list[str]:

@@ -31,9 +31,13 @@ DATABASE = "chroma.sqlite3"
 _opening = threading.RLock()  # Chroma fails when two threads construct clients
 _inherited = False
 
+WAIT_SECONDS = 30.0
+# Each rebuild has a directory of its own, since Chroma shares a client among all users of a path.
+_COPIES = "chroma-*"
+
 
 def can_open() -> bool:
-    """Not in the child of a process that had opened Chroma's files, ours or its own.
+    """False in the child of a process that had opened any of Chroma's files.
 
     Chroma's pool of threads does not survive a fork, and a write would wait for it for ever.
     """
@@ -83,7 +87,7 @@ class Files(Connection):
         return self._opened  # type: ignore[no-any-return]
 
     def _overwrite_raw_memory(self, name: str, width: int, create: dict[str, int]) -> None:
-        """Until its first flush, a collection's files hold raw memory, which may be any text.
+        """Flush a new collection, whose files hold raw memory until then, which may be any text.
 
         See https://github.com/chroma-core/chroma/issues/7688. One filler row stays, since an empty
         collection is made anew when opened.
@@ -92,11 +96,6 @@ class Files(Connection):
         vectors = np.random.default_rng(0).standard_normal((len(ids), width), np.float32)
         super().call(name, "upsert", create=create, ids=ids, embeddings=vectors)
         super().call(name, "delete", ids=ids[1:])
-
-
-WAIT_SECONDS = 30.0
-# Each rebuild has a directory of its own, since Chroma shares a client among all users of a path.
-_COPIES = "chroma-*"
 
 
 class IndexFolder:
@@ -200,7 +199,7 @@ class IndexFolder:
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        """So that no process deletes the files while another reads or writes them."""
+        """Hold the lock that keeps other processes from deleting the files."""
         try:
             with self._files.acquire(poll_interval=0.005):
                 yield

@@ -14,10 +14,10 @@ from chromadb.api import ClientAPI
 from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT
 from chromadb.errors import ChromaError, InternalError
 
-from langgraph_reflexion.core.deadline import within
 from langgraph_reflexion.core.errors import InputError, StoreError, describe
 from langgraph_reflexion.core.forking import after_fork
 from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.core.threads import within
 from langgraph_reflexion.memory.storage.chroma.connection import Connection, DamagedError, settings
 from langgraph_reflexion.memory.storage.ledger import Ledger
 
@@ -29,7 +29,7 @@ _CREDENTIALS = "Check token= or REFLEXION_CHROMA_TOKEN, and the tenant and datab
 
 
 class Server(Connection):
-    """Every call has a deadline, and the first one that gets through connects."""
+    """A Chroma server. Every call has a deadline, and the first that gets through connects."""
 
     page = 300  # Chroma Cloud's limit
 
@@ -71,7 +71,7 @@ class Server(Connection):
         return kind(f"The lesson store {self.label} failed. {self._why(error)}")
 
     def _why(self, error: Exception) -> str:
-        """Chroma's client keeps only a reply's body, and leaves the cause further down."""
+        """The cause in words. Chroma's client keeps only a reply's body, and chains the rest."""
         cause: BaseException | None = error
         while cause and not isinstance(cause, httpx.HTTPError | ChromaError):
             cause = cause.__cause__ or cause.__context__
@@ -120,7 +120,7 @@ def _client(
     tenant: str,
     database: str,
 ) -> ClientAPI:
-    """One for each process and server: closing Chroma's client frees neither it nor its sockets.
+    """The process's client for a server. Closing one would free neither it nor its sockets.
 
     Idle sockets are kept only where a new one would cost a TLS handshake.
     """

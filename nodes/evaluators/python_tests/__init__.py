@@ -10,11 +10,10 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from langgraph_reflexion.core.errors import InputError
+from langgraph_reflexion.core.errors import InputError, require_extra
 from langgraph_reflexion.core.text import clip
 from langgraph_reflexion.nodes.evaluators.process import MAX_OUTPUT_BYTES, Finished, run_bounded
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt, Score
@@ -66,8 +65,7 @@ class PythonTests:
     ) -> None:
         if os.name != "posix":
             raise InputError("PythonTests needs Linux or macOS. On Windows, use WSL.")
-        if not find_spec("pytest"):
-            raise InputError('PythonTests needs the "code" extra: pip install ".[code]"')
+        require_extra("code", "PythonTests", "pytest")
         if not timeout > 0 or not memory_mb >= 64:
             raise InputError("PythonTests needs a timeout above 0, and memory_mb from 64.")
         self.tests = None if tests is None else read_tests(tests, "tests")

@@ -1,1 +1,0 @@
-"""The layouts that conversations come in. Each is turned into OpenAI's chat messages."""

@@ -1,1 +1,0 @@
-"""Run many tasks: side by side, written as they finish, and resumable."""

@@ -1,1 +1,0 @@
-"""Compare strategies on the same tasks."""

@@ -1,1 +1,0 @@
-"""Results as text and as HTML, for the terminal, notebooks and reports."""

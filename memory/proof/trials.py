@@ -1,0 +1,206 @@
+"""Count a run's first attempt once, and judge the lessons that it had or lacked.
+
+A retry is no evidence, since it also had feedback.
+"""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, Literal
+
+from langgraph_reflexion.core.attempts import Mistake, checks_of, failed, mistakes_in
+from langgraph_reflexion.core.result import AttemptRecord
+from langgraph_reflexion.memory.evidence import Evidence
+from langgraph_reflexion.memory.learning.context import Learning
+from langgraph_reflexion.memory.learning.sources.tools import tool_mistakes, tools_that_failed
+from langgraph_reflexion.memory.lesson import Lesson, Trial
+from langgraph_reflexion.memory.proof.outcomes import count_by_tool, settle
+from langgraph_reflexion.memory.recall.lessons import cost_of_examples, cost_of_lesson
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import (
+    DAYS,
+    GROUP,
+    Curve,
+    Day,
+    ExamplesTrial,
+    Outcome,
+    Run,
+    day_of,
+)
+
+CURVE_POINTS = 64
+
+Uses = defaultdict[str, dict[str, int]]  # by lesson, what to add to its counts
+
+SHORTEST_ROUND = 6  # attempts without it
+KEPT = 1 / 3  # of its gain, for a proven lesson to stay so
+
+Verdict = Literal["proven", "harmful", "lapsed"]
+_WHY = {
+    "proven": ("proven", "more attempts pass with it"),
+    "harmful": ("retired", "fewer attempts pass with it"),
+    "lapsed": ("trial", "its gain has gone, so a new trial begins"),
+}
+
+
+def count_first_attempt(learning: Learning) -> None:
+    records, trace = learning.records, learning.trace
+    first = next((x for x in learning.attempts or trace["attempts"] if x["number"] == 1), None)
+    if not first:
+        return
+    before, newly_graded = records.run(trace["run_id"]), bool(learning.attempts)
+    if not (before and before.outcome) and first["score"] is not None and not newly_graded:
+        return  # it was counted so long ago that only its mark is left
+    advised = first["lessons"] or first.get("holdout") or first.get("examples")
+    shown = records.lessons(lesson["id"] for lesson in first["lessons"])
+    changes: dict[str, Any] = {"lessons": tuple(lesson["id"] for lesson in first["lessons"])}
+    uses = defaultdict[str, dict[str, int]](dict)
+    if advised and learning.is_new("advice"):
+        changes["tokens"] = _count_cost(records, first, shown, uses)
+    if newly_graded and first["score"] is not None:
+        _count_mistakes(learning, first, shown, uses)
+        _extend_curve(records, first["passed"], advised=bool(advised))
+    records.count_uses(uses)
+    outcome = _outcome(learning, first)
+    if outcome in ("passed", "failed"):
+        changes["grade"] = outcome == "passed" and not (before and before.grade is False)
+    run = settle(records, trace["run_id"], outcome, holdout=first.get("holdout"), **changes)
+    if outcome == "answered" and learning.is_first_heard:
+        erred = tools_that_failed(first)
+        for rule in (x for x in records.lessons(run.trials or ()) if x.tool):
+            count_by_tool(records, run, rule, passed=rule.tool not in erred)
+    earlier = _settle_the_chat(learning, first, outcome)
+    if advised or newly_graded or earlier:
+        ids = (id for one in (run, *earlier) for id in (*one.lessons, *(one.trials or ())))
+        for lesson in records.lessons(ids):
+            judge_lesson(learning, lesson)
+        judge_examples(records)
+
+
+def count_spending(learning: Learning) -> None:
+    """Count the model calls on the day when they were made, since its budget pays for them."""
+    if learning.spent:
+        spent: dict[str, Any] = dict(learning.spent)
+        learning.records.count(DAYS, [Day(day=day_of(time.time()), **spent)])
+
+
+def _outcome(learning: Learning, first: AttemptRecord) -> Outcome:
+    if first["score"] is None:
+        return "open" if first.get("unfinished") else "answered"
+    return "passed" if first["passed"] and not learning.trace.get("overruled") else "failed"
+
+
+def _settle_the_chat(learning: Learning, first: AttemptRecord, outcome: Outcome) -> list[Run]:
+    """Give this outcome to the draws of the chat's earlier turns, whose advice is still in it."""
+    if outcome == "answered" or (learning.trace.get("closing") and first["scores"]):
+        return []
+    known = filter(learning.records.run, learning.trace.get("earlier_draws", ()))
+    shared: Outcome = "passed" if outcome == "passed" else "failed"
+    return [settle(learning.records, run_id, shared) for run_id in known]
+
+
+def _count_cost(records: Records, first: AttemptRecord, shown: list[Lesson], uses: Uses) -> int:
+    """Count what each part of the advice cost in tokens, and return the sum."""
+    for lesson in shown:
+        uses[lesson.id] |= {"prompts": 1, "tokens": cost_of_lesson(lesson)}
+    if cost := cost_of_examples(first.get("examples", ())):
+        group = records.setting(ExamplesTrial)
+        records.set(ExamplesTrial, prompts=group.prompts + 1, tokens=group.tokens + cost)
+    return cost + sum(uses[lesson.id]["tokens"] for lesson in shown)
+
+
+def _count_mistakes(
+    learning: Learning, first: AttemptRecord, shown: list[Lesson], uses: Uses
+) -> None:
+    """Count uses and baselines. They prove nothing, since a new model moves them too."""
+    records, tools = learning.records, tool_mistakes(learning, first)
+    records.count_checks({x: bool(failed(first, x)) for x in (None, *checks_of(first), *tools)})
+    of_tools = (Mistake(tool, key) for tool, keys in tools.items() for key in keys)
+    for mistake in (*mistakes_in(first), *of_tools):
+        records.save_mistake(mistake, failed=records.mistake(mistake).failed + 1)
+    for lesson in shown:
+        missed = failed(first, lesson.check, lesson.mistake)
+        if lesson.check in tools:
+            missed = lesson.mistake in tools[lesson.check]
+        if missed is None:
+            continue
+        if lesson.task_id == learning.trace["task_id"]:
+            uses[lesson.id] |= {"own_uses": 1, "own_misses": missed}
+        else:
+            uses[lesson.id] |= {"uses": 1, "helped": not missed}
+
+
+def _extend_curve(records: Records, passed: bool, *, advised: bool) -> None:
+    """Add an attempt to the learning curve. When it is full, each two points become one."""
+    curve = records.setting(Curve)
+    width, passes = curve.width, list(curve.passes)
+    if curve.attempts == width * CURVE_POINTS:
+        width, passes = width * 2, [sum(passes[i : i + 2]) for i in range(0, CURVE_POINTS, 2)]
+    if curve.attempts % width == 0 or not passes:
+        passes.append(0)
+    passes[-1] += passed
+    records.set(
+        Curve,
+        attempts=curve.attempts + 1,
+        width=width,
+        passes=tuple(passes),
+        has_advised=curve.has_advised or advised,
+    )
+
+
+def judge_lesson(learning: Learning, lesson: Lesson) -> None:
+    """Prove or retire a lesson in use, if its evidence now says so."""
+    if lesson.kind == "example" or lesson.status not in ("trial", "proven"):
+        return
+    records, trial = learning.records, lesson.trial
+    if lesson.tool and not trial.graded and records.setting(Curve).has_advised:
+        if trial.proof:
+            why = "grades have come, and outrank its tool's errors"
+            lesson = learning.change(lesson, why, status="trial")
+        trial = replace(trial, graded=True, proof=0, before_round=Evidence())
+    verdict, trial = _advance(trial, records.evidence(lesson.id, trial))
+    if trial != lesson.trial:
+        records.save(lesson, trial=trial)
+    if verdict:
+        status, why = _WHY[verdict]
+        learning.change(lesson, why, status=status)
+    elif (lesson.author, lesson.status) == ("model", "trial") and _plainly_fails(lesson):
+        why = f"its own mistake was made in {lesson.uses - lesson.helped} of {lesson.uses} uses"
+        learning.change(lesson, why, status="retired")
+
+
+def judge_examples(records: Records) -> None:
+    """Withdraw the examples if they harm. Many may help where few mislead, so they can return."""
+    group = records.setting(ExamplesTrial)
+    if group.withdrawn_at:
+        if records.vectors.size("examples") >= 2 * group.withdrawn_at:
+            records.set(ExamplesTrial, withdrawn_at=0, trial=group.trial.restarted())
+    elif group.prompts:
+        verdict, trial = _advance(group.trial, records.evidence(GROUP, group.trial))
+        count = max(1, records.vectors.size("examples")) if verdict == "harmful" else 0
+        records.set(ExamplesTrial, trial=trial, withdrawn_at=count)
+
+
+def _plainly_fails(lesson: Lesson) -> bool:
+    return lesson.uses >= 5 and lesson.helped * 8 <= lesson.uses
+
+
+def _advance(trial: Trial, whole: Evidence) -> tuple[Verdict | None, Trial]:
+    """The verdict that the evidence gives, if any, and the trial's next state.
+
+    A proven lesson is watched in rounds, since old passes would hide a change. A round has as many
+    attempts without it as the proof took.
+    """
+    recent = whole.since(trial.before_round)
+    if recent.harms or whole.harms:
+        return "harmful", replace(trial, harmful=True, proof=0)
+    if not trial.proof and whole.helps:
+        return "proven", replace(trial, proof=whole.total.withheld, before_round=whole)
+    if trial.proof and (whole.gain or 0) <= 0:  # late grades have undone it
+        return "lapsed", replace(trial, proof=0, before_round=Evidence())
+    if trial.proof and recent.total.withheld >= max(trial.proof, SHORTEST_ROUND):
+        holds = (recent.gain or 0) >= KEPT * (whole.gain or 0) > 0
+        return (
+            (None, replace(trial, before_round=whole)) if holds else ("lapsed", trial.restarted())
+        )
+    return None, trial
