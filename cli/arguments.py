@@ -10,7 +10,7 @@ from typing import NoReturn
 
 RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate", "sql", "classify")
 STATUSES = ("candidate", "trial", "proven", "retired", "pending", "rejected")
-_LEDGER = "beside a Chroma server, a Postgres URL (REFLEXION_LEDGER)"
+_LEDGER = "beside a Chroma server, a Postgres URL or sqlite:///FILE (REFLEXION_LEDGER)"
 
 
 class Parser(argparse.ArgumentParser):
@@ -279,4 +279,4 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     add = action("load", "merge an export into the namespace", "file")
     add("--replace", action="store_true", help="roll back to the export")
     action("reembed", "switch the whole store to --embeddings")
-    action("move", "move what the Chroma server at --memory holds by itself into --ledger")
+    action("move", "move an earlier release's lessons from a Chroma server into --ledger")

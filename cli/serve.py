@@ -20,8 +20,7 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.tokens import TOKENS
 from langgraph_reflexion.memory.locations import REVIEWER_TOKEN, is_server
 from langgraph_reflexion.service import create_app
-from langgraph_reflexion.service.access import checked_tokens
-from langgraph_reflexion.service.guard import HOSTS, is_loopback
+from langgraph_reflexion.service.access import HOSTS, checked_tokens, is_loopback
 from langgraph_reflexion.service.tools import create_server, readable_stdin
 
 _OTLP = {"http/protobuf": "http", "grpc": "grpc"}

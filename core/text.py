@@ -29,6 +29,8 @@ _FALSE_STARTS = 200  # bounds the scan of a reply that is nothing but braces
 # Each Chinese or Japanese character is a word.
 _WORD = regex.compile(r"[\u3040-\u9fff]|[\w--[\u3040-\u9fff]]+(?:['’]t\b)?", regex.V1)
 _ENDING = regex.compile(r"(?<=\p{L}{3})(?:ing|ed|es|e|s)$")
+_NUMBER = regex.compile(r"\d+(?:,\d{3})*(?:\.\d\d?(?![.\d]))?")
+_IDENTIFIER = regex.compile(r"[_\d]|\p{Ll}\p{Lu}")
 _FILLER = """
     a an the this that these those it its i we you your our my their they s is are was were be
     been being am do does did has have had should must can could would will shall need needs to of
@@ -142,9 +144,9 @@ def stems(text: str) -> set[str]:
 
 
 def without_numbers(text: str) -> str:
-    return regex.sub(r"\d+(?:,\d{3})*(?:\.\d\d?(?![.\d]))?", "<number>", text)
+    return _NUMBER.sub("<number>", text)
 
 
 def is_identifier(word: str) -> bool:
     """Whether a word is written like `nm_last`, `A17` or `userId`."""
-    return bool(regex.search(r"[_\d]|\p{Ll}\p{Lu}", word))
+    return bool(_IDENTIFIER.search(word))

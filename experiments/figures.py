@@ -1,16 +1,22 @@
-"""A comparison's figures, and its verdict in words."""
+"""A comparison's figures and its verdict in words. All intervals are 95%, for paired samples."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from math import exp, lgamma, log, sqrt
 from typing import Any
+
+import numpy as np
+from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.result import AttemptRecord, Result
 from langgraph_reflexion.experiments.arms import ARMS
 from langgraph_reflexion.experiments.pages import comparison_page
-from langgraph_reflexion.experiments.statistics import difference, quotient, rate, sign_test
 from langgraph_reflexion.memory import Lesson
 from langgraph_reflexion.models.meter import tokens
+
+Z = 1.959964
+RESAMPLES = 2000
 
 FORMAT = 1
 FEWEST_TASKS = 6  # below this, even a clean sweep is not significant
@@ -19,6 +25,57 @@ SIGNIFICANCE = 0.05
 _BASELINES = ("resample", "refine", "nearest")
 # What an arm with memory is set against, where its own strategy did not run.
 _CONTROLS = ("refine", "reflexion", "search", "resample", "single")
+
+
+class Estimate(TypedDict):
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+def rate(outcomes: Sequence[bool]) -> Estimate:
+    """A share, with Wilson's interval."""
+    if not outcomes:
+        return {"value": None, "low": None, "high": None}
+    hits, n = sum(outcomes), len(outcomes)
+    middle, spread = hits + Z**2 / 2, Z * sqrt(hits * (n - hits) / n + Z**2 / 4)
+    low, high = (middle - spread) / (n + Z**2), (middle + spread) / (n + Z**2)
+    return {"value": hits / n, "low": low if hits else 0.0, "high": high if hits < n else 1.0}
+
+
+def difference(wins: int, losses: int, n: int) -> Estimate:
+    """A paired difference of shares, with Bonett and Price's interval."""
+    won, lost = (wins + 1) / (n + 2), (losses + 1) / (n + 2)
+    spread = Z * sqrt((won + lost - (won - lost) ** 2) / (n + 2))
+    low, high = max(-1.0, won - lost - spread), min(1.0, won - lost + spread)
+    value = (wins - losses) / n
+    return {"value": value, "low": min(low, value), "high": max(high, value)}
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """McNemar's exact two-sided p-value, from the tasks on which two arms differ."""
+    n, rarer = wins + losses, min(wins, losses)
+    log_ways = (lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) for k in range(rarer + 1))
+    return min(1.0, 2 * sum(exp(ways - n * log(2)) for ways in log_ways))
+
+
+def quotient(above: Sequence[Sequence[float]], below: Sequence[Sequence[float]]) -> Estimate:
+    """A product of column totals over another, with a seeded bootstrap over tasks.
+
+    A bound is `None` when too many resamples divide by zero for it to be finite.
+    """
+    columns = np.array([*above, *below], dtype=float)
+    n = columns.shape[1]
+    weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+    totals = columns @ np.vstack([np.ones(n), weights]).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = totals[: len(above)].prod(axis=0) / totals[len(above) :].prod(axis=0)
+    low, high = np.sort(ratios[1:])[[RESAMPLES // 40, -RESAMPLES // 40]]
+    return {"value": _finite(ratios[0]), "low": _finite(low), "high": _finite(high)}
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
 
 
 @dataclass(frozen=True, repr=False)

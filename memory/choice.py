@@ -10,6 +10,7 @@ from langgraph_reflexion.core.conversation import calls_in, request_of, trajecto
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.masking import redacted
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
 from langgraph_reflexion.memory.recall.examples import Room, Selector, choose_examples
 from langgraph_reflexion.memory.recall.lessons import (
@@ -21,7 +22,6 @@ from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.recall.votes import vote_on
 from langgraph_reflexion.memory.storage import notices
-from langgraph_reflexion.memory.storage.redaction import redacted
 from langgraph_reflexion.memory.storage.schema import CONTROL
 from langgraph_reflexion.memory.store import LessonStore
 

@@ -38,6 +38,7 @@ from langgraph_reflexion.memory.learning.sources import SOURCES
 from langgraph_reflexion.memory.learning.sources.examples import solved_by
 from langgraph_reflexion.memory.learning.writer import Writer
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.masking import redacted
 from langgraph_reflexion.memory.proof.outcomes import note_recall
 from langgraph_reflexion.memory.proof.selection import count_vote, score_selectors
 from langgraph_reflexion.memory.proof.strategies import best_strategy, count_retries
@@ -45,7 +46,6 @@ from langgraph_reflexion.memory.proof.trials import count_first_attempt, count_s
 from langgraph_reflexion.memory.recall.examples import Selector
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.storage.records import Records
-from langgraph_reflexion.memory.storage.redaction import redacted
 from langgraph_reflexion.memory.storage.schema import Retries
 from langgraph_reflexion.memory.store import LessonStore
 from langgraph_reflexion.models.embedded import is_embedded

@@ -22,9 +22,9 @@ from langgraph_reflexion.memory.migrations import folder as old_folder
 from langgraph_reflexion.memory.migrations.chroma import read_header
 from langgraph_reflexion.memory.migrations.ledger import upgrade_ledger
 from langgraph_reflexion.memory.storage import notices
+from langgraph_reflexion.memory.storage.chroma.connection import IndexServer, Server
 from langgraph_reflexion.memory.storage.chroma.folder import IndexFolder
 from langgraph_reflexion.memory.storage.chroma.index import ChromaIndex
-from langgraph_reflexion.memory.storage.chroma.server import IndexServer, Server
 from langgraph_reflexion.memory.storage.database import Backend
 from langgraph_reflexion.memory.storage.ledger import Ledger, Sql, SqliteLedger
 from langgraph_reflexion.memory.storage.schema import Header, create_tables
@@ -145,7 +145,7 @@ class Folder:
         if any((self.path / "index").glob("chroma-*")):
             raise self._missing()
         with replacing(self._file) as partial:
-            partial.with_name(f"{partial.name}-journal").unlink(missing_ok=True)
+            (journal := partial.with_name(f"{partial.name}-journal")).unlink(missing_ok=True)
             partial.touch(0o600)
             new = SqliteLedger(partial, durable=self.lasting)
             with closing(new), new.transaction("") as sql:
@@ -154,6 +154,7 @@ class Folder:
                 if header and header.moved:
                     raise self._missing()
                 (header or Header(embeddings=embedder.name)).write(sql)
+            journal.unlink(missing_ok=True)
             self._index().discard()
 
     def _checked_header(self) -> Header:

@@ -1,23 +1,26 @@
-"""Mask a run's own values: the ids, names, addresses and amounts of its user and its tools' data.
+"""Keep private text out: mask a run's own values, and apply a caller's `redact`.
 
-None may reach another user, so each gives way to its shape: `ORD-2210` becomes `ORD-<number>`.
+A run's values are the ids, names, addresses and amounts of its user and its tools' data. None may
+reach another user, so each gives way to its shape: `ORD-2210` becomes `ORD-<number>`.
 """
 
 import calendar
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import regex
 
 from langgraph_reflexion.core.conversation import ToolCall, as_json
+from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import FILLER, stem, stems, without_numbers, words
-from langgraph_reflexion.memory.lesson import DATE
+from langgraph_reflexion.memory.lesson import DATE, Stored
 
 DATA_CHARACTERS = 200_000
 _EMAIL = r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+"
@@ -54,6 +57,17 @@ _DATES = {*calendar.month_name, *calendar.day_name}
 
 _TOKEN = re.compile(r"<\w+>|\w+|[.!?]")
 _EDGE = "."
+
+T = TypeVar("T")
+Redact = Callable[[str], str]
+
+_IDS = {"id", "run_id", "task_id", "request_id", "content_id", "from_run", "withheld", "holdout"}
+_NOT_TEXT = _IDS | {
+    *("user", "namespace", "created_at", "check", "name", "role", "kind", "status", "author"),
+    *("strategy", "trust", "details", "earlier_draws"),
+    *("repeated_at", "point", "overrides", "expires", "stale"),
+    *("tool", "digest"),
+}
 
 
 class OwnValues:
@@ -285,3 +299,53 @@ def _in_context(text: str) -> Iterator[tuple[str, re.Match[str], str]]:
     tokens = list(_TOKEN.finditer(text))
     plain = [_EDGE, *(_EDGE if x[0] in "!?" else x[0].casefold() for x in tokens), _EDGE]
     return zip(plain, tokens, plain[2:], strict=False)
+
+
+def checked_redact(redact: Redact | None) -> Redact | None:
+    """Wrap `redact` to give clear errors. Its own might quote the text, so they are hidden."""
+    if redact is None:
+        return None
+    if not callable(redact):
+        raise InputError(f"redact is {redact!r}. Use a function from text to text.")
+
+    def checking(text: str) -> str:
+        try:
+            clean = redact(text) if text else text
+        except Exception as error:
+            raise InputError(f"redact raised {type(error).__name__}. Nothing was stored.") from None
+        if not isinstance(clean, str):
+            raise InputError(f"redact returned a {type(clean).__name__}. Return text.")
+        return clean
+
+    return checking
+
+
+def redacted(value: T, redact: Redact | None) -> T:
+    """A redacted copy of a text, a trace or a row. Ids and the format's own words stay."""
+    return cast(T, _walk(value, redact)) if redact else value
+
+
+def _walk(value: Any, redact: Redact) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(_walk(x, redact) for x in value)
+    if isinstance(value, Stored | ToolCall):
+        return replace(value, **_walk(vars(value), redact))
+    if not isinstance(value, Mapping):
+        return value
+    clean = {name: x if name in _NOT_TEXT else _walk(x, redact) for name, x in value.items()}
+    for name in (x for x in ("mistakes", "arguments", "args") if isinstance(value.get(x), Mapping)):
+        clean[name] = _data(value[name], redact)
+    if "action" in value and "arguments" in value:
+        clean["action"] = ToolCall(value["tool"], clean["arguments"]).action
+    return clean
+
+
+def _data(value: Any, redact: Redact) -> Any:
+    """Redact free-form data, in which keys and numbers may be private too."""
+    if isinstance(value, Mapping):
+        return {redact(name): _data(item, redact) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_data(item, redact) for item in value]
+    return value if (clean := redact(str(value))) == str(value) else clean

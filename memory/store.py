@@ -25,6 +25,7 @@ from langgraph_reflexion.memory.curation.exports import (
 from langgraph_reflexion.memory.curation.markdown import as_markdown, write_markdown
 from langgraph_reflexion.memory.lesson import Event, Kind, Lesson, Status
 from langgraph_reflexion.memory.locations import Location, ServerAndLedger, connect
+from langgraph_reflexion.memory.masking import Redact, checked_redact, redacted
 from langgraph_reflexion.memory.migrations.chroma import move
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT, hold_out
 from langgraph_reflexion.memory.proof.outcomes import Summary, summary
@@ -34,7 +35,6 @@ from langgraph_reflexion.memory.relations import conflicts
 from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.records import Filter, Records
-from langgraph_reflexion.memory.storage.redaction import Redact, checked, redacted
 from langgraph_reflexion.memory.storage.schema import Approval
 from langgraph_reflexion.memory.storage.similarity import Embedder
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
@@ -105,7 +105,7 @@ class LessonStore:
         self.namespace, self.k = _text(namespace, "namespace"), k
         self.min_similarity, self.examples_shown = min_similarity, examples
         self.budget, self.capacity, self.holdout = budget, capacity, holdout
-        self.redact, self.is_frozen, self.control = checked(redact), False, control
+        self.redact, self.is_frozen, self.control = checked_redact(redact), False, control
         self._approval: bool | None = None
         embedder = _embedder(embeddings)
         self.embeddings = embedder.embeddings
@@ -240,7 +240,7 @@ class LessonStore:
         The same holds for `approve` and `reject`.
         """
         text = self._checked_text(text, self.get(id).kind)
-        return self._decide(partial(decisions.edit, text=text, trial=trial), id, by, version)
+        return self._decide(partial(decisions.edit, text=text, trial=bool(trial)), id, by, version)
 
     def approve(self, id: str, *, by: str | None = None, version: int | None = None) -> Lesson:
         """Put a pending, rejected or retired lesson to use."""

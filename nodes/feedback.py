@@ -1,4 +1,4 @@
-"""feedback: learn from what someone says about a finished run."""
+"""The `feedback` node: learn from what someone says about a finished run."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.trace import Trace, read_result, trace_of_messages, trace_of_result
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.sources.feedback import lesson_saying
-from langgraph_reflexion.memory.storage.redaction import redacted
+from langgraph_reflexion.memory.masking import redacted
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.policy import Policy, Tenant, caller, caller_of

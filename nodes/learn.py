@@ -1,4 +1,4 @@
-"""learn: pick the best attempt, write memory, and build the result."""
+"""The `learn` node: pick the best attempt, write memory, and build the result."""
 
 import time
 from dataclasses import replace
@@ -102,8 +102,8 @@ def _remember(loop: Loop, state: State, result: Result, who: Caller) -> Steps[No
         usage = total(state["progress"]["usage"], current_meter().usage)
         return not spent(usage, state["progress"]["seconds"], loop.limits)
 
-    trace = who.signing(trace_of_result(result, state["messages"]))
-    if loop.learner and trace["passed"] is not None:
+    if loop.learner and result["stop_reason"] not in ("error", "rejected"):
+        trace = who.signing(trace_of_result(result, state["messages"]))
         learner = loop.learner.scoped(result["namespace"])
         try:
             yield from learner.learning(

@@ -1,4 +1,4 @@
-"""recall: fetch the lessons for the next attempt."""
+"""The `recall` node: fetch the lessons for the next attempt."""
 
 from langgraph_reflexion.core.attempts import mistakes_in
 from langgraph_reflexion.core.errors import describe

@@ -13,8 +13,7 @@ from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.service import agents, replies, reviewers
-from langgraph_reflexion.service.access import checked_tokens, local_reviewer
-from langgraph_reflexion.service.guard import HOSTS, Guard
+from langgraph_reflexion.service.access import HOSTS, Guard, checked_tokens, local_reviewer
 from langgraph_reflexion.service.tools import OverHttp
 
 

@@ -21,6 +21,11 @@ SOURCES = [
 ]
 
 
+def headings(page):
+    found = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in found}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(
     page, openai, tmp_path, monkeypatch, caplog
@@ -36,6 +41,8 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(
             exec(compile(code, page.name, "exec"), names)
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
+    anchors = re.findall(r"\]\(([\w./-]*\.md|)#([^)]+)\)", text)
+    assert [x for x in anchors if x[1] not in headings(page.parent / (x[0] or page.name))] == []
 
 
 @pytest.mark.parametrize("module", SOURCES)

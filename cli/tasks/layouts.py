@@ -6,7 +6,6 @@ from typing import Any
 
 from langchain_core.messages import convert_to_openai_messages
 
-from langgraph_reflexion.cli.tasks.choices import read_choices
 from langgraph_reflexion.cli.tasks.entry import (
     INPUTS,
     JSON_COLUMNS,
@@ -19,6 +18,7 @@ from langgraph_reflexion.cli.tasks.entry import (
     decoded,
     filled,
     folded,
+    read_choices,
 )
 from langgraph_reflexion.cli.tasks.promptfoo import read_assertions
 from langgraph_reflexion.core.conversation import as_messages

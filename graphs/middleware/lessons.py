@@ -1,7 +1,7 @@
 """`LessonMiddleware`: recall into an agent's prompt, and learn once it has answered."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from concurrent.futures import wait
 from contextvars import Context
 from dataclasses import replace
@@ -20,20 +20,22 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
+from langgraph_reflexion.core.conversation import as_json, full_text
+from langgraph_reflexion.core.conversation.messages import NOT_CALLED
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.core.threads import detach
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
-from langgraph_reflexion.graphs.middleware.copies import refusal, shown_values
 from langgraph_reflexion.graphs.middleware.endings import watchers
 from langgraph_reflexion.graphs.middleware.runs import Run, Saved, starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall.procedures import with_samples
+from langgraph_reflexion.memory.recall.procedures import is_shown, stand_ins, with_samples
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
 from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.names import as_model
@@ -120,9 +122,11 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         learner = self.learner.scoped(namespace) if namespace else self.learner
         began, is_done = time.time(), True
         if own := self._unlearned.get(trace.get("request_id") or ""):
-            # The run itself comes first, since its checks count only on the first report.
             trace["run_id"], trace["user"] = own.id, trace["user"] or own.caller.user
-            learning = detach(partial(Context().run, self._learn, own))
+        # The chat's queued runs go first, since a grade counts for their draws.
+        earlier = map(self._unlearned.get, trace.get("earlier_draws", ()))
+        if queued := list(filter(None, (*earlier, own))):
+            learning = detach(partial(Context().run, self._learn, *queued))
             is_done = bool(wait([learning], self._timeout).done)
         try:
             run(learner.learning(trace, may_ask=lambda: False, began=began))
@@ -224,16 +228,17 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
             self._unlearned[own.id], own.is_learned = own, False
             self._backlog.add(partial(self._learn, own))
 
-    def _learn(self, own: Run) -> None:
-        """Grade and learn from a run once, whether its turn has come or feedback needs it now."""
-        with own.learning:
-            if own.is_learned:
-                return
-            own.is_learned = True
-            try:
-                run(self._learning(own))
-            except Exception as error:
-                log_failure("A run could not be learned from", error)
+    def _learn(self, *runs: Run) -> None:
+        """Grade and learn from each run once, whether its turn has come or feedback needs it."""
+        for own in runs:
+            with own.learning:
+                if own.is_learned:
+                    continue
+                own.is_learned = True
+                try:
+                    run(self._learning(own))
+                except Exception as error:
+                    log_failure("A run could not be learned from", error)
 
     def _learning(self, own: Run) -> Steps[None]:
         trace = own.trace()
@@ -254,3 +259,29 @@ def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
     if is_embedded(request.model):
         messages = with_samples(messages, request.messages, request.system_prompt or "")
     return request.override(messages=messages, tools=tools)
+
+
+def shown_values(advised: ModelRequest[Any], own: ModelRequest[Any]) -> list[str]:
+    """The stand-ins in the procedures' calls, but for any that the agent's own prompt has too."""
+    calls = (x for message in advised.messages for x in getattr(message, "tool_calls", ()))
+    shown = stand_ins(as_json(call["args"]) for call in calls if is_shown(call))
+    orders = [full_text(own.system_message)] if shown and own.system_message else []
+    return sorted(shown - stand_ins(orders))
+
+
+def refusal(
+    call: ToolCall, shown: Collection[str], chat: Sequence[BaseMessage]
+) -> ToolMessage | None:
+    """The error for a copied stand-in. It omits the value, which would then seem real."""
+    for name, value in call["args"].items():
+        copied = stand_ins([as_json(value)]).intersection(shown)
+        if copied and copied - _given(chat):
+            said = f"{NOT_CALLED} Find the real value of {name}."
+            return ToolMessage(said, tool_call_id=call["id"], name=call["name"], status="error")
+    return None
+
+
+def _given(chat: Sequence[BaseMessage]) -> set[str]:
+    """The stand-ins that the user or a tool has really said, in any case."""
+    texts = [full_text(message) for message in chat if message.type != "ai"]
+    return stand_ins([*texts, *map(str.title, texts)])

@@ -16,9 +16,9 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.memory.curation.decisions import edit
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.masking import Redact
 from langgraph_reflexion.memory.migrations.records import INVALID, converted
 from langgraph_reflexion.memory.storage.records import Records
-from langgraph_reflexion.memory.storage.redaction import Redact
 from langgraph_reflexion.memory.storage.schema import (
     DAYS,
     DRAWS,

@@ -150,8 +150,8 @@ def facts_of_fix(
         edit = next((x for x in made.edits if x.is_named_in(complaint)), None)
         if not edit and made.small and len(complaints) == len(made.edits) == 1:
             edit = made.edits[0]
-        subjects = set(filter(is_subject, _names(complaint, task, before)))
-        key = _key(complaint, task, before, subjects)
+        names = list(_names(complaint, task, before))
+        key = _key(complaint, names, set(filter(is_subject, names)))
         facts.setdefault(edit or key, Fact(key, complaint, edit))  # an error and its hint are one
     return list(facts.values())
 
@@ -168,9 +168,9 @@ def facts_of_edits(made: Change) -> list[Fact]:
 
 def possible_keys(complaint: str, task: str, answer: str) -> list[str]:
     """The keys that a complaint with no known fix may have, the most specific first."""
-    names = list(_names(complaint, task, answer))[:4]
-    choices = [set(names), *({name} for name in names), set[str]()]
-    return list(dict.fromkeys(_key(complaint, task, answer, kept) for kept in choices))
+    names = list(_names(complaint, task, answer))
+    choices = [set(names[:4]), *({name} for name in names[:4]), set[str]()]
+    return list(dict.fromkeys(_key(complaint, names, kept) for kept in choices))
 
 
 def _names(complaint: str, task: str, answer: str) -> Iterator[str]:
@@ -182,8 +182,8 @@ def _names(complaint: str, task: str, answer: str) -> Iterator[str]:
             yield name
 
 
-def _key(complaint: str, task: str, answer: str, subjects: set[str]) -> str:
+def _key(complaint: str, names: list[str], subjects: set[str]) -> str:
     """The complaint's words, with a blank for each id and each name that is not a subject."""
     kept = {name for name in subjects if not re.search(r"(?<![^\W\d])\d", name)}
-    blanks = set(_names(complaint, task, answer)) - kept
+    blanks = set(names) - kept
     return " ".join(words(_NAME.sub(lambda x: " _ " if x[0] in blanks else x[0], complaint)))

@@ -29,11 +29,21 @@ def upgrade_ledger(ledger: Ledger, embedder: Embedder, *, reembedding: bool) -> 
     """Upgrade a SQL ledger of format 3 in place. Returns whether it had that format."""
     if not (header := Header.read(ledger)) or header.format >= FORMAT:
         return False
+    header.check(ledger.label, None if reembedding else embedder.name)
+    try:
+        _upgrade(ledger, embedder)
+    except StoreError as error:
+        raise StoreError(
+            f"{error} This stopped its upgrade from format {header.format}, which changed nothing."
+        ) from error.__cause__
+    return True
+
+
+def _upgrade(ledger: Ledger, embedder: Embedder) -> None:
     with ledger.transaction("") as sql:
         ledger.lock_table("reflexion_records", sql)  # an earlier release may be writing
         if not (header := Header.read(sql)) or header.format >= FORMAT:
-            return False
-        header.check(ledger.label, None if reembedding else embedder.name)
+            return
         notices.info("Upgrading %s to format %d.", ledger.label, FORMAT)
         create_tables(sql)
         spaces: Spaces = defaultdict(dict)
@@ -46,7 +56,6 @@ def upgrade_ledger(ledger: Ledger, embedder: Embedder, *, reembedding: bool) -> 
         sql.run("DELETE FROM reflexion_records WHERE id <> 'header'")
         sql.run("DROP TABLE reflexion_vectors")
         replace(header, format=FORMAT, generation=header.generation + 1).write(sql)
-    return True
 
 
 def fill(
@@ -77,9 +86,7 @@ def _snapshot(label: str, texts: Mapping[str, str]) -> Snapshot:
             for line in converted(name, record, records):
                 snapshot.add(line)
     except INVALID as error:
-        raise StoreError(
-            f"{label} is damaged, in the record {name}, and was not upgraded. {describe(error)}"
-        ) from None
+        raise StoreError(f"{label} is damaged, in the record {name}. {describe(error)}") from None
     return snapshot
 
 

@@ -21,6 +21,8 @@ from langgraph_reflexion.memory.storage.vectors import NotEmbeddedError, Search,
 
 T = TypeVar("T")
 
+TRIES = 5  # of a write that keeps needing new vectors. The last one embeds under the lock
+
 
 class Backend(Protocol):
     """Where a store is: a folder, or a Chroma server with a ledger."""
@@ -40,6 +42,7 @@ class _Write(NamedTuple):
     namespace: str
     change: Callable[[Records], Any]
     embedded: dict[str, Vector]
+    is_last_try: bool
 
 
 class Database:
@@ -70,12 +73,14 @@ class Database:
         self._prepare()
         writer = "" if self.ledger.has_one_writer else namespace
         queue = self._queues.get(writer) or self._queues.setdefault(writer, Batcher(100))
-        write = _Write(namespace, change, {})
-        while True:
+        embedded: dict[str, Vector] = {}
+        for tries_left in reversed(range(TRIES)):
+            write = _Write(namespace, change, embedded, is_last_try=not tries_left)
             outcome: Future[T] = queue.run([write], self._commit)[0]
             if not isinstance(error := outcome.exception(), NotEmbeddedError):
-                return outcome.result()
-            write.embedded.update(self.embedder.vectors(error.texts))
+                break
+            embedded |= self.embedder.vectors(error.texts)
+        return outcome.result()
 
     def header(self, sql: Sql | None = None) -> Header:
         """Each operation reads it, since another process may have upgraded or re-embedded."""
@@ -166,11 +171,11 @@ class Database:
         outcomes, moved = [Future[Any]() for _ in writes], set[str]()
         with self.ledger.transaction(digest(writes[0].namespace)) as sql:
             header = self.header(sql)
-            for (namespace, change, embedded), outcome in zip(writes, outcomes, strict=True):
-                records = self._records(sql, namespace, header, embedded)
+            for write, outcome in zip(writes, outcomes, strict=True):
+                records = self._records(sql, write.namespace, header, write)
                 sql.run("SAVEPOINT change")
                 try:
-                    result = change(records)
+                    result = write.change(records)
                     if not records.discarded and records.vectors.shelve():
                         moved.add(records.space)
                     outcome.set_result(result)
@@ -186,10 +191,10 @@ class Database:
             self._search(header).index.follow(space)
         return outcomes
 
-    def _records(
-        self, sql: Sql, namespace: str, header: Header, embedded: dict[str, Vector] | None
-    ) -> Records:
-        vectors = Vectors(sql, digest(namespace), self._search(header), self.embedder, embedded)
+    def _records(self, sql: Sql, namespace: str, header: Header, write: _Write | None) -> Records:
+        embedded, may_embed = (write.embedded, write.is_last_try) if write else (None, True)
+        search = self._search(header)
+        vectors = Vectors(sql, digest(namespace), search, self.embedder, embedded, may_embed)
         return Records(sql, namespace, header, vectors)
 
     def _search(self, header: Header) -> Search:

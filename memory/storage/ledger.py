@@ -204,7 +204,8 @@ class SqliteLedger(Ledger):
         )
         try:
             connection.executescript(
-                f"PRAGMA synchronous = {'EXTRA' if self._durable else 'OFF'};"
+                "PRAGMA journal_mode = TRUNCATE;"  # cheaper than a new file for each commit
+                f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'};"
                 "PRAGMA foreign_keys = ON;"
                 "PRAGMA secure_delete = ON;"
                 "PRAGMA cache_spill = OFF;"  # or a large write would shut readers out until it ends
@@ -219,7 +220,9 @@ class SqliteLedger(Ledger):
 
 
 def _stored(values: Sequence[Any]) -> list[Any]:
-    return [_UNSTORABLE.sub(_escape, x) if type(x) is str else x for x in values]
+    return [
+        _UNSTORABLE.sub(_escape, x) if type(x) is str and not x.isprintable() else x for x in values
+    ]
 
 
 def _loaded(row: Sequence[Any]) -> list[Any]:

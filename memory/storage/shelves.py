@@ -76,7 +76,7 @@ def changes_since(sql: Sql, shelf: Shelf, version: int, limit: int = 2**62) -> l
 def moves_of(sql: Sql, space: str, ids: Collection[str]) -> list[ShelfMove]:
     """What the shelves need, to match these lessons as they are stored now."""
     moves = []
-    for page in pages(ids):
+    for page in pages(sorted(ids)):
         due = sql.run(
             "SELECT CASE WHEN kind = 'example' THEN 'examples' ELSE 'lessons' END, id, task "
             f"FROM reflexion_lessons WHERE space = ? AND id IN ({placeholders(page)}) "
@@ -90,7 +90,7 @@ def moves_of(sql: Sql, space: str, ids: Collection[str]) -> list[ShelfMove]:
         )
         wanted = {(shelf, id, digest(task or "")): task or "" for shelf, id, task in due}
         held = set(map(tuple, shelved))
-        moves += [ShelfMove(shelf, id, None) for shelf, id, _ in held - wanted.keys()]
+        moves += [ShelfMove(shelf, id, None) for shelf, id, _ in sorted(held - wanted.keys())]
         moves += [ShelfMove(*key[:2], task) for key, task in wanted.items() if key not in held]
     return moves
 

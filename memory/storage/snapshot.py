@@ -10,7 +10,7 @@ from typing import Any
 
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.memory.lesson import Lesson, TrackRecord
-from langgraph_reflexion.memory.storage.redaction import Redact, redacted
+from langgraph_reflexion.memory.masking import Redact, redacted
 from langgraph_reflexion.memory.storage.schema import (
     CONTROL,
     DAYS,

@@ -45,7 +45,8 @@ class Vectors:
     """The vectors of one namespace, for the length of one operation.
 
     Args:
-        embedded: In a write, the vectors made for it so far. `None` where nothing is locked.
+        embedded: In a write, the vectors made for it so far. `None` in a read.
+        may_embed: Whether it may wait for the embedding model.
 
     Attributes:
         touched: The lessons that were written or deleted, and so may have to move.
@@ -57,10 +58,12 @@ class Vectors:
         space: str,
         search: "Search",
         embedder: Embedder,
-        embedded: dict[str, Vector] | None = None,
+        embedded: dict[str, Vector] | None,
+        may_embed: bool,
     ) -> None:
         self.embedder, self.touched = embedder, set[str]()
         self._sql, self._space, self._search, self._embedded = sql, space, search, embedded
+        self._may_embed = may_embed
 
     def nearest(self, name: ShelfName, task: str, count: int) -> dict[str, Vector]:
         """The ids of a shelf's closest lessons, each with its task's vector."""
@@ -72,10 +75,10 @@ class Vectors:
         return self._shelves[name].size if name in self._shelves else 0
 
     def of_texts(self, texts: Sequence[str]) -> dict[str, Vector]:
-        """Embed texts. A write never waits for the model while it holds the lock."""
+        """Embed texts, or raise `NotEmbeddedError` to have that done without the lock."""
         known = self._embedded or {}
         missing = [text for text in texts if text not in known]
-        if self._embedded is not None and not all(map(self.embedder.has_vector, missing)):
+        if not self._may_embed and not all(map(self.embedder.has_vector, missing)):
             raise NotEmbeddedError(missing)
         return {**known, **self.embedder.vectors(missing)}
 

@@ -67,6 +67,8 @@ def test_an_agent_is_an_actor(mode, store):
             "thought": "Let me see.",
             "action": 'send_email({"to": "ann"})',
             "observation": "sent to ann",
+            "tool": "send_email",
+            "arguments": {"to": "ann"},
         }
     ]
     assert (result["answer"], result["usage"]["calls"]) == ("good", 4)

@@ -171,3 +171,15 @@ def test_a_change_that_raises_stores_nothing(place):
         with pytest.raises(KeyError):
             Learner(store, sources=[broken]).learn(["A task", ("ai", "So.")], passed=True)
         assert (store.lessons(), store.add("Later").text) == ([], "Later")
+
+
+def test_a_source_that_needs_new_vectors_on_every_try_is_still_stored(folder):
+    tasks = (f"Task {number}" for number in count())
+
+    def restless(learning):
+        fields = {"kind": "rule", "text": "Be brief.", "status": "trial", "task": next(tasks)}
+        learning.create("a test", id="0" * 16, **fields)
+
+    with folder.open() as store:
+        (lesson,) = Learner(store, sources=[restless]).learn(["A task", ("ai", "So.")])
+        assert recalled(store, lesson.task) == [lesson]

@@ -158,7 +158,7 @@ def test_the_vector_leaves_the_files_while_another_process_has_the_index(folder,
 def test_forget_stops_what_is_queued_also_from_another_store(folder):
     waiting = threading.Event()
     with folder.open(examples=2) as store, folder.open() as other:
-        lessons = LessonMiddleware(store, evaluators=lambda attempt: waiting.wait(60))
+        lessons = LessonMiddleware(store, evaluators=lambda attempt: waiting.wait(60), timeout=1)
         agent = create_agent(ScriptedChatModel(lambda prompt: "Done."), [], middleware=[lessons])
 
         def ask(task, user):
@@ -166,7 +166,7 @@ def test_forget_stops_what_is_queued_also_from_another_store(folder):
 
         out, _ = ask(f"Charge {CARD}", "ann"), ask("Where is my parcel?", "bob")
         lessons.feedback(out, feedback="Be brief.")  # it names no user
-        assert other.forget(user="ann") == 0
+        assert other.forget(user="ann") == 1
         waiting.set(), lessons.flush()
         assert [x.user for x in store.search()] == ["bob"]
         ask("I am back.", "ann"), lessons.flush()

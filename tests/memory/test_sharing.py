@@ -9,7 +9,7 @@ import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.memory import LessonStore, StoreError
-from langgraph_reflexion.memory.storage.chroma import server as servers
+from langgraph_reflexion.memory.storage.chroma import connection as servers
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import is_good, run
 from tests.support.servers import free_port

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from langgraph_reflexion.cli.serve import exporting
+from langgraph_reflexion.cli import serve
 from langgraph_reflexion.core import telemetry
 from langgraph_reflexion.graphs import LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import Learner
@@ -158,7 +158,7 @@ def test_the_standard_variables_choose_the_exporters(settings, sent, monkeypatch
         url = f"http://127.0.0.1:{ours.getsockname()[1]}"
         for name, value in settings.items():
             monkeypatch.setenv(f"OTEL_{name}", value.replace("URL", url))
-        found = [list(exporting._exporters(signal)) for signal in ("trace", "metric")]
+        found = [list(serve._exporters(signal)) for signal in ("trace", "metric")]
         for exporter in (exporter for own in found for exporter in own):
             exporter.shutdown()
     kinds = {"http", "grpc", "sdk"}

@@ -11,8 +11,13 @@ from langgraph_reflexion.core import prompting
 from langgraph_reflexion.core.errors import InputError, require_extra
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.graphs.recipes.general import listing, titled
-from langgraph_reflexion.graphs.recipes.translation.checks import faults, read_glossary, terms_in
-from langgraph_reflexion.graphs.recipes.translation.markdown import outline, split
+from langgraph_reflexion.graphs.recipes.translation.checks import (
+    faults,
+    outline,
+    read_glossary,
+    split,
+    terms_in,
+)
 from langgraph_reflexion.graphs.reflexion import Graph, create_reflexion
 from langgraph_reflexion.models.asking import ask_json, object_schema, text_field
 from langgraph_reflexion.models.embedded import is_smollm2

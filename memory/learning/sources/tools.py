@@ -56,7 +56,7 @@ def tool_mistakes(learning: Learning, attempt: AttemptRecord) -> dict[str, set[s
     found: dict[str, set[str]] = {}
     for call in calls_in(attempt["trajectory"])[:MOST_CALLS]:
         keys = found.setdefault(TOOL + call.tool, set())
-        keys.update(_known_keys(learning, call) if call.failed else ())
+        keys.update(learning.known_keys(TOOL + call.tool, _keys(call)) if call.failed else ())
     return found
 
 
@@ -119,11 +119,8 @@ def _due(wording: Wording, mended: bool, recurred: bool) -> Wording | None:
 
 
 def _mistake(learning: Learning, call: ToolCall) -> Mistake:
-    return Mistake(TOOL + call.tool, [*_known_keys(learning, call), _keys(call)[0]][0])
-
-
-def _known_keys(learning: Learning, call: ToolCall) -> list[str]:
-    return learning.known_keys(TOOL + call.tool, _keys(call))
+    check, keys = TOOL + call.tool, _keys(call)
+    return Mistake(check, [*learning.known_keys(check, keys), *keys][0])
 
 
 def _keys(call: ToolCall) -> list[str]:
