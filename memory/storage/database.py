@@ -58,6 +58,7 @@ class Database:
         self.before_closing = weakref.WeakSet[Callable[[], object]]()
         self.warned = set[str]()
         self._queues = weakref.WeakValueDictionary[str, Batcher[_Write, Future[Any]]]()
+        self._scrubs = Batcher[None, None](100)
         self._reembedding, self._prepared = reembedding, False
         self._searches: dict[int, Search] = {}  # by the index's generation
         self._close = weakref.finalize(self, _close, backend, self._searches)
@@ -125,18 +126,7 @@ class Database:
     def scrub(self) -> None:
         """Remove the traces of what was erased from the index, and from a ledger's file."""
         try:
-            erasures = self.ledger.run(
-                "SELECT space, mark FROM reflexion_marks WHERE kind = 'erasure'"
-            )
-            if erasures:
-                self._search(self.header()).index.erase({space for space, _ in erasures})
-                self.ledger.compact()
-                with self.ledger.transaction("") as sql:
-                    sql.run_many(
-                        "DELETE FROM reflexion_marks "
-                        "WHERE kind = 'erasure' AND space = ? AND mark = ?",
-                        erasures,
-                    )
+            self._scrubs.run([None], self._scrub_for)
         except StoreError as error:
             raise StoreError(
                 f"{error} What was erased is out of use, but traces of it stay until the next "
@@ -165,6 +155,19 @@ class Database:
             if upgraded:
                 self.reindex()
             self.scrub_or_warn()  # after a kill in the middle of an erasure
+
+    def _scrub_for(self, callers: list[None]) -> list[None]:
+        """One scrub serves all who wait for one, since it rewrites whole files."""
+        erasures = self.ledger.run("SELECT space, mark FROM reflexion_marks WHERE kind = 'erasure'")
+        if erasures:
+            self._search(self.header()).index.erase({space for space, _ in erasures})
+            self.ledger.compact()
+            with self.ledger.transaction("") as sql:
+                sql.run_many(
+                    "DELETE FROM reflexion_marks WHERE kind = 'erasure' AND space = ? AND mark = ?",
+                    erasures,
+                )
+        return callers
 
     def _commit(self, writes: list[_Write]) -> list[Future[Any]]:
         """Run the writes in one transaction. One that raises is undone, and the others stay."""

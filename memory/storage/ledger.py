@@ -66,10 +66,11 @@ class Ledger(ABC):
     driver_error: type[Exception]
     has_one_writer: bool
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, *, kept: int, extra: int, wait: float) -> None:
+        """A call waits for `wait` seconds once `kept` and `extra` connections are all in use."""
         self.label = label
         self._pool = QueuePool(
-            self._connect, max_overflow=35, timeout=10, use_lifo=True, reset_on_return=None
+            self._connect, kept, extra, wait, use_lifo=True, reset_on_return=None
         )
         self._inherited: list[QueuePool] = []
         after_fork(self, Ledger._leave_connections_to_parent)
@@ -157,7 +158,7 @@ class SqliteLedger(Ledger):
     driver_error, has_one_writer = sqlite3.Error, True
 
     def __init__(self, file: Path, *, durable: bool = True) -> None:
-        super().__init__(str(file))
+        super().__init__(str(file), kept=4, extra=0, wait=2 * WAIT_SECONDS)
         self.file, self._durable = file, durable
 
     def check(self) -> None:

@@ -36,7 +36,9 @@ class PostgresLedger(Ledger):
                 "take. Leave that out. A pooler needs no option, and a schema is "
                 "options=-csearch_path=NAME."
             )
-        super().__init__(url.set(query={}).render_as_string(hide_password=True))
+        label = url.set(query={}).render_as_string(hide_password=True)
+        # A write may need a second connection, to read what is committed.
+        super().__init__(label, kept=15, extra=25, wait=10)
         address = url.translate_connect_args(username="user", database="dbname")
         options = {name: ",".join(values) for name, values in url.normalized_query.items()}
         self._options: dict[str, Any] = {**_DEFAULTS, **address, **options}

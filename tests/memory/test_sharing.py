@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.memory import LessonStore, StoreError
+from langgraph_reflexion.memory import Learner, LessonStore, StoreError
 from langgraph_reflexion.memory.storage.chroma import connection as servers
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.loops import is_good, run
@@ -68,3 +68,13 @@ def test_the_token_and_headers_are_sent(tmp_path):
         LessonStore(url, ledger=ledger, token="secret", headers={"X-Team": "blue"}).close()
         server.shutdown()
     assert set(seen) == {("Bearer secret", "blue")}
+
+
+def test_threads_that_erase_and_learn_at_once_do_not_block_each_other(folder):
+    def work(number):
+        chat = [f"Task {number}", ("ai", "So.")]
+        Learner(store).learn(chat, passed=True, user=str(number))
+        return store.forget(user=str(number)) if number % 2 else 0
+
+    with folder.open(examples=1) as store, ThreadPoolExecutor(16) as pool:
+        assert (sum(pool.map(work, range(32))), len(store.examples())) == (16, 16)
