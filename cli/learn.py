@@ -134,7 +134,7 @@ def _learn(
 
 
 def _trace_of(turn: Turn, passed: bool | None, grading: Sequence[Grader]) -> tuple[Trace, str]:
-    """With the mark of having learned from it. A rating that has changed since is news."""
+    """The turn's trace, and a mark of having learned it, which changes with its rating."""
     said, correction = " ".join(dict.fromkeys(turn.said.comments)), turn.said.correction
     verdict = None if correction else passed
     trace, _ = as_trace(turn.messages, verdict, said, correction, turn.user, None)

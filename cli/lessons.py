@@ -100,7 +100,7 @@ def _by(options: Namespace) -> str | None:
 
 
 def _decide(decide: Callable[..., Lesson], store: LessonStore, options: Namespace) -> list[bool]:
-    """For each lesson, whether that changed it."""
+    """Apply a decision to the chosen lessons, and return whether it changed each."""
     if bool(options.ids) == options.all:
         raise InputError(f"Give the ids to {options.action}, or --all for all that are pending.")
     chosen = _pending(store) if options.all else [_find(store, id) for id in options.ids]
@@ -127,7 +127,7 @@ def _search(store: LessonStore, options: Namespace) -> list[Lesson]:
 
 
 def _find(store: LessonStore, id: str) -> Lesson:
-    """By its id, or by a start of it that no other shares."""
+    """The lesson with this id, or with the only id that starts so."""
     matches = [x for x in store.search(limit=None) if id and x.id.startswith(id)]
     if len(matches) > 1:
         raise InputError(f"{len(matches)} lessons have an id that starts with {id!r}. Give more.")

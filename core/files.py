@@ -35,7 +35,7 @@ def replacing(target: Path) -> Iterator[Path]:
 
 
 def sqlite_uri(file: PurePath, mode: str) -> str:
-    """SQLite refuses a host in a URI, so a Windows share's goes into the path."""
+    """A file's URI for SQLite. That refuses a host, so a Windows share's goes into the path."""
     _, host, path, *_ = urlsplit(file.as_uri())
     return f"file://{host and f'//{host}'}{path}?mode={mode}"
 
@@ -47,7 +47,7 @@ def remove(path: Path) -> None:
 
 
 def check_writable(path: Path, name: str) -> None:
-    """Refuse now what would fail only after the work is done. It creates nothing."""
+    """Raise now if the file cannot be written later. It creates nothing."""
     try:
         if path.is_dir():
             raise InputError(f"{name} {path} is a folder. Name a file.")

@@ -26,7 +26,7 @@ _after = WeakKeyDictionary[Any, Callable[[Any], object]]()
 
 @contextmanager
 def delaying_forks() -> Iterator[None]:
-    """Around work that a child must not inherit half done."""
+    """Make a fork wait for this block, so that no child inherits it half done."""
     thread = threading.get_ident()
     with _changed:
         _busy_threads.append(thread)

@@ -33,7 +33,7 @@ def transcript(messages: Sequence[BaseMessage]) -> str:
 
 
 def actions(trajectory: Sequence[Move]) -> str:
-    """Tool calls, and other steps that had a result. The rest is the actor talking to itself."""
+    """The tool calls and the steps that had a result, as text. Thoughts are left out."""
     done = [move for move in trajectory if move["observation"] or "tool" in with_call(move)]
     share = max(200, ACTION_CHARACTERS // (2 * len(done) or 1))
     steps = ((clip(move["action"], share), clip(move["observation"], share)) for move in done)
@@ -92,7 +92,7 @@ def framed(before: Content, message: BaseMessage, after: str) -> BaseMessage:
 
 
 def joined(*parts: Content) -> Content:
-    """Blocks stay blocks, since they carry images and marks such as `cache_control`."""
+    """Concatenate contents. Blocks are kept, since they carry images and cache marks."""
     texts = [part for part in parts if isinstance(part, str)]
     if len(texts) == len(parts):
         return paragraphs(*texts)

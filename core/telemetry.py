@@ -40,8 +40,9 @@ Facts = dict[str, Any]
 
 @contextmanager
 def observed(name: str, began: float | None = None, **facts: Any) -> Iterator[Facts]:
-    """Around some work, which adds to the facts. An error's message may quote a user, so only its
-    class is kept.
+    """Record a block as a span and a duration, with the facts that it adds.
+
+    An error's message may quote a user, so only its class is kept.
     """
     began = began or time.time()
     with _tracer.start_as_current_span(
@@ -90,7 +91,7 @@ def note_learned(kind: str, status: str) -> None:
 
 
 def _attributes(facts: Mapping[str, Any]) -> Facts:
-    """Without a user's text, and with a digest for the owner of a private namespace."""
+    """The facts as attributes, without users' text or the owner of a private namespace."""
     hidden = () if os.environ.get(CAPTURE_TEXT, "").lower() == "true" else _TEXTS
     if (namespace := facts.get("namespace")) and namespace.startswith("user:"):
         owner, _, name = namespace.partition("/")

@@ -12,7 +12,7 @@ TOKENS = "REFLEXION_TOKENS"
 
 @dataclass(frozen=True)
 class Token:
-    """`namespaces` holds it to those. With none, it may use any."""
+    """A named bearer token. If it lists `namespaces`, it may use only those."""
 
     name: str
     secret: str = field(repr=False)

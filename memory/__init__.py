@@ -2,11 +2,13 @@
 
 import logging
 
+from langgraph_reflexion.core.conversation import ToolCall
 from langgraph_reflexion.core.errors import StaleLessonError, StoreError
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.evidence import Effect
 from langgraph_reflexion.memory.learner import Learner
+from langgraph_reflexion.memory.learning.context import Question
 from langgraph_reflexion.memory.learning.sources import SOURCES
 from langgraph_reflexion.memory.lesson import Event, Lesson
 from langgraph_reflexion.memory.proof.outcomes import Summary
@@ -21,10 +23,12 @@ __all__ = [
     "Learner",
     "Lesson",
     "LessonStore",
+    "Question",
     "Shortlist",
     "StaleLessonError",
     "StoreError",
     "Summary",
+    "ToolCall",
     "Trace",
 ]
 

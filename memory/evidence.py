@@ -51,7 +51,7 @@ class Counted(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """Counts for each chance of being among the shown, which varies with the other lessons."""
+    """The holdout's counts, kept apart for each chance of being shown."""
 
     by_chance: tuple[tuple[float, Counted], ...] = ()
 

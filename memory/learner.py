@@ -180,6 +180,8 @@ class Learner:
         view.memory = self.memory.scoped(namespace)
         return view
 
+    # For the loop's nodes and the middleware. These are not part of the stable interface.
+
     def recalling(
         self,
         messages: Sequence[BaseMessage],
@@ -190,7 +192,7 @@ class Learner:
         tools: Collection[str] = (),
         labels: Sequence[str] = (),
     ) -> Steps[Advice]:
-        """For the loop's nodes. A retry passes the `mistakes` just made."""
+        """Choose an attempt's advice. A retry passes the `mistakes` just made."""
         own: dict[str, Any] = {"run_id": run_id, "task_id": task_id, "mistakes": mistakes}
         own |= {"thread": thread or Thread(messages), "tools": tools, "labels": labels}
         with observed("recall", run_id=run_id, namespace=self.memory.namespace) as facts:
@@ -202,25 +204,25 @@ class Learner:
         return advice
 
     def drawing(self, advice: Advice) -> Steps[None]:
-        """For the loop's nodes: count the run from its draw on, in case it never answers."""
+        """Count the run from its draw on, in case it never answers."""
         if advice.holdout:
             yield from self._noting(advice, None)
 
     def restoring(self, thread: Thread) -> Steps[Thread]:
-        """For the loop's nodes: the chat with its earlier advice, if no checkpoint has that."""
+        """The chat with its earlier advice, rebuilt where no checkpoint has it."""
         if not thread.missing:
             return thread
         return (yield from self._in_time(lambda: thread.restored(self.memory.records())))
 
     def choosing_a_strategy(self, run_id: str) -> Steps[RetryStrategy]:
-        """For the strategy `auto`: how this run retries."""
+        """Choose how a run with the strategy `auto` retries."""
         record = yield from self._in_time(lambda: self.memory.records().setting(Retries))
         return best_strategy(record, run_id)
 
     def learning(
         self, trace: Trace, may_ask: Callable[[], bool] = lambda: True, began: float | None = None
     ) -> Steps[list[Lesson]]:
-        """For the loop's nodes.
+        """Learn from a trace, and return the new lessons.
 
         Args:
             may_ask: Whether the budget allows another model call.

@@ -27,10 +27,9 @@ from langgraph_reflexion.memory.lesson import Event, Kind, Lesson, Status
 from langgraph_reflexion.memory.locations import Location, ServerAndLedger, connect
 from langgraph_reflexion.memory.masking import Redact, checked_redact, redacted
 from langgraph_reflexion.memory.migrations.chroma import move
-from langgraph_reflexion.memory.proof.holdout import HOLDOUT, hold_out
+from langgraph_reflexion.memory.proof.holdout import HOLDOUT
 from langgraph_reflexion.memory.proof.outcomes import Summary, summary
 from langgraph_reflexion.memory.recall.lessons import check_fits, choose_lessons, within_budget
-from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.relations import conflicts
 from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.database import Database
@@ -167,25 +166,16 @@ class LessonStore:
         return self.get(lesson.id)
 
     def recall(
-        self,
-        task: str,
-        *,
-        task_id: str | None = None,
-        mistakes: Sequence[tuple[str, str]] = (),
-        experiment: bool = False,
+        self, task: str, *, task_id: str | None = None, mistakes: Sequence[tuple[str, str]] = ()
     ) -> list[Lesson]:
-        """The house rules, and up to `k` lessons of this task and similar ones.
+        """The house rules, and up to `k` lessons of this task and similar ones. It counts nothing.
 
-        For a retry, pass the `mistakes` just made, as (check, key). On a first attempt,
-        `experiment` lets one be left out. Only `Learner.recall` records that as evidence.
+        For a retry, pass the `mistakes` just made, as (check, key).
         """
         records, task_id = self.records(), task_id or digest(task)
         task = redacted(task, self.redact)
         chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)
-        chosen, _ = within_budget(chosen, {}, self.budget)
-        run = {"task": task, "task_id": task_id, "run_id": str(uuid.uuid4())}
-        holdout = hold_out(records, chosen, (), Thread(()), share=self.holdout * experiment, **run)
-        return records.measured([x for x in chosen if not holdout or x.id != holdout["without"]])
+        return records.measured(list(within_budget(chosen, {}, self.budget)[0]))
 
     def lessons(self) -> list[Lesson]:
         """Every lesson in the namespace, retired ones too, oldest first."""

@@ -45,7 +45,7 @@ class Caller:
     default: Learner
 
     def learner(self, namespace: str | None) -> Learner:
-        """By default in the server's namespace, or else in the token's first."""
+        """The learner for a namespace: by default the server's, or else the token's first."""
         own, allowed = self.default.memory.namespace, self.token.namespaces
         namespace = namespace or (allowed[0] if allowed and own not in allowed else own)
         if not self.token.may_use(namespace):
@@ -77,7 +77,7 @@ def checked_tokens(text: str | None) -> list[Token]:
 
 
 def local_reviewer(secret: str) -> Token:
-    """Whoever started the service."""
+    """A reviewer's token under the login name of whoever started the service."""
     with suppress(KeyError, OSError):  # a container's user may have no name
         return Token(getpass.getuser(), secret, reviews=True)
     return Token("local", secret, reviews=True)
@@ -117,7 +117,7 @@ Reviewing = Annotated[Desk, Depends(_desk)]
 
 
 class Guard:
-    """`is_open`: agents need no token, so only this machine is served."""
+    """Checks each request's host, origin and size. If `is_open`, only this machine is served."""
 
     def __init__(self, app: ASGIApp, hosts: Sequence[str], is_open: bool) -> None:
         self._app = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)  # for one that comes in chunks

@@ -54,7 +54,7 @@ def learn(body: LearnBody, caller: Calling) -> Reply:
 
 
 def advised(lesson: Lesson) -> dict[str, Any]:
-    """Without its origin, which holds another user's words."""
+    """A lesson as an agent may see it. Its origin holds another user's words, and is left out."""
     return {
         "id": lesson.id,
         "kind": lesson.kind,

@@ -41,7 +41,7 @@ _STATUSES = {MissingLessonError: 404, StaleLessonError: 409, InputError: 422}
 
 class Reply(JSONResponse):
     def render(self, content: Any) -> bytes:
-        """As ASCII, since users' text may hold half a surrogate pair."""
+        """Encode as ASCII, since users' text may hold half a surrogate pair."""
         return json.dumps(content, separators=(",", ":")).encode()
 
 

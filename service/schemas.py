@@ -22,7 +22,7 @@ TEXT_CHARACTERS = 100_000
 
 
 def _not_too_long(text: str) -> str:
-    """pydantic's own limit would refuse a text that holds half an emoji."""
+    """Check the length. pydantic's own limit would refuse a text with half an emoji."""
     if len(text) > TEXT_CHARACTERS:
         raise ValueError(f"Use at most {TEXT_CHARACTERS} characters")
     return text

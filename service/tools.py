@@ -136,7 +136,7 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
 
 
 class OverHttp:
-    """It keeps no session, so any replica can serve any request, and a mount needs no lifespan."""
+    """The MCP server as an ASGI app. It keeps no session, so any replica serves any request."""
 
     def __init__(self) -> None:
         self._server = create_server(_learner_of_the_request)

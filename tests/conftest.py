@@ -20,7 +20,7 @@ os.environ |= {
 # After the environment, which libraries read as they load.
 from langgraph_reflexion.cli.main import main  # noqa: E402
 from langgraph_reflexion.memory import LessonStore  # noqa: E402
-from langgraph_reflexion.models.embeddings import MultilingualEmbeddings  # noqa: E402
+from langgraph_reflexion.models import MultilingualEmbeddings  # noqa: E402
 from tests.support.openai_server import OpenAIServer  # noqa: E402
 from tests.support.servers import ChromaServer, PostgresServer  # noqa: E402
 

@@ -105,7 +105,7 @@ def with_call(move: Move) -> Move:
 
 
 def found_nothing(result: str) -> bool:
-    """Such as `[]`, `Rows: 0` or `No match.` A tool that only acts gives `null`."""
+    """Whether a result is empty, like `[]` or `No match.` A `null` is not: a tool may only act."""
     return bool(result.strip() and _NOTHING.fullmatch(result[:200]))
 
 
@@ -126,7 +126,7 @@ def _judged(move: Move, tool_failed: ToolFailed) -> Move:
 
 
 def _blocks(reply: AIMessage) -> list[Any]:
-    """LangChain translates the tools that a provider runs itself."""
+    """A reply's blocks in LangChain's form, which include the tools that a provider ran."""
     return [] if isinstance(reply.content, str) else list(reply.content_blocks)
 
 

@@ -45,7 +45,7 @@ def framed_chat(item: Turn, before: str, after: str) -> Turn:
 
 
 def framed_content(content: Any, before: str, after: str, kind: str = "text") -> Any:
-    """Blocks stay as they are. `kind` is the type of a new one, unless those are Responses'."""
+    """The content with text around it. New blocks have the type `kind`, or that of Responses."""
     content = [content] if _is_block(content) else content
     if not isinstance(content, list):
         return "\n\n".join(filter(None, (before, _content(content), after)))
@@ -155,7 +155,7 @@ def _reply(turn: Turn, fields: dict[str, Any], content: Any) -> BaseMessage:
 
 
 def _raw_call(given: Turn) -> dict[str, Any]:
-    """As OpenAI sends a function's. A custom tool takes free text."""
+    """A call in OpenAI's form for functions. A custom tool's free text becomes its `input`."""
     if custom := given.get("custom"):
         given = {**given, "function": {"name": custom["name"], "args": {"input": custom["input"]}}}
     own = given.get("function") or given

@@ -68,7 +68,7 @@ def _frame_langchain(item: Turn, before: str, after: str) -> Turn:
 
 
 def _kind(item: Turn) -> str:
-    """`AIMessageChunk` and `ai` are both `ai`."""
+    """A LangChain message's type, such as `ai` for an `AIMessageChunk`."""
     name = item.get("type")
     if name == "constructor" and isinstance(path := item.get("id"), list) and path:
         name = path[-1] if "Message" in str(path[-1]) else None

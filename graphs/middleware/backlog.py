@@ -46,7 +46,7 @@ class Backlog:
 
     @contextmanager
     def giving_way(self) -> Iterator[None]:
-        """Around a recall. Jobs wait for a quiet moment, since they would share the CPU with it."""
+        """Hold jobs back during a recall, with which they would compete for the CPU."""
         with self._changed:
             self._recalls += 1
         try:

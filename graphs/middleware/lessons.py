@@ -199,7 +199,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         tools: Sequence[Any],
         model: Model | None,
     ) -> Steps[Run | None]:
-        """`shown` is what other middleware has left of the state's messages."""
+        """The request's run, started if need be. `shown` is what other middleware has left."""
         state, watching = request.state, watchers()
         watching = {} if watching is None else watching
         if self.name not in watching:

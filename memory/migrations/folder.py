@@ -125,7 +125,7 @@ def _delete_all(folder: Path) -> None:
 
 
 def _drop_our_collections(folder: Path) -> None:
-    """Chroma leaves a dropped collection's directory, but no longer names it in its database."""
+    """Drop our collections, with the directories that Chroma leaves behind for them."""
     directories = _named_in_database(folder, _collections(folder))
     with closing(Files(folder)) as files:
         for name in files.names():

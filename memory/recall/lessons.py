@@ -104,7 +104,7 @@ def similar(similarity: float) -> str:
 def within_budget(
     lessons: Chosen, examples: Mapping[Lesson, float], budget: int
 ) -> tuple[Chosen, Chosen]:
-    """As many as fit in `budget` tokens, the most needed first. The best example ends up last."""
+    """The lessons and examples that fit in `budget` tokens, with the best example last."""
 
     def urgency(lesson: Lesson) -> tuple[bool, bool, bool]:
         return (

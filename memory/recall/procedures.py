@@ -101,7 +101,7 @@ def with_samples(
 
 
 class Samples:
-    """Values that look real. None is a name in the request, which would seem already looked up."""
+    """Stand-ins that look real. Names in the request are avoided, or they would seem looked up."""
 
     def __init__(self, request: str, instructions: str) -> None:
         taken = set(words(request))
@@ -110,7 +110,7 @@ class Samples:
         self._today = str(next(iter(_ISO_DATE.findall(instructions)), date.today()))
 
     def filler(self, task: str, example: int) -> Callable[[str], str]:
-        """One placeholder is one value throughout an example, and another in the next.
+        """A function that replaces an example's placeholders, each with one value throughout.
 
         A date is the day that the task names, in this year, or else today.
         """
@@ -150,7 +150,7 @@ def _calls(exchange: Exchange) -> list[ToolCall]:
 
 
 def _sampled(example: Exchange, samples: Samples, place: int) -> Exchange:
-    """Lessons ahead of the task keep their placeholders, which state a form."""
+    """An example with stand-ins. Lessons before its task keep their placeholders."""
     *lessons, task = re.split(f"(?<={TASK})", example[0].text)
     filled = samples.filler(task, place)
     turns = [example[0].model_copy(update={"content": "".join([*lessons, filled(task)])})]

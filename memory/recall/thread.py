@@ -153,7 +153,7 @@ class Thread:
         requests = request_places(messages)
 
         def add(run: str, own: Addition, end: int) -> None:
-            """To the user's last message before `end`, or to the summary that has replaced it."""
+            """Place an addition on the last request before `end`, or on its summary."""
             asked = [n for n in requests if n < end]
             for place in (asked or [n for n in range(end) if messages[n].type == "human"])[-1:]:
                 placed.setdefault((run, key_of(own)), (place, own))

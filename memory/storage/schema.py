@@ -423,7 +423,7 @@ def searchable(*texts: str | None) -> str:
 
 
 def rule_id(mistake: Mistake, row: MistakeRow) -> str:
-    """Derived from the mistake, so that a mistake has one live rule."""
+    """The id of a mistake's current rule. Deriving it keeps a mistake to one live rule."""
     return digest(*mistake, row.generation)
 
 

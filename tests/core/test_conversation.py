@@ -8,8 +8,8 @@ import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 
 from langgraph_reflexion.core.conversation import as_messages, calls_in, judged
-from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.trace import right_answer, trace_of_messages
+from langgraph_reflexion.graphs import InputError
 from tests.support.chats import ANSWER, CALLS, CHAT, CHATS, REQUEST, blocks, langchain, mangled
 
 ASKED, TOLD = ("user", REQUEST), ("assistant", ANSWER)

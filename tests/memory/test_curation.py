@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from langgraph_reflexion.core.errors import StoreError
-from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore, StoreError
 from tests.memory.test_real_mistakes import calls
 
 REFUND, AGAIN = "How do I get a refund?", "How can I have my money refunded?"

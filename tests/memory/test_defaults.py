@@ -18,8 +18,7 @@ from langgraph_reflexion.graphs import (
     create_reflexion,
 )
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.models import ScriptedChatModel
-from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
+from langgraph_reflexion.models import MultilingualEmbeddings, ScriptedChatModel
 
 COMMANDS = "export DB=test\n# slow\nuv run pytest \\\n  --all <in\n```\nunset DB"
 

@@ -18,12 +18,11 @@ from langgraph_reflexion.graphs import (
     create_feedback,
     create_reflexion,
 )
-from langgraph_reflexion.memory import SOURCES, Learner, LessonStore
-from langgraph_reflexion.memory.learning.context import Question
-from langgraph_reflexion.memory.learning.intake import as_trace
+from langgraph_reflexion.memory import SOURCES, Learner, LessonStore, Question
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, is_good, run, text_of
+from tests.support.places import fake
 
 REFUND, AGAIN = "How do I get a refund?", "How can I have my money refunded?"
 CHAT = [("user", REFUND), ("assistant", "Write to us.")]
@@ -45,7 +44,11 @@ def mended_run(task="The task.", **options):
 
 
 def trace_of(given, passed=None):
-    return as_trace(given, passed, "", None, None, None)[0]
+    """As a source of lessons gets it."""
+    seen = []
+    with LessonStore(embeddings=fake()) as store:
+        Learner(store, sources=[lambda x: seen.append(x.trace)]).learn(given, passed=passed)
+    return seen[-1]
 
 
 @pytest.mark.parametrize("mode", ["sync", "async"])

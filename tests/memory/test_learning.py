@@ -6,10 +6,11 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.memory.recall.lessons import MAX_HOUSE_RULES
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import ExactMatch, Score
 from tests.support.loops import TOPICS, is_good, run, text_of
+
+MAX_HOUSE_RULES = 16
 
 
 def demands(*words):

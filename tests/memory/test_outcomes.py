@@ -12,11 +12,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import InputError, LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.memory.proof.holdout import GRACE
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.memory.test_real_mistakes import calls
 from tests.support.loops import text_of
 from tests.support.streams import stream
+
+GRACE = 5  # first uses, in which a lesson is never withheld
 
 WRONG, RIGHT = ({"id": "7"}, "!Ids start with #."), ({"id": "#7"}, "Ok")
 

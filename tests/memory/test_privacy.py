@@ -10,8 +10,7 @@ from langchain.agents import create_agent
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.graphs import LessonMiddleware, create_reflexion
+from langgraph_reflexion.graphs import InputError, LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score

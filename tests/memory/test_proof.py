@@ -17,13 +17,14 @@ from langgraph_reflexion.experiments.findings import findings
 from langgraph_reflexion.graphs import InputError, create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.evidence import Counted, Evidence
-from langgraph_reflexion.memory.proof.holdout import GRACE
 from langgraph_reflexion.memory.proof.strategies import best_strategy
 from langgraph_reflexion.memory.storage.schema import Retries
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.memory.test_real_mistakes import calls
 from tests.support.loops import TOPICS, is_good, run, text_of
 from tests.support.streams import advice_for, stream
+
+GRACE = 5  # first uses, in which a lesson is never withheld
 
 
 @pytest.fixture

@@ -195,3 +195,25 @@ def test_the_printed_link_signs_in_and_leaves_no_token_in_the_address(visit):
     page.goto(f"{home}#token={REVIEWER}")
     expect(page.get_by_role("heading")).to_have_text("Nothing has been learned yet")
     assert page.url == home
+
+
+def test_a_colleagues_decision_is_not_overturned_and_history_shows_the_old_words(visit, store):
+    store.approval = True
+    (lesson,) = Learner(store).learn(["A refund?", ("ai", "No.")], feedback="Be brief.")
+    page = visit()
+    expect(page.locator(".card")).to_contain_text("Be brief.")
+    store.reject(lesson.id, by="bob")
+    press(page.locator(".card"), "Approve")
+    expect(page.get_by_text("it was rejected by bob")).to_be_visible()
+    assert statuses(store) == ["rejected"]
+    page.get_by_role("link", name="Lessons").click()
+    press(page, "Use it again")
+    press(page, "Edit")
+    page.get_by_label("What the agent is told").fill("Be very brief.")
+    store.edit(lesson.id, "Be short.", by="bob")
+    press(page, "Save and use")
+    expect(page.get_by_text("it was edited by bob")).to_be_visible()
+    expect(page.get_by_label("What the agent is told")).to_have_value("Be very brief.")
+    page.reload()
+    press(page, "Be short.")
+    expect(page.get_by_text("It said: A reviewer said: Be brief.")).to_be_visible()

@@ -115,7 +115,7 @@ class IndexFolder:
 
     @contextmanager
     def reading(self) -> Iterator[Connection | None]:
-        """Chroma, or `None` if another process owns it."""
+        """Yield the connection, or `None` if another process owns the index."""
         with delaying_forks(), self._threads:
             if not self._owned and not self._claim():
                 yield None
