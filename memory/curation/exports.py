@@ -7,6 +7,7 @@ whole. It has no vectors, so it loads under any embedding model.
 import json
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -80,7 +81,7 @@ def read_export(path: Path, namespace: str, redact: Redact | None) -> Snapshot:
             record = {name: value for name, value in line.items() if name != "row"}
             is_old = header["format"] < FORMAT
             for one in converted(str(line.get("row")), record, by_name) if is_old else [line]:
-                snapshot.add(one)
+                snapshot.add(_with_checked_times(one))
     except INVALID as error:
         raise _refusal(path, number, error) from error
     _check_whole(path, [line for _, line in lines])
@@ -174,6 +175,21 @@ def _lines(path: Path) -> Iterator[tuple[int, Line]]:
                 yield number, line
         except (ValueError, RecursionError) as error:
             raise _refusal(path, number, error) from error
+
+
+def _with_checked_times(line: Line) -> Line:
+    """The line with its times as a store writes them, since they are compared as text."""
+    times = {}
+    for name in ("created_at", "repeated_at", "expires", "at", "day"):
+        if isinstance(written := line.get(name), str) and written:
+            try:
+                moment = datetime.fromisoformat(written)
+                moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            except (ValueError, OverflowError):
+                raise ValueError(f"{name} is {written!r}. Write it as in 2027-03-01") from None
+            whole = moment.isoformat(timespec="microseconds")
+            times[name] = moment.date().isoformat() if name == "day" else whole
+    return line | times
 
 
 def _check_header(header: Line) -> None:

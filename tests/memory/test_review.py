@@ -1,6 +1,7 @@
 """What a reviewer needs: search, history, and an export that a pull request can show."""
 
 import json
+from contextlib import nullcontext
 from functools import partial
 from random import Random
 
@@ -204,3 +205,20 @@ def test_two_stores_that_share_an_export_add_up_their_runs_once(tmp_path):
         serve(one, 4), serve(other, 5), one.export(file), other.load(file), other.load(file)
         drawn = sum(other.get(rule.id).evidence.total)
         assert (other.summary().runs, drawn) == (17, 17 - 5)  # its first five uses have no draw
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("2099-03-01", "2099-03-01T00:00:00.000000+00:00"),
+        ("2099-03-01 08:00+02:00", "2099-03-01T06:00:00.000000+00:00"),
+        ("01/03/2099", None),
+    ],
+)
+def test_an_expiry_that_is_typed_into_an_export_is_read_or_refused(store, tmp_path, typed, stored):
+    lesson, file = store.add("Shipping is free."), tmp_path / "x"
+    lines = "\n".join(lines_of(store, file))
+    file.write_text(lines.replace('"house": true', f'"house": true, "expires": "{typed}"'))
+    with nullcontext() if stored else pytest.raises(InputError, match="line 2: expires"):
+        store.load(file, replace=True)
+    assert (store.get(lesson.id).expires, store.get(lesson.id).status) == (stored, "proven")
