@@ -22,6 +22,7 @@ from langgraph_reflexion.memory.storage.chroma import index
 # Unlike the default, so that most kills come while Chroma is writing too.
 index.GATHER_SECONDS = 0.01
 WORK = ("learning", "erasing", "rolling back")
+AS_LETTERS = str.maketrans("0123456789", "abcdefghij")  # a long number would be masked as an id
 processes = multiprocessing.get_context("fork")
 
 
@@ -47,7 +48,8 @@ def victim(folder, work, name, pipe):
         held = to
 
     for number in count():
-        task, user = f"Task {name}-{number}", f"user {name}-{number}"
+        label = f"{name}-{number}".translate(AS_LETTERS)
+        task, user = f"Task {label}", f"user {label}"
         change(held | {task}, Learner(store).learn, [task, ("ai", "So.")], passed=True, user=user)
         if work == "erasing" and number % 2:
             change(held - {task}, store.forget, user=user)
