@@ -284,7 +284,7 @@ class LessonStore:
         """
         if Path(path).suffix.lower() == ".md":
             return write_markdown(self.lessons(), Path(path))
-        return export(self.records(), Path(path))
+        return export(self.database, self.namespace, Path(path))
 
     def markdown(self) -> str:
         """The lessons in use, for a system prompt."""

@@ -1,11 +1,12 @@
 """What a release stored opens whole. Never regenerate a sample: add one for a new format."""
 
+import json
 import shutil
 
 import pytest
 
 from langgraph_reflexion.graphs import Limits, compare
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from tests.support.formats import SAMPLES, assert_as_released, unpacked
 from tests.support.servers import ChromaServer
@@ -94,3 +95,32 @@ def test_a_chroma_server_that_holds_its_own_ledger(sample, tmp_path):
     with ChromaServer(tmp_path) as server, LessonStore(server.url, ledger=ledger) as store:
         store.move_to_ledger()
         assert_as_released(store, sample / "server.json")
+
+
+@pytest.mark.parametrize(
+    ("steps", "calls", "as_turns"),
+    [
+        (
+            'You called find({"n": "<name>"}) and got <id>',
+            [("find", {"n": "<name>"}, "<id>")],
+            True,
+        ),
+        (
+            'You called a({"q": "f(x)"})\nYou called b({})',
+            [("a", {"q": "f(x)"}, ""), ("b", {}, "")],
+            True,
+        ),
+        ('You called find({"n": "cut… and got <id>', [("find", {}, "<id>")], False),
+        ("You said: You called us on Monday (twice)", [], False),
+    ],
+)
+def test_an_old_procedure_gets_its_calls_from_its_words(steps, calls, as_turns, tmp_path):
+    id, file = "0" * 16, tmp_path / "old.jsonl"
+    example = {"row": f"lesson/{id}", "id": id, "kind": "example", "status": "trial"}
+    example |= {"task": "Find it.", "text": "Done.", "steps": steps, "created_at": "2026-01-01"}
+    file.write_text("\n".join(map(json.dumps, [{"format": 3}, example, {"end": True}])))
+    with LessonStore(examples=1) as store:
+        store.load(file)
+        (shown,) = Learner(store).recall("Find it.").record()["examples"]
+        assert [(x.tool, x.arguments, x.result) for x in store.get(id).calls] == calls
+    assert (shown["steps"], "calls" in shown) == (steps, as_turns)

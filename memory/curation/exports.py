@@ -19,6 +19,7 @@ from langgraph_reflexion.memory.curation.decisions import edit
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.masking import Redact
 from langgraph_reflexion.memory.migrations.records import INVALID, converted
+from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import (
     DAYS,
@@ -51,13 +52,10 @@ class Loaded(int):
         return loaded
 
 
-def export(records: Records, path: Path) -> int:
+def export(database: Database, namespace: str, path: Path) -> int:
     """Write the file, and return how many lessons and examples it has."""
-    lines: list[Line] = [
-        {"format": FORMAT, "namespace": records.namespace},
-        *lines_of(records),
-        END,
-    ]
+    header: Line = {"format": database.header().format, "namespace": namespace}
+    lines: list[Line] = [header, *lines_of(database.ledger, namespace), END]
     text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
     try:
         with replacing(path) as partial:

@@ -65,6 +65,7 @@ class Ledger(ABC):
 
     driver_error: type[Exception]
     has_one_writer: bool
+    begin_reading: str
 
     def __init__(self, label: str, *, kept: int, extra: int, wait: float) -> None:
         """A call waits for `wait` seconds once `kept` and `extra` connections are all in use."""
@@ -87,6 +88,14 @@ class Ledger(ABC):
         """Be the only writer of a namespace. The block is committed unless it raises."""
         with self._session() as session:
             self._begin(session, space)
+            yield session
+            session.run("COMMIT")
+
+    @contextmanager
+    def at_one_moment(self) -> Iterator[Session]:
+        """Read without seeing any write that is committed meanwhile."""
+        with self._session() as session:
+            session.run(self.begin_reading)
             yield session
             session.run("COMMIT")
 
@@ -155,7 +164,7 @@ class SqliteLedger(Ledger):
         durable: Whether a commit survives a loss of power. It always survives a kill.
     """
 
-    driver_error, has_one_writer = sqlite3.Error, True
+    driver_error, has_one_writer, begin_reading = sqlite3.Error, True, "BEGIN"
 
     def __init__(self, file: Path, *, durable: bool = True) -> None:
         super().__init__(str(file), kept=4, extra=0, wait=2 * WAIT_SECONDS)

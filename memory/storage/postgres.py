@@ -26,6 +26,7 @@ class PostgresLedger(Ledger):
     """A frozen server never answers and never hangs up, so a watchdog cuts its connections."""
 
     driver_error, has_one_writer = psycopg.Error, False
+    begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 
     def __init__(self, url: URL) -> None:
         known = {option.keyword.decode() for option in Conninfo.get_defaults()}

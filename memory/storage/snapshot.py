@@ -11,6 +11,7 @@ from typing import Any
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.memory.lesson import Lesson, TrackRecord
 from langgraph_reflexion.memory.masking import Redact, redacted
+from langgraph_reflexion.memory.storage.ledger import Ledger
 from langgraph_reflexion.memory.storage.schema import (
     CONTROL,
     DAYS,
@@ -38,9 +39,12 @@ RECORD_FIELDS = [field.name for field in fields(TrackRecord)]
 _FIRST = ("row", "kind", "status", "text", "task")
 
 
-def lines_of(rows: Rows) -> Iterator[Line]:
+def lines_of(ledger: Ledger, namespace: str) -> Iterator[Line]:
     """The lessons and then the examples, each oldest first. All else follows, sorted by its key."""
-    lessons = rows.select(LESSONS, "ORDER BY kind = 'example', created_at, id")
+    with ledger.at_one_moment() as sql:
+        rows, portable = Rows(sql, digest(namespace)), "AND kind IN ('learned', 'rejected')"
+        lessons = rows.select(LESSONS, "ORDER BY kind = 'example', created_at, id")
+        others = {x: rows.select(x, portable if x is MARKS else "") for x in TABLES.values()}
     records = []
     for lesson in lessons:
         line = _as_line("lesson", lesson) | {"author": lesson.author}
@@ -50,11 +54,10 @@ def lines_of(rows: Rows) -> Iterator[Line]:
         line["exported_as"] = digest(lesson.text)  # so that a load can tell an edit
         yield {name: line[name] for name in (*_FIRST, *sorted(line)) if name in line}
     yield from records
-    for name, table in TABLES.items():
-        found = rows.select(table, "AND kind IN ('learned', 'rejected')" * (table is MARKS))
+    for table, found in others.items():
         if table is EVENTS:  # an edit may have removed words that must not be passed on
             found = [replace(event, version=None, before=None) for event in found]
-        yield from (_as_line(name, row) for row in sorted(found, key=table.key_of))
+        yield from (_as_line(table.name, row) for row in sorted(found, key=table.key_of))
 
 
 class Snapshot:

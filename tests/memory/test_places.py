@@ -1,15 +1,24 @@
 """What holds alike for a folder, and for a Chroma server beside Postgres or SQLite."""
 
+import json
 import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from itertools import count
 from random import Random
+from typing import get_args
 
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.memory import Learner, LessonStore, StoreError
+from langgraph_reflexion.memory.lesson import Group, Status
 from langgraph_reflexion.memory.storage import shelves
 from langgraph_reflexion.memory.storage.chroma import index
+from langgraph_reflexion.memory.storage.records import Filter
+from tests.memory.test_real_mistakes import calls
+from tests.support.places import fake
 
 WORKER = """
 from langgraph_reflexion.graphs import create_reflexion
@@ -183,3 +192,58 @@ def test_a_source_that_needs_new_vectors_on_every_try_is_still_stored(folder):
     with folder.open() as store:
         (lesson,) = Learner(store, sources=[restless]).learn(["A task", ("ai", "So.")])
         assert recalled(store, lesson.task) == [lesson]
+
+
+def a_life(store):
+    """Seeded runs and decisions that reach most queries, and all that then shows."""
+    dice, seen = Random(0), []
+    for number in range(120):
+        task, user = f"Task {dice.choice('abcdefghijklmnop')}", dice.choice([None, "ann", "bob"])
+        advice = Learner(store).recall(task, tools=["find"], user=user)
+        mended = calls(task, ({"id": "7"}, "!Ids start with #."), ({"id": "#7"}, "Ok"))
+        chat = dice.choice([mended, [task, ("ai", f"It is answer {number} of many.")]])
+        said = {"feedback": f"Mention {dice.choice('uvwxyz')}."}
+        word = dice.choice([said, {"correction": f"Say {number} in all words."}, {"passed": True}])
+        Learner(store).learn(chat, advice=advice, **word)
+        if number % 10 == 9:
+            decide = dice.choice([store.reject, store.approve, lambda id: store.edit(id, "New.")])
+            decide(dice.choice(store.search(limit=None)).id)
+            store.add(f"Offer {number}", expires=datetime(dice.choice([2001, 2999]), 1, 1))
+        seen.append(sorted(x.text for x in advice.lessons))
+    seen += [store.forget(user="bob"), len(store.conflicts()), store.summary().runs]
+    everything, records = store.search(limit=None), store.records()
+    for group in get_args(Group):
+        assert {x.id for x in records.search(Filter(group=group))} == {
+            x.id for x in everything if x.group == group
+        }
+    for status in get_args(Status):
+        assert store.search(status=status, limit=None) == [
+            x for x in everything if x.status == status
+        ]
+    return seen, [(x.text, x.status, x.uses, x.baseline_uses, x.copies) for x in everything]
+
+
+def test_every_place_learns_and_forgets_alike(place, tmp_path, monkeypatch):
+    for name, value in {"PRUNE_EVERY": 1, "RUNS_KEPT": 20, "MARKS_KEPT": 50}.items():
+        monkeypatch.setattr(f"langgraph_reflexion.memory.storage.records.{name}", value)
+    options = {"examples": 2, "capacity": 25, "holdout": 0, "embeddings": fake()}
+    with place.open(**options) as store, LessonStore(**options) as plain:
+        assert a_life(store) == a_life(plain)
+        store.export(tmp_path / "x")
+    rows = Counter(json.loads(x).get("row") for x in (tmp_path / "x").read_text().splitlines())
+    assert (rows["runs"], 50 <= rows["marks"] < 60, rows["lesson"] <= 27) == (20, True, True)
+
+
+def test_an_export_shows_one_moment_while_others_write(place, tmp_path):
+    with place.open(examples=1) as store, place.open(examples=1) as other:
+        chats = ([f"Task {'x' * number}", ("ai", "So.")] for number in range(1, 40))
+        with ThreadPoolExecutor() as pool:
+            writing = pool.submit(lambda: [Learner(other).learn(x, passed=True) for x in chats])
+            while True:
+                store.export(tmp_path / "x")
+                lines = list(map(json.loads, (tmp_path / "x").read_text().splitlines()))
+                runs = sum(x["runs"] for x in lines if x.get("row") == "days")
+                assert sum(x.get("row") == "lesson" for x in lines) == runs
+                if writing.done():
+                    break
+        assert len(writing.result()) == 39
