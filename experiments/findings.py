@@ -29,7 +29,7 @@ def findings(store: LessonStore, since: datetime | None = None) -> dict[str, Any
     examples = Counter(lesson.status for lesson in everything if lesson.kind == "example")
     group = records.setting(ExamplesTrial)
     if (in_use := examples["trial"] + examples["proven"]) or group != ExamplesTrial():
-        rows.append(_examples_row(in_use, group, records.evidence(GROUP, group.trial)))
+        rows.append(_examples_row(in_use, group, records.evidence({GROUP: group.trial})[GROUP]))
     if waiting := examples["pending"]:
         text, said = f"Examples that are pending ({waiting})", "They wait for approval, unused."
         about = {"id": "pending", "status": "pending", "group": "pending", "text": text}

@@ -48,7 +48,7 @@ def approve(records: Records, lesson: Lesson, by: str | None) -> None:
             if other.kind == "example" and other.reach != "nothing" and other.id != lesson.id:
                 what = "retired: another answer took its place"
                 _decide(records, other, what, by, status="retired")
-    measured = bool(records.evidence(lesson.id, lesson.trial).by_chance)
+    measured = bool(records.evidence({lesson.id: lesson.trial})[lesson.id].by_chance)
     stored = records.get(LESSONS, lesson.id) or lesson  # an expiry hides the stored status
     tested = measured or lesson.was_on_trial or stored.status == "trial"
     changes: dict[str, Any] = {"status": "trial" if tested else lesson.status_in_use, "stale": None}

@@ -177,9 +177,7 @@ class Learning:
 
     def is_new(self, *what: str) -> bool:
         """Whether this part of the run is being learned for the first time."""
-        if new := not self.was_learned(*what):
-            self.records.mark("learned", self.trace["run_id"], *what)
-        return new
+        return self.records.mark_learned(self.trace["run_id"], *what)
 
     def was_learned(self, *what: str) -> bool:
         return self.records.marked_at("learned", self.trace["run_id"], *what) is not None

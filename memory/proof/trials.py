@@ -72,9 +72,8 @@ def count_first_attempt(learning: Learning) -> None:
     earlier = _settle_the_chat(learning, first, outcome)
     if advised or newly_graded or earlier:
         ids = (id for one in (run, *earlier) for id in (*one.lessons, *(one.trials or ())))
-        for lesson in records.lessons(ids):
-            judge_lesson(learning, lesson)
-        judge_examples(records)
+        _judge_lessons(learning, records.lessons(ids))
+        _judge_examples(records)
 
 
 def count_spending(learning: Learning) -> None:
@@ -148,35 +147,40 @@ def _extend_curve(records: Records, passed: bool, *, advised: bool) -> None:
     )
 
 
-def judge_lesson(learning: Learning, lesson: Lesson) -> None:
-    """Prove or retire a lesson in use, if its evidence now says so."""
-    if lesson.kind == "example" or lesson.status not in ("trial", "proven"):
-        return
-    records, trial = learning.records, lesson.trial
-    if lesson.tool and not trial.graded and records.setting(Curve).has_advised:
-        if trial.proof:
-            why = "grades have come, and outrank its tool's errors"
-            lesson = learning.change(lesson, why, status="trial")
-        trial = replace(trial, graded=True, proof=0, before_round=Evidence())
-    verdict, trial = _advance(trial, records.evidence(lesson.id, trial))
-    if trial != lesson.trial:
-        records.save(lesson, trial=trial)
-    if verdict:
-        status, why = _WHY[verdict]
-        learning.change(lesson, why, status=status)
-    elif (lesson.author, lesson.status) == ("model", "trial") and _plainly_fails(lesson):
-        why = f"its own mistake was made in {lesson.uses - lesson.helped} of {lesson.uses} uses"
-        learning.change(lesson, why, status="retired")
+def _judge_lessons(learning: Learning, lessons: list[Lesson]) -> None:
+    """Prove or retire each lesson in use, if its evidence now says so."""
+    in_use = (x for x in lessons if x.kind != "example" and x.status in ("trial", "proven"))
+    judged = [_with_grades_first(learning, lesson) for lesson in in_use]
+    evidence = learning.records.evidence({lesson.id: lesson.trial for lesson in judged})
+    for lesson in judged:
+        verdict, trial = _advance(lesson.trial, evidence[lesson.id])
+        learning.records.save(lesson, trial=trial)
+        if verdict:
+            status, why = _WHY[verdict]
+            learning.change(lesson, why, status=status)
+        elif (lesson.author, lesson.status) == ("model", "trial") and _plainly_fails(lesson):
+            why = f"its own mistake was made in {lesson.uses - lesson.helped} of {lesson.uses} uses"
+            learning.change(lesson, why, status="retired")
 
 
-def judge_examples(records: Records) -> None:
+def _with_grades_first(learning: Learning, rule: Lesson) -> Lesson:
+    """Once advised runs are graded, a tool's rule is no longer judged by the tool's errors."""
+    if not rule.tool or rule.trial.graded or not learning.records.setting(Curve).has_advised:
+        return rule
+    if rule.trial.proof:
+        learning.change(rule, "grades have come, and outrank its tool's errors", status="trial")
+    trial = replace(rule.trial, graded=True, proof=0, before_round=Evidence())
+    return learning.records.save(rule, trial=trial)
+
+
+def _judge_examples(records: Records) -> None:
     """Withdraw the examples if they harm. Many may help where few mislead, so they can return."""
     group = records.setting(ExamplesTrial)
     if group.withdrawn_at:
         if records.vectors.size("examples") >= 2 * group.withdrawn_at:
             records.set(ExamplesTrial, withdrawn_at=0, trial=group.trial.restarted())
     elif group.prompts:
-        verdict, trial = _advance(group.trial, records.evidence(GROUP, group.trial))
+        verdict, trial = _advance(group.trial, records.evidence({GROUP: group.trial})[GROUP])
         count = max(1, records.vectors.size("examples")) if verdict == "harmful" else 0
         records.set(ExamplesTrial, trial=trial, withdrawn_at=count)
 

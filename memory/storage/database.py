@@ -17,6 +17,7 @@ from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import Header
 from langgraph_reflexion.memory.storage.shelves import SHELVED, read_shelves, shelve_all
 from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
+from langgraph_reflexion.memory.storage.tables import RowCache
 from langgraph_reflexion.memory.storage.vectors import NotEmbeddedError, Search, Vectors
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class Database:
         self._close = weakref.finalize(self, _close, backend, self._searches)
 
     def read(self, namespace: str) -> Records:
-        return self._records(self.ledger, namespace, self.header(), None)
+        return self._records(self.ledger, namespace, self.header(), None, {})
 
     def write(self, namespace: str, change: Callable[[Records], T]) -> T:
         """Run `change` and commit it. It may be run again, so it must touch only its `Records`.
@@ -173,9 +174,10 @@ class Database:
         """Run the writes in one transaction. One that raises is undone, and the others stay."""
         outcomes, moved = [Future[Any]() for _ in writes], set[str]()
         with self.ledger.transaction(digest(writes[0].namespace)) as sql:
-            header = self.header(sql)
+            header, caches = self.header(sql), defaultdict[str, RowCache](dict)
             for write, outcome in zip(writes, outcomes, strict=True):
-                records = self._records(sql, write.namespace, header, write)
+                seen = caches[write.namespace]
+                records = self._records(sql, write.namespace, header, write, seen)
                 sql.run("SAVEPOINT change")
                 try:
                     result = write.change(records)
@@ -189,16 +191,18 @@ class Database:
                     records.discarded = True
                 if records.discarded:
                     sql.run("ROLLBACK TO change")
-                sql.run("RELEASE change")
+                    seen.clear()
         for space in moved:
             self._search(header).index.follow(space)
         return outcomes
 
-    def _records(self, sql: Sql, namespace: str, header: Header, write: _Write | None) -> Records:
+    def _records(
+        self, sql: Sql, namespace: str, header: Header, write: _Write | None, seen: RowCache
+    ) -> Records:
         embedded, may_embed = (write.embedded, write.is_last_try) if write else (None, True)
         search = self._search(header)
         vectors = Vectors(sql, digest(namespace), search, self.embedder, embedded, may_embed)
-        return Records(sql, namespace, header, vectors)
+        return Records(sql, namespace, header, vectors, seen)
 
     def _search(self, header: Header) -> Search:
         if not (search := self._searches.get(header.generation)):

@@ -53,9 +53,12 @@ class Session:
             raise self._ledger.failure(error) from error
 
     def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        statement, values = self._ledger.dialect(statement), list(map(_stored, rows))
         try:
-            cursor = self._connection.cursor()
-            cursor.executemany(self._ledger.dialect(statement), map(_stored, rows))
+            if len(values) > 1:
+                self._connection.cursor().executemany(statement, values)
+            elif values:  # Postgres's driver takes longer to set up a batch than to run one row
+                self._connection.execute(statement, values[0])
         except self._ledger.driver_error as error:
             raise self._ledger.failure(error) from error
 

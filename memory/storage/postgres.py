@@ -2,9 +2,10 @@
 
 import socket
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.pq import Conninfo
@@ -14,6 +15,8 @@ from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.threads import Chore, within
 from langgraph_reflexion.memory.storage.ledger import Ledger, Session, Sql
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 1.0  # after which a slow statement makes us check that the server lives
 PING_SECONDS = 3.0
@@ -47,21 +50,13 @@ class PostgresLedger(Ledger):
         self._watchdog, self._resting_until = Chore(self._watch, PATIENCE_SECONDS), 0.0
 
     def run(self, statement: str, parameters: Sequence[Any] = ()) -> list[list[Any]]:
-        """Pooled connections are dead after a restart, so a read gets a second try on a new one."""
-        reused = self._pool.checkedin() > 0
-        try:
-            return super().run(statement, parameters)
-        except StoreError as error:
-            if not (reused and isinstance(error.__cause__, psycopg.OperationalError)):
-                raise
-        self._pool.dispose()
-        return super().run(statement, parameters)
+        return self._reconnecting(partial(super().run, statement, parameters))
 
     @contextmanager
     def transaction(self, space: str) -> Iterator[Session]:
-        self.run("SELECT 1")  # replaces dead connections
-        with super().transaction(space) as session:
-            yield session
+        begin = super().transaction
+        with ExitStack() as stack:
+            yield self._reconnecting(lambda: stack.enter_context(begin(space)))
 
     def dialect(self, statement: str) -> str:
         return statement.replace("?", "%s")
@@ -89,14 +84,23 @@ class PostgresLedger(Ledger):
             raise
 
     def _begin(self, session: Session, space: str) -> None:
-        # A writer must see all that was committed while it waited for the lock.
-        session.run("BEGIN ISOLATION LEVEL READ COMMITTED")
-        # A writer that stalls is cut off, so that it cannot hold up the others for good.
+        """A writer sees all that was committed while it waited. One that stalls is cut off."""
         session.run(
-            "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), "
-            "pg_advisory_xact_lock(?)",
-            [int(digest("reflexion", space), 16) >> 1],
+            "BEGIN ISOLATION LEVEL READ COMMITTED;"
+            "SET LOCAL idle_in_transaction_session_timeout = '60s';"
+            f"SELECT pg_advisory_xact_lock({int(digest('reflexion', space), 16) >> 1})"
         )
+
+    def _reconnecting(self, first_step: Callable[[], T]) -> T:
+        """Try again on a new connection if a pooled one was dead, as after a restart."""
+        reused = self._pool.checkedin() > 0
+        try:
+            return first_step()
+        except StoreError as error:
+            if not (reused and isinstance(error.__cause__, psycopg.OperationalError)):
+                raise
+        self._pool.dispose()
+        return first_step()
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:

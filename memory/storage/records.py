@@ -39,7 +39,14 @@ from langgraph_reflexion.memory.storage.schema import (
     TaskLink,
     searchable,
 )
-from langgraph_reflexion.memory.storage.tables import Rows, Table, adapter_of, pages, placeholders
+from langgraph_reflexion.memory.storage.tables import (
+    RowCache,
+    Rows,
+    Table,
+    adapter_of,
+    pages,
+    placeholders,
+)
 from langgraph_reflexion.memory.storage.vectors import Vectors
 
 S = TypeVar("S", bound=Stored)
@@ -97,8 +104,10 @@ class Records(Rows):
         discarded: Set it to undo this operation's changes.
     """
 
-    def __init__(self, sql: Sql, namespace: str, header: Header, vectors: Vectors) -> None:
-        super().__init__(sql, digest(namespace))
+    def __init__(
+        self, sql: Sql, namespace: str, header: Header, vectors: Vectors, seen: RowCache
+    ) -> None:
+        super().__init__(sql, digest(namespace), seen)
         self.namespace, self.vectors, self.embedder = namespace, vectors, vectors.embedder
         self.created: dict[Table[Any], list[str]] = {LESSONS: [], MISTAKES: []}
         self.discarded = False
@@ -113,9 +122,7 @@ class Records(Rows):
 
     def lessons(self, ids: Iterable[str]) -> list[Lesson]:
         """Those that exist, in the order of the ids."""
-        wanted = list(dict.fromkeys(ids))
-        found = {lesson.id: lesson for lesson in self.among(LESSONS, "id", wanted)}
-        return [_as_of_now(found[id]) for id in wanted if id in found]
+        return list(map(_as_of_now, self.get_all(LESSONS, ids)))
 
     def search(
         self, wanted: Filter, limit: int | None = None, offset: int = 0, *, newest: bool = False
@@ -182,9 +189,7 @@ class Records(Rows):
         keys = {x: _baseline_keys(x) for x in lessons}
         wanted = (key for pair in keys.values() for key in pair)
         counts = {row.digest: row for row in self.among(MISTAKES, "digest", wanted)}
-        draws = defaultdict[str, list[Draws]](list)
-        for row in self.among(DRAWS, "subject", (x.id for x in lessons if x.kind != "example")):
-            draws[row.subject].append(row)
+        found = self.evidence({x.id: x.trial for x in lessons if x.kind != "example"})
 
         def measure(lesson: Lesson) -> Lesson:
             check, mistake = map(counts.get, keys[lesson])
@@ -192,7 +197,7 @@ class Records(Rows):
             # First attempts that had it, its own task's included, are no baseline.
             without = max(0, graded - lesson.uses - lesson.own_uses)
             misses = max(0, failed - (lesson.uses - lesson.helped) - lesson.own_misses)
-            evidence = evidence_in(draws[lesson.id], lesson.trial)
+            evidence = found.get(lesson.id, Evidence())
             return replace(
                 lesson,
                 baseline_uses=without,
@@ -266,7 +271,11 @@ class Records(Rows):
         """By lesson, add to the counts of its `TrackRecord`."""
         columns = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")
         rows = ([*(int(own.get(x, 0)) for x in columns), id] for id, own in steps.items())
+        known = self.get_all(LESSONS, steps)
         self.update(LESSONS, ", ".join(f"{x} = {x} + ?" for x in columns), "id = ?", *rows)
+        for lesson in known:
+            sums: dict[str, Any] = {x: getattr(lesson, x) + n for x, n in steps[lesson.id].items()}
+            self._seen.setdefault(LESSONS, {})[lesson.id,] = replace(lesson, **sums)
 
     # Mistakes, runs and counts
 
@@ -313,9 +322,12 @@ class Records(Rows):
     def runs_between(self, start: float, end: float) -> list[Run]:
         return self.select(RUNS, "AND at >= ? AND at < ?", start, end)
 
-    def evidence(self, subject: str, trial: Trial) -> Evidence:
-        rows = self.select(DRAWS, "AND subject = ? AND trial = ?", subject, trial.number)
-        return evidence_in(rows, trial)
+    def evidence(self, trials: Mapping[str, Trial]) -> dict[str, Evidence]:
+        """For each subject, the sum of the draws in its trial."""
+        draws = defaultdict[str, list[Draws]](list)
+        for row in self.among(DRAWS, "subject", trials):
+            draws[row.subject].append(row)
+        return {subject: evidence_in(draws[subject], trial) for subject, trial in trials.items()}
 
     def days_since(self, day: str) -> list[Day]:
         return self.select(DAYS, "AND day >= ?", day)
@@ -337,9 +349,17 @@ class Records(Rows):
         return row.at if row else None
 
     def mark(self, kind: MarkKind, *what: object) -> None:
-        self.put(MARKS, row := MarkRow(kind=kind, mark=digest(*what), at=time.time()))
-        if kind == "learned" and int(row.mark, 16) % PRUNE_EVERY == 0:
+        self.put(MARKS, MarkRow(kind=kind, mark=digest(*what), at=time.time()))
+
+    def mark_learned(self, *what: object) -> bool:
+        """Mark a part of a run as learned from. Returns whether that is the first time."""
+        row = MarkRow(kind="learned", mark=digest(*what), at=time.time())
+        statement = f"{MARKS.insert} NOTHING RETURNING 1"
+        is_new = bool(self.sql.run(statement, [self.space, *MARKS.values_of(row)]))
+        self._seen.pop(MARKS, None)
+        if is_new and int(row.mark, 16) % PRUNE_EVERY == 0:
             self.keep_newest(MARKS, MARKS_KEPT, "kind = 'learned'")
+        return is_new
 
     def is_barred(self, lesson: Lesson) -> bool:
         """Whether a person has rejected these words, or a rule for this mistake."""
@@ -353,6 +373,7 @@ class Records(Rows):
                 self.remove(MARKS, "kind = 'rejected' AND mark = ?", mark)
 
     def setting(self, kind: type[S]) -> S:
+        self.get_all(SETTINGS, SETTING_TYPES)  # an operation that needs one needs several
         row = self.get(SETTINGS, _SETTING_NAMES[kind])
         return adapter_of(kind).validate_python(row.value) if row else kind()
 

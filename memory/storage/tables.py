@@ -76,12 +76,18 @@ class Table(Generic[R]):
         return {name: (TypeAdapter(hints[name]), defaults.get(name)) for name in nested}
 
 
-class Rows:
-    """The rows of one namespace, for the length of one operation."""
+RowCache = dict[Table[Any], dict[tuple[Any, ...], Any]]
 
-    def __init__(self, sql: Sql, space: str) -> None:
-        self.sql, self.space = sql, space
-        self._seen: dict[Table[Any], dict[tuple[Any, ...], Any]] = {}
+
+class Rows:
+    """The rows of one namespace, for the length of one operation.
+
+    Args:
+        seen: Rows that are known to be current, by table and key. `None` is one that is missing.
+    """
+
+    def __init__(self, sql: Sql, space: str, seen: RowCache | None = None) -> None:
+        self.sql, self.space, self._seen = sql, space, {} if seen is None else seen
 
     def select(self, table: Table[R], rest: str = "", *parameters: Any) -> list[R]:
         """The rows that `rest` selects. It follows `WHERE space = ?` in the query."""
@@ -102,6 +108,14 @@ class Rows:
             seen[key] = next(iter(self.select(table, where, *key)), None)
         row: R | None = seen[key]
         return row
+
+    def get_all(self, table: Table[R], keys: Iterable[str]) -> list[R]:
+        """The rows that exist, in the order of their keys. The table's key must be one column."""
+        seen, wanted = self._seen.setdefault(table, {}), list(dict.fromkeys(keys))
+        missing = [key for key in wanted if (key,) not in seen]
+        found = self.among(table, table.key[0], missing)
+        seen |= {(key,): None for key in missing} | {table.key_of(row): row for row in found}
+        return [row for key in wanted if (row := seen[key,])]
 
     def put(self, table: Table[R], *rows: R, overwrite: bool = True) -> None:
         if rows:

@@ -41,8 +41,7 @@ def rules_from_tool_errors(learning: Learning) -> None:
     ]:
         told = f"{trace['user']} {trace['messages'][:2]} {call}"
         # An earlier turn may have learned from its own calls already.
-        if call in own or learning.records.marked_at("learned", told, "error") is None:
-            learning.records.mark("learned", told, "error")
+        if learning.records.mark_learned(told, "error") or call in own:
             found.setdefault(_mistake(learning, call), (wording, mended))
     for mistake, (wording, mended) in found.items():
         rule = learning.rule_for(mistake)
