@@ -111,7 +111,7 @@ class Records(Rows):
         self.namespace, self.vectors, self.embedder = namespace, vectors, vectors.embedder
         self.created: dict[Table[Any], list[str]] = {LESSONS: [], MISTAKES: []}
         self.discarded = False
-        self._source = header.writer
+        self._source, self._deleted_versions = header.writer, dict[str, int]()
 
     # Reading lessons
 
@@ -213,8 +213,9 @@ class Records(Rows):
     # Changing lessons
 
     def add(self, lesson: Lesson) -> Lesson:
-        """Store a new lesson."""
-        lesson = replace(lesson, priority=int(lesson.author == "person"), needed_at=time.time())
+        """Store a new lesson. One that replaces another under the same id is its next version."""
+        version, priority = self._deleted_versions.get(lesson.id, 0) + 1, lesson.author == "person"
+        lesson = replace(lesson, version=version, priority=int(priority), needed_at=time.time())
         self.store([lesson])
         self.created[LESSONS].append(lesson.id)
         return lesson
@@ -252,6 +253,7 @@ class Records(Rows):
 
     def delete(self, ids: Collection[str]) -> None:
         """Remove lessons with their history, their evidence and their vectors."""
+        self._deleted_versions |= {x.id: x.version for x in self.get_all(LESSONS, ids)}
         for page in pages(ids):
             self.remove(LESSONS, f"id IN ({placeholders(page)})", *page)
             self.remove(DRAWS, f"subject IN ({placeholders(page)})", *page)
