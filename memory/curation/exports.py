@@ -76,10 +76,12 @@ def read_export(path: Path, namespace: str, redact: Redact | None) -> Snapshot:
         for number, line in body:  # noqa: B007  the error names it
             if line == END:
                 continue
-            record = {name: value for name, value in line.items() if name != "row"}
-            is_old = header["format"] < FORMAT
-            for one in converted(str(line.get("row")), record, by_name) if is_old else [line]:
-                snapshot.add(_with_checked_times(one))
+            if header["format"] == FORMAT:
+                snapshot.add(_with_checked_times(line))
+            else:
+                record = {name: value for name, value in line.items() if name != "row"}
+                for one in converted(str(line.get("row")), record, by_name):
+                    snapshot.add(one)
     except INVALID as error:
         raise _refusal(path, number, error) from error
     _check_whole(path, [line for _, line in lines])

@@ -146,8 +146,9 @@ def test_a_replayed_run_is_counted_once_and_its_retry_has_everything(eager):
     assert eager.get(rule.id).evidence.total == (20 - lacked, 0, 0, lacked)
 
 
-def test_two_clients_of_a_server_count_a_run_once(chroma):
-    with LessonStore(chroma.url, holdout=0.5) as one, LessonStore(chroma.url) as other:
+def test_two_clients_of_a_server_count_a_run_once(chroma, tmp_path):
+    place = {"location": chroma.url, "ledger": f"sqlite:///{tmp_path}/ledger.db"}
+    with LessonStore(**place, holdout=0.5) as one, LessonStore(**place) as other:
         rule = one.add("Rule", trial=True)
         for advice in stream(one, GRACE + 6, lambda shown: True):
             chat = [*advice.conversation, ("assistant", "Done.")]
