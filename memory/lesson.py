@@ -25,6 +25,7 @@ Amount = Annotated[float, Field(ge=0, lt=1e11)]
 PLACEHOLDER = re.compile(r"<(?:name|email|id|number|text)(?:_[a-z])?>")  # for a value of a run
 DATE = "YYYY-MM-DD"
 REPORT = "report"  # in place of a check, for what an agent says that it has learned
+USE_COUNTS = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")  # of a TrackRecord
 ON_CALLING = "When you call {}: "  # opens a rule about a tool
 
 

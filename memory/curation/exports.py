@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.memory.curation.decisions import edit
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.lesson import USE_COUNTS, Lesson
 from langgraph_reflexion.memory.masking import Redact
 from langgraph_reflexion.memory.migrations.records import INVALID, converted
 from langgraph_reflexion.memory.storage.database import Database
@@ -34,7 +34,6 @@ from langgraph_reflexion.memory.storage.schema import (
 from langgraph_reflexion.memory.storage.snapshot import TABLES, Line, Snapshot, lines_of
 
 END = {"end": True}
-_USES = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")
 
 
 class Loaded(int):
@@ -92,13 +91,13 @@ def read_export(path: Path, namespace: str, redact: Redact | None) -> Snapshot:
 def merge(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
     """Add an export to the namespace. What the store has stays, and no count is added twice."""
     theirs, skipped, merged = snapshot.lessons(), list[str](), list[Lesson]()
-    own = {x.id: x for x in records.among(LESSONS, "id", (lesson.id for lesson in theirs))}
+    own = {x.id: x for x in records.get_all(LESSONS, (lesson.id for lesson in theirs))}
     for lesson in theirs:
         known, edited = own.get(lesson.id, lesson), lesson.id in snapshot.edited
         barred = lesson.status != "rejected" and records.is_barred(lesson)
         if not barred and (edited or known.text == lesson.text):
             counted = max(known, lesson, key=lambda x: x.prompts + x.uses + x.own_uses)
-            merged.append(replace(known, **{name: getattr(counted, name) for name in _USES}))
+            merged.append(replace(known, **{name: getattr(counted, name) for name in USE_COUNTS}))
         if barred or (not edited and (known.text, known.reach) != (lesson.text, lesson.reach)):
             skipped.append(lesson.id)
     records.store(merged)
@@ -112,7 +111,7 @@ def merge(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
 def roll_back(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
     """Replace the namespace with an export. A lesson that is in both keeps its history."""
     theirs = {lesson.id: lesson for lesson in snapshot.lessons()}
-    own = {x.id: x for x in records.among(LESSONS, "id", theirs)}
+    own = {x.id: x for x in records.get_all(LESSONS, theirs)}
     history = records.among(EVENTS, "lesson", own)
     # An edit in the file that an earlier load has applied is not applied again.
     applied = {id for id in snapshot.edited if id in own and own[id].text == theirs[id].text}

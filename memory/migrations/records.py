@@ -15,7 +15,7 @@ from typing import Any
 from langgraph_reflexion.core.attempts import TOOL
 from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.memory.evidence import Counted
-from langgraph_reflexion.memory.lesson import Trial
+from langgraph_reflexion.memory.lesson import USE_COUNTS, Trial
 from langgraph_reflexion.memory.storage.records import evidence_in
 from langgraph_reflexion.memory.storage.schema import CONTROL, GROUP, Draws
 from langgraph_reflexion.memory.storage.snapshot import Line
@@ -26,7 +26,6 @@ INVALID = (ValueError, TypeError, LookupError, AttributeError)  # what a record 
 
 _TRIAL = ("tallies", "trial", "proof", "before_round", "harmful", "graded")
 _DERIVED = ("uses", "helped", "baseline_uses", "baseline_passed", "evidence", "seal")
-_USES = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")
 _DAY = ("runs", "graded", "passed", "advice_tokens", "model_calls", "learning_tokens")
 _DOUBLED = 3 * 10**9  # no time of those formats is so late, and every doubled one is later
 _CELL = re.compile(rf"(\d+) (0\.\d+) ({'|'.join(Counted._fields)})( undone| ungraded)?")
@@ -102,7 +101,12 @@ def _calls(steps: str) -> list[Record]:
 
 def _track_record(id: str, record: Record) -> Iterator[Line]:
     total = _total(record)
-    yield {"row": "record", "lesson": id, **{x: total[x] for x in _USES}, "trial": _trial(record)}
+    yield {
+        "row": "record",
+        "lesson": id,
+        **{x: total[x] for x in USE_COUNTS},
+        "trial": _trial(record),
+    }
     yield from _draws(id, record)
 
 

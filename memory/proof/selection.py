@@ -81,9 +81,10 @@ def _add_case(records: Records, room: Room, case: Lesson) -> None:
     if len(form(case).split()) < SHORTEST_CASE or form(case) in map(form, [*book, *waiting]):
         return
     older_half = book[: len(book) // 2 + 1] if len(waiting) >= max(len(book), 1) else []
-    live = [x for x in records.cases() if x.status not in ("retired", "rejected")]
+    cases = records.cases()
+    live = [x for x in cases if x.status not in ("retired", "rejected")]
     kept = [x for x in live if x not in older_half][1 - MOST_CASES :]
-    for gone in set(records.cases()).difference(kept):
+    for gone in set(cases).difference(kept):
         records.save(gone, cased_at=None)
     records.save(case, cased_at=time.time())
 

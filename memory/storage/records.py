@@ -12,7 +12,7 @@ from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.evidence import Counted, Evidence
-from langgraph_reflexion.memory.lesson import Group, Kind, Lesson, Status, Stored, Trial
+from langgraph_reflexion.memory.lesson import USE_COUNTS, Group, Kind, Lesson, Status, Stored, Trial
 from langgraph_reflexion.memory.storage.ledger import Sql
 from langgraph_reflexion.memory.storage.schema import (
     CONTROL,
@@ -188,7 +188,7 @@ class Records(Rows):
         """The lessons with their baselines and their evidence."""
         keys = {x: _baseline_keys(x) for x in lessons}
         wanted = (key for pair in keys.values() for key in pair)
-        counts = {row.digest: row for row in self.among(MISTAKES, "digest", wanted)}
+        counts = {row.digest: row for row in self.get_all(MISTAKES, wanted)}
         found = self.evidence({x.id: x.trial for x in lessons if x.kind != "example"})
 
         def measure(lesson: Lesson) -> Lesson:
@@ -271,10 +271,9 @@ class Records(Rows):
 
     def count_uses(self, steps: Mapping[str, Mapping[str, int]]) -> None:
         """By lesson, add to the counts of its `TrackRecord`."""
-        columns = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")
-        rows = ([*(int(own.get(x, 0)) for x in columns), id] for id, own in steps.items())
+        rows = ([*(int(own.get(x, 0)) for x in USE_COUNTS), id] for id, own in steps.items())
         known = self.get_all(LESSONS, steps)
-        self.update(LESSONS, ", ".join(f"{x} = {x} + ?" for x in columns), "id = ?", *rows)
+        self.update(LESSONS, ", ".join(f"{x} = {x} + ?" for x in USE_COUNTS), "id = ?", *rows)
         for lesson in known:
             sums: dict[str, Any] = {x: getattr(lesson, x) + n for x, n in steps[lesson.id].items()}
             self._seen.setdefault(LESSONS, {})[lesson.id,] = replace(lesson, **sums)
@@ -391,7 +390,7 @@ class Records(Rows):
         self.delete([lesson.id for lesson in lessons])
         tasks = {x.task for x in lessons if x.task}
         mistakes = {digest(x.check, x.mistake) for x in lessons if x.mistake}
-        quoting = [*self.among(MISTAKES, "task", tasks), *self.among(MISTAKES, "digest", mistakes)]
+        quoting = [*self.among(MISTAKES, "task", tasks), *self.get_all(MISTAKES, mistakes)]
         self.put(MISTAKES, *(replace(x, task=None, task_id=None, user=None) for x in quoting))
         self.mark("erasure", uuid.uuid4().hex)
 
