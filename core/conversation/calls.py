@@ -17,12 +17,8 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import as_json, plain, without_thinking
 
-_FINDS = r"(?:found|match(?:es|ing|ed)?|results?|rows?|records?|hits|items|entries|such)"
-_NOTHING = re.compile(
-    rf"\W*(?:(?:nothing|nobody) [a-z ]{{1,40}}|no (?:[a-z]+ ){{0,4}}{_FINDS}(?: [a-z]+){{0,6}}"
-    rf"|(?:[a-z]+ ){{0,3}}{_FINDS}: ?0)?\W*",
-    re.IGNORECASE,
-)
+# Brackets with nothing in them, or a zero with at most a short label.
+_NOTHING = re.compile(r"""[\s\[\](){}"']+|(?:[^\d\n:：,]{1,40}[:：]\s*)?0\s*\}?|0 [^\d\n]{1,40}""")
 
 # An exception's name is not enough, since a tool may have read it from a log.
 _ERROR_TEXT = re.compile(
@@ -105,8 +101,17 @@ def with_call(move: Move) -> Move:
 
 
 def found_nothing(result: str) -> bool:
-    """Whether a result is empty, like `[]` or `No match.` A `null` is not: a tool may only act."""
-    return bool(result.strip() and _NOTHING.fullmatch(result[:200]))
+    """Whether a result is a lone count of zero, or has collections and all are empty.
+
+    A `null` or a blank is neither: a tool may only act.
+    """
+    objects, lists = [_object(result.strip())], list[list[Any]]()
+    for fields in objects:
+        objects += [x for x in fields.values() if isinstance(x, dict)]
+        lists += [x for x in fields.values() if isinstance(x, list)]
+    innermost = [x for x in objects[1:] if not any(isinstance(y, dict | list) for y in x.values())]
+    held = [*lists, *innermost]
+    return not any(held) if held else bool(_NOTHING.fullmatch(result.strip()))
 
 
 def judged(moves: Sequence[Move], tool_failed: ToolFailed | None) -> list[Move]:

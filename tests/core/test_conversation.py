@@ -7,7 +7,7 @@ from dataclasses import astuple
 import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 
-from langgraph_reflexion.core.conversation import as_messages, calls_in, judged
+from langgraph_reflexion.core.conversation import as_messages, calls_in, found_nothing, judged
 from langgraph_reflexion.core.trace import right_answer, trace_of_messages
 from langgraph_reflexion.graphs import InputError
 from tests.support.chats import ANSWER, CALLS, CHAT, CHATS, REQUEST, blocks, langchain, mangled
@@ -117,6 +117,21 @@ SUCCESSES = [
 def test_a_results_text_says_whether_the_call_failed(said):
     (call,) = read([ASKED, calling(function("a", "")), result("a", said), TOLD])[1]
     assert call[-1] == (said in FAILURES)
+
+
+EMPTY = [
+    *("[]", " { }\n", '""', "0", '{"count": 0}', "Treffer: 0", "件数：0", "0 filas"),
+    *('{"rows": [], "page": 1}', "{'rows': []}", '{"data": {"rows": [], "facets": {}}}'),
+]
+NOT_EMPTY = [
+    *("", "null", "Ok", "[0]", "10", "0.5", "Total: 0.5", '{"id": 7}', '{"id": 7, "fee": 0}'),
+    *('[{"id": 7, "tags": []}]', '{"rows": [1], "tags": []}', '{"user": {"id": 7}, "tags": []}'),
+]
+
+
+@pytest.mark.parametrize("said", EMPTY + NOT_EMPTY)
+def test_a_results_structure_says_whether_it_found_nothing(said):
+    assert found_nothing(said) == (said in EMPTY)
 
 
 def test_a_caller_can_overrule_that_either_way():
