@@ -1,17 +1,13 @@
-"""Who asked what. Not every human message is the user's, and not every turn is a new request.
+"""Who asked what. Turns are read by length, punctuation and repetition, in any language alike."""
 
-The word lists here only file a turn under a request. Nothing is dropped by them.
-"""
-
-import re
 from collections.abc import Sequence
 
+import regex
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from langgraph_reflexion.core.conversation.messages import full_text, own_words, run_mark
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.text import stems, words
 
 # LangChain and deepagents tag the human messages that they write. A log may keep only the text.
 _TAGS = {"lc_source", "read_file_media_result", "deepagents_notification"}
@@ -20,19 +16,10 @@ _OPENINGS = (
     "You are in the middle of a conversation that has been summarized.",
 )
 
-_FLAGS = re.IGNORECASE | re.VERBOSE
-_THANKS = re.compile(r"\b(?:thank|thx|bye|goodbye|cheers|merci|danke|gracias)|谢|再见|#STOP#", re.I)
-_WELCOME = re.compile(r"\bwelcome\b|\bpleasure\b|\bgoodbye\b|\bno problem\b|不客气|不用谢", re.I)
-_COURTESY = re.compile(
-    r"""(?:\W*(?:yes|yeah|yep|no|nope|ok|okay|alright|sure|please|thanks?|you|go|ahead|on|do|it|so
-    |that['’]?s|that|is|all|fine|right|correct|confirm(?:ed)?|proceed|continue|sounds|good|great
-    |perfect|of|course|exactly|i|would|be|hi|hello|hey|there|bye|goodbye|cheers|very|much|a|lot
-    |for|now|your|help|oui|merci|ja|bitte|danke|s[ií]|por|favor|gracias)\b
-    |\W*[是好对的吧请谢可以嗯你您再见])+\W*""",
-    _FLAGS,
-)
-_QUESTION = re.compile(r"[^.!?。！？]*+[?？]|\bplease (?:provide|confirm|specify|tell)\b.*", re.I)
-_OFFER = re.compile(r"\b(?:else|further|other)\b|还有", re.IGNORECASE)
+ASKS = regex.compile("[?¿\u037e\u055e\u061f፧᥅‽⁇-⁉⳺⳻⸮꘏꛷︖﹖？]")  # Unicode has no class for these
+_EXCLAIMS = regex.compile(r"[!！\p{Emoji_Presentation}]")
+_VALUE = regex.compile(r'[\d@`"“«「:：]')  # a number, an address, or something quoted or presented
+_WORD, _PHRASE, _SENTENCE = 12, 24, 60  # the most characters of each, as `_spelled` counts them
 
 
 def is_injected(message: BaseMessage) -> bool:
@@ -97,47 +84,59 @@ def request_of(messages: Sequence[BaseMessage], *, whole: bool = False) -> str:
     """What memory files a conversation under. With `whole`, all of it is one episode."""
     task, places = task_of(messages), request_places(messages) or [last_request(messages)]
     start = len(places) - 1
-    while start and (whole or _continues(messages, places[start])):
+    while start and (whole or _continues(messages[places[start - 1] : places[start] + 1])):
         start -= 1
-    texts = [own_words(messages[place]) for place in places[start:]]
-    return next((text for text in texts if not _is_courtesy(text)), texts[0]) or task
+    if not start and places[1:2] == [places[0] + 2]:  # a lone word may be a greeting
+        first, reply, second = map(own_words, messages[places[0] : places[1] + 1])
+        invited = ASKS.search(reply) and not (ASKS.search(first) or _echoes(second, reply, 0.3))
+        start = 1 if invited and len(_spelled(first)) <= _WORD < len(_spelled(second)) else 0
+    return own_words(messages[places[start]]) or task
 
 
 def closing_place(messages: Sequence[BaseMessage]) -> int:
-    """Where the closing pleasantries begin, which is the end if there are none."""
+    """Where the closing pleasantries begin. It is the end if there are none, or in doubt."""
     end = len(messages)
-    for place in reversed(request_places(messages)):
-        text, replies = own_words(messages[place]), messages[place + 1 : end]
-        if _asks(text) or not _THANKS.search(text) or any(x.type == "tool" for x in replies):
-            break
-        welcomed = not replies or _WELCOME.search(full_text(replies[-1]))
-        if not (welcomed or (place and _is_courtesy(text) and not _questions(messages, place))):
+    first_result = next((n for n, x in enumerate(messages) if x.type == "tool"), end)
+    for place in reversed(request_places(messages)[1:]):
+        if not _closes(messages[place - 1 : end], has_tools=first_result < place):
             break
         end = place
     return end
 
 
-def _continues(messages: Sequence[BaseMessage], place: int) -> bool:
-    """Whether the user only agreed, or answered what they were asked."""
-    text = own_words(messages[place])
-    if _is_courtesy(text):
-        return True
-    if _asks(text) or not (questions := _questions(messages, place)):
+def _continues(turns: Sequence[BaseMessage]) -> bool:
+    """Whether the second of two user's turns only agrees, answers or reacts to the reply."""
+    first, reply, text = own_words(turns[0]), full_text(turns[-2])[-300:], own_words(turns[-1])
+    opening = regex.split(r"\p{Terminal_Punctuation}", text)[0]
+    if ASKS.search(text) or len(_spelled(opening)) <= _WORD:
+        return not ASKS.search(text)
+    reacts = ASKS.search(reply) or _EXCLAIMS.search(text)
+    if _echoes(text, first) and not reacts:  # another request of the same form
         return False
-    opening = re.split(r"[,.!，。！]", text, maxsplit=1)[0]
-    detail = len(words(text)) <= 3 or re.search(r"[\d@]", text)
-    return bool(detail or _is_courtesy(opening) or stems(text) & stems(questions))
+    if _VALUE.search(text):  # once tools have run, a question may only offer more help
+        return _echoes(text, reply, 0.3) or bool(ASKS.search(reply) and len(turns) <= 3)
+    return _echoes(text, reply, 0.3) or len(_spelled(text)) <= (_SENTENCE if reacts else _PHRASE)
 
 
-def _questions(messages: Sequence[BaseMessage], place: int) -> str:
-    """What the reply before that place asks. An offer of more help asks nothing."""
-    found = _QUESTION.findall(full_text(messages[place - 1])[-600:]) if place else []
-    return " ".join(question for question in found if not _OFFER.search(question))
+def _closes(turns: Sequence[BaseMessage], *, has_tools: bool) -> bool:
+    """Whether the user's turn after an answer, with its reply, only exchanges good wishes."""
+    answer, text, *replies = map(own_words, turns)
+    said = text + (reply := "".join(replies).strip())
+    if len(replies) != 1 or ASKS.search(said) or _VALUE.search(said) or _echoes(text, reply):
+        return not (replies or ASKS.search(text))  # with no reply, only `answer` can be judged
+    # Without tools, the reply may itself be the work: what was agreed to, or a revision.
+    may_answer = ASKS.search(answer) or _echoes(reply, answer) or not _EXCLAIMS.findall(said)[1:]
+    opens_briefly = len(_spelled(regex.split(r"\p{Sentence_Terminal}", reply)[0])) <= _PHRASE
+    return bool(opens_briefly and _EXCLAIMS.search(reply[-4:]) and (has_tools or not may_answer))
 
 
-def _is_courtesy(text: str) -> bool:
-    return len(text) < 80 and bool(_COURTESY.fullmatch(text))
+def _spelled(text: str) -> str:
+    """A text's words, about as long in any script: Han counts thrice, Hangul twice, marks not."""
+    words = " ".join(regex.findall(r"\w+", text.casefold()))
+    return regex.sub(r"(\p{Han})|(\p{Hangul})|\p{Mn}", r"\1\1\1\2\2", words)
 
 
-def _asks(text: str) -> bool:
-    return "?" in text or "？" in text
+def _echoes(text: str, other: str, share: float = 0.5) -> bool:
+    """Whether the other text holds more than that share of this one's runs of four characters."""
+    own, its = (regex.findall("....", f" {_spelled(x)} ", overlapped=True) for x in (text, other))
+    return len({*own} & {*its}) > share * len({*own})
