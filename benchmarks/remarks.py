@@ -16,7 +16,7 @@ with LessonStore(holdout=0) as stores:
         pair, store = json.loads(line), stores.scoped(str(number))
         for user in ("older", "newer"):
             chat = ["Can you help me with my order?", ("ai", f"Yes, {user}.")]
-            Learner(store, model).learn(chat, feedback=pair[user], user=user)
+            Learner(store, model).learn(chat, feedback=pair[user], user=user, by=user)
         kept = [lesson for lesson in store.lessons() if lesson.reach != "nothing"]
         counts[pair["relation"]].update(
             pairs=1,

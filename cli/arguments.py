@@ -178,6 +178,8 @@ def _log_options(learn: argparse.ArgumentParser) -> None:
     add("file", type=Path, help="chats of any provider, or traces")
     add("--dry-run", action="store_true", help="show what it would learn, and store nothing")
     add("--labelled", action="store_true", help="take the answers that nobody rated as right")
+    add("--own", action="store_true", help="chats with no user are yours, and teach everyone")
+    add("--by", metavar="NAME", help="the comments and corrections are your team's, for everyone")
     add("--tool-failed", metavar="MODULE:NAME", help="a function that says if a tool's call failed")
     add("--rating-field", metavar="NAME", help="the field or feedback key that rates an answer")
     add("--good-from", type=float, metavar="N", help="the lowest rating that is good")
@@ -241,6 +243,7 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
 
     add = action("list", "every lesson, with its status, reach and record")
     add("--pending", action="store_true", help="what waits for approval")
+    add("--private", action="store_true", help="what reaches only its own user, examples too")
     add = action(
         "report", "each lesson's measured effect, cost and verdict, and the learning curve"
     )
@@ -260,7 +263,7 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     add = action("edit", "reword a lesson", "id", "text")
     add("--trial", action="store_true", help="measure the new words")
     for add in (
-        action("approve", "put pending, rejected or retired lessons to use"),
+        action("approve", "put lessons to use for everyone: pending, private or out of use"),
         action("reject", "take lessons out of use, and keep them from being learned again"),
     ):
         add("ids", nargs="*", metavar="id")
@@ -271,7 +274,7 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     add = action("approval", "show or set whether the namespace's new lessons wait for a person")
     add("setting", nargs="?", choices=("on", "off"))
     action("delete", "remove a lesson", "id")
-    add = action("forget", "delete all that came from one user's runs")
+    add = action("forget", "delete all that came from one user's runs, in every namespace")
     add("--user", required=True)
     add = action("clear", "delete all that the namespace holds")
     add("--yes", action="store_true", help="confirm it")

@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableLambda
 from tqdm import tqdm
 
 from langgraph_reflexion.cli.arguments import default_model
+from langgraph_reflexion.cli.logs.customers import customers_of
 from langgraph_reflexion.cli.logs.files import Log, Turn, read_log
 from langgraph_reflexion.cli.logs.ratings import Scale
 from langgraph_reflexion.cli.objects import (
@@ -39,6 +40,11 @@ from langgraph_reflexion.nodes.evaluators.grading import Grader, grade_trace, gr
 
 SHOWN = 10
 _SILENT = RunnableLambda[object, str](lambda _: "")  # a dry run counts the calls, and makes none
+_PRIVATE = (
+    "Reaching only the customer that they came from: {count:,}. To share them, see `reflexion "
+    "lessons list --private`, and approve. For your own chats, add --own to the first `learn` of "
+    "a log, and for your team's comments, --by NAME."
+)
 _UNRATED = (
     "Answers with no rating: {count:,}. They become no examples, since they may be wrong. If they "
     "are right, add --labelled. To grade them, add --evaluator."
@@ -79,6 +85,8 @@ def main(options: Namespace) -> int:
         notes.line(f"Failed episodes: {failed:,}. To reflect on them, add --model.")
     if options.model and is_spent:
         notes.line("Today's model calls are spent. To go on, run it again with more --daily-calls.")
+    if private := sum(lesson.audience != "everyone" for lesson in lessons):
+        notes.line(_PRIVATE.format(count=private))
     unrated = sum(not turn.rated for turn in log.turns)
     has_examples = any(lesson.kind == "example" for lesson in lessons)
     if unrated and not (options.labelled or options.evaluator or has_examples):
@@ -113,11 +121,23 @@ def _learn(
         daily_calls=options.daily_calls if options.model else 0,
     )
     learned, known, failed = list[Lesson](), 0, list[Trace]()
-    for turn in tqdm(log.turns, "Learning", unit=" turns", mininterval=1):
+    resumed = dict[int, str]()
+    are_own = options.own or options.labelled
+    customers = [None] * len(log.turns) if are_own else customers_of(log.turns)
+    turns = tqdm(log.turns, "Learning", unit=" turns", mininterval=1)
+    for turn, customer in zip(turns, customers, strict=True):
         passed = (options.labelled and not turn.rated) or scale.passed(turn.said)
-        trace, mark = _trace_of(turn, passed, grading)
-        if store.records().marked_at("learned", trace["run_id"], mark) is not None:
+        trace, mark = _trace_of(turn, passed, grading, options.by)
+        trace["user"] = turn.user or resumed.get(id(turn.conversation), customer)
+        if (records := store.records()).marked_at("learned", trace["run_id"], mark) is not None:
             known += 1
+            # The same calls with the same results show that a chat has only grown since.
+            if (
+                customer
+                and trace["attempts"][0]["trajectory"]
+                and (same := records.run(trace["run_id"]))
+            ):
+                resumed[id(turn.conversation)] = same.user or customer
         else:
             if trace["passed"] is None:
                 run(grade_trace(trace, grading, exchange(turn.messages)[0], {}))
@@ -133,15 +153,19 @@ def _learn(
     return [lesson.id for lesson in learned], known, len(failed)
 
 
-def _trace_of(turn: Turn, passed: bool | None, grading: Sequence[Grader]) -> tuple[Trace, str]:
+def _trace_of(
+    turn: Turn, passed: bool | None, grading: Sequence[Grader], by: str | None
+) -> tuple[Trace, str]:
     """The turn's trace, and a mark of having learned it, which changes with its rating."""
     said, correction = " ".join(dict.fromkeys(turn.said.comments)), turn.said.correction
     verdict = None if correction else passed
-    trace, _ = as_trace(turn.messages, verdict, said, correction, turn.user, None)
+    trace, _ = as_trace(turn.messages, verdict, said, correction, turn.user, None, by=by)
     trace["run_id"], trace["no_retry"] = digest(trace["run_id"], turn.user), True
     if "reward" in turn.said.ratings:  # which is for the whole conversation
         trace["task"] = request_of(exchange(turn.messages)[0], whole=True)
-    return trace, digest("log", passed, said, correction, [grader.name for grader in grading])
+    return trace, digest(
+        "log", passed, said, correction, [grader.name for grader in grading], *filter(None, [by])
+    )
 
 
 @contextmanager

@@ -20,8 +20,8 @@ from langgraph_reflexion.memory import Event, Lesson, LessonStore
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
-_SHOWN = """id text kind status reach effect record origin author user task steps check failure fix
-    copies run_id created_at expires"""
+_SHOWN = """id text kind status refusal reach audience effect record origin author user task steps
+    check failure fix copies run_id created_at expires"""
 
 REACH = 20  # characters on each side of zero
 
@@ -41,7 +41,7 @@ def main(options: Namespace) -> int:
     with open_store(location, options) as store:
         match options.action:
             case "list":
-                output.table(_pending(store) if options.pending else store.lessons(), store)
+                output.table(_listed(store, options), store)
             case "report":
                 report(store, options.html, options.since, as_json=options.json)
             case "examples":
@@ -93,6 +93,14 @@ def _pending(store: LessonStore) -> list[Lesson]:
     return store.search(status="pending", limit=None)
 
 
+def _listed(store: LessonStore, options: Namespace) -> list[Lesson]:
+    if options.private:
+        return store.search(
+            status="pending" if options.pending else None, audience="its user", limit=None
+        )
+    return _pending(store) if options.pending else store.lessons()
+
+
 def _by(options: Namespace) -> str | None:
     with suppress(KeyError, OSError):  # a container's user may have no name
         return getpass.getuser() if options.by is None else str(options.by)
@@ -105,7 +113,7 @@ def _decide(decide: Callable[..., Lesson], store: LessonStore, options: Namespac
         raise InputError(f"Give the ids to {options.action}, or --all for all that are pending.")
     chosen = _pending(store) if options.all else [_find(store, id) for id in options.ids]
     return [
-        decide(x.id, by=_by(options), version=x.version).status != x.status
+        decide(x.id, by=_by(options), version=x.version).version != x.version
         for x in dict.fromkeys(chosen)
     ]
 
@@ -179,7 +187,7 @@ class Output:
                 [
                     x.id[:SHORT_ID],
                     x.status,
-                    x.reach,
+                    x.reach + " of its user" * (x.audience != "everyone" and x.reach != "nothing"),
                     f"{x.helped}/{x.uses}",
                     headline(f"{x.task} → {x.text}" if x.kind == "example" else x.text, 160),
                 ]
@@ -197,10 +205,16 @@ class Output:
                 self.whole(example)
         elif examples:
             rows = [
-                [x.id[:SHORT_ID], x.status, headline(x.task or "", 100), headline(x.text, 160)]
+                [
+                    x.id[:SHORT_ID],
+                    x.status,
+                    x.audience,
+                    headline(x.task or "", 100),
+                    headline(x.text, 160),
+                ]
                 for x in examples
             ]
-            self.terminal.table([["Id", "Status", "Task", "Answer"], *rows], wrap_from=2)
+            self.terminal.table([["Id", "Status", "For", "Task", "Answer"], *rows], wrap_from=3)
         else:
             self.terminal.line("No examples found.")
 
@@ -225,11 +239,12 @@ class Output:
     def whole(self, lesson: Lesson) -> None:
         measured = lesson.effect and lesson.effect._asdict()
         fields = {**lesson.as_dict(), "reach": lesson.reach, "effect": measured}
-        fields["origin"] = lesson.origin
+        fields |= {"origin": lesson.origin, "how_to_share": lesson.how_to_share}
         if self.as_json:
             print_json(fields)
             return
         fields |= {
+            "audience": ". ".join(filter(None, [lesson.audience, lesson.how_to_share])),
             "record": wording.record(fields),
             "effect": measured and wording.effect(measured),
         }

@@ -21,7 +21,7 @@ from langgraph_reflexion.core.tokens import TOKENS
 from langgraph_reflexion.memory.locations import REVIEWER_TOKEN, is_server
 from langgraph_reflexion.service import create_app
 from langgraph_reflexion.service.access import HOSTS, checked_tokens, is_loopback
-from langgraph_reflexion.service.tools import create_server, readable_stdin
+from langgraph_reflexion.service.tools import Agent, create_server, readable_stdin
 
 _OTLP = {"http/protobuf": "http", "grpc": "grpc"}
 _KINDS = {"trace": "Span", "metric": "Metric"}
@@ -65,7 +65,7 @@ def mcp(options: Namespace) -> int:
     with exporting(), served_learner(options) as learner:
         learner.memory.warm_up()
         with readable_stdin():
-            create_server(lambda _: learner).run("stdio")
+            create_server(lambda _: Agent(learner)).run("stdio")
     return 0
 
 

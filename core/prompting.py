@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from langgraph_reflexion.core.conversation.calls import with_call
-from langgraph_reflexion.core.conversation.messages import TEXT_BLOCKS, full_text
+from langgraph_reflexion.core.conversation.messages import full_text, media_in
 from langgraph_reflexion.core.result import Move
 from langgraph_reflexion.core.text import clip, one_line
 
@@ -42,13 +42,7 @@ def actions(trajectory: Sequence[Move]) -> str:
 
 def with_media(text: str, messages: Sequence[BaseMessage]) -> HumanMessage:
     """A user turn that also shows the conversation's images and files."""
-    media: list[Any] = [
-        block
-        for message in messages
-        if isinstance(message, HumanMessage) and not isinstance(message.content, str)
-        for block in message.content
-        if isinstance(block, dict) and block.get("type") not in TEXT_BLOCKS
-    ]
+    media = media_in(messages)
     return HumanMessage([*media, {"type": "text", "text": text}] if media else text)
 
 

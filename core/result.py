@@ -59,6 +59,7 @@ class RecalledExample(TypedDict):
     text: str
     steps: NotRequired[str]
     calls: NotRequired[list[ShownCall]]
+    stand_ins: NotRequired[list[str]]  # the made-up values in those
     case: NotRequired[bool]  # whether it stands in the casebook
 
 

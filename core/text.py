@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import regex
@@ -125,9 +126,14 @@ def plain(value: Mapping[str, Any] | None) -> Any:
     return json.loads(json.dumps(dict(value), default=convert), parse_constant=lambda _: None)
 
 
-def after_first_sentence(text: str) -> str:
-    """The text without its first sentence, or all of it if it has only one."""
-    return re.split(r"(?<=[.!])\s+(?=[A-Z])", text, maxsplit=1)[-1]
+def clauses(text: str, ends: str = ".!?,;。！？，；、") -> list[str]:
+    """The text in parts. A mark that spaced scripts use ends one only before a space."""
+    is_end = (
+        x == "\n" or (x in ends and (following == " " or not x.isascii()))
+        for x, following in pairwise(f"{text} ")
+    )
+    places = [0, *(place + 1 for place, ended in enumerate(is_end) if ended), len(text)]
+    return [text[start:end] for start, end in pairwise(places) if end > start]
 
 
 def words(text: str) -> list[str]:

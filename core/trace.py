@@ -18,7 +18,7 @@ from langgraph_reflexion.core.conversation import (
     task_id_of,
     trajectory,
 )
-from langgraph_reflexion.core.conversation.messages import marks_on, run_mark
+from langgraph_reflexion.core.conversation.messages import marks_on, media_in, run_mark
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import (
@@ -59,8 +59,10 @@ class Trace(TypedDict):
         closing: How many of the last `messages` are only pleasantries, as its answer then is.
         earlier_draws: The chat's earlier runs that drew a holdout.
         overruled: Whether a person has failed an answer that its evaluators passed.
+        by: Who on the team gave the feedback or the correction, which then reach everyone.
+        has_media: Whether the request came with an image, a sound or a file.
         trust: For words sent to a server. `anonymous`: nothing authenticated their `user`.
-            `shared`: that user is authenticated, but others would get what they teach.
+            `shared`: that user is authenticated, and shares the namespace with others.
     """
 
     version: Literal[1]
@@ -84,6 +86,8 @@ class Trace(TypedDict):
     closing: NotRequired[int]
     earlier_draws: NotRequired[list[str]]
     overruled: NotRequired[bool]
+    by: NotRequired[str]
+    has_media: NotRequired[bool]
     trust: NotRequired[Literal["anonymous", "shared"]]
 
 
@@ -160,6 +164,8 @@ def _in_its_chat(trace: Trace, asked: Sequence[BaseMessage], added: Sequence[Bas
     marks = (mark for message in asked for mark in marks_on(message).values())
     if drawn := list(dict.fromkeys(mark["run"] for mark in marks if mark.get("drawn"))):
         trace["earlier_draws"] = drawn
+    if media_in(asked):
+        trace["has_media"] = True
     used_tools = any(attempt["trajectory"] for attempt in trace["attempts"])
     if not used_tools and (end := closing_place([*asked, *added])) < len(asked):
         trace["closing"] = len(asked) - end

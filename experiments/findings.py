@@ -11,7 +11,20 @@ from langgraph_reflexion.memory.lesson import Trial
 from langgraph_reflexion.memory.proof.holdout import is_tested
 from langgraph_reflexion.memory.storage.schema import GROUP, Curve, ExamplesTrial, Retries
 
-_OWN = ("kind", "reach", "author", "created_at", "expires", "user", "task", "failure", "steps")
+_OWN = (
+    "kind",
+    "reach",
+    "audience",
+    "how_to_share",
+    "refusal",
+    "author",
+    "created_at",
+    "expires",
+    "user",
+    "task",
+    "failure",
+    "steps",
+)
 _ORDER = ("proven", "trial", "pending", "candidate", "retired", "rejected")
 _OF_EXAMPLES = "from passes and corrections"
 _UNUSED = {

@@ -29,15 +29,15 @@ def create_feedback(
     """Build a graph from `{"reflexion": result, "feedback": text}` to the stored `lesson`.
 
     The lesson goes into the result's namespace. The same feedback sent twice makes one lesson.
-    For an agent with `LessonMiddleware`, send its `messages` in place of `reflexion`.
+    For an agent with `LessonMiddleware`, send its `messages` in place of `reflexion`. Feedback on
+    a user's run reaches only that user, unless `by` names who on your team gave it.
 
     Args:
         reflector: A model, its name, or a function as in `create_reflexion`.
         reach: `similar` reflects on the feedback, for similar tasks. `all` keeps it word for word
             as a house rule.
         policy: Caps the input's size, for a graph that strangers can call.
-        tenant: As in `LessonMiddleware`. One user's feedback then waits for approval, or for a
-            second user to say the same.
+        tenant: As in `LessonMiddleware`.
     """
     learner = as_learner(memory, None, checked_reach("reach", reach))
     learn = partial(feedback, learner, as_reflector(reflector), policy, tenant)

@@ -1,5 +1,6 @@
 """`Advice`: what memory has for one attempt."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,6 +40,8 @@ class Advice:
     run_id: str
     task: str
     task_id: str
+    user: str | None = None
+    recalled_at: float = field(default_factory=time.time, repr=False, compare=False)
     conversation: Sequence[BaseMessage]
     given: Sequence[Any] = field(default=(), repr=False)
     lessons: Sequence[Lesson] = ()

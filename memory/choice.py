@@ -1,7 +1,7 @@
 """Choose a run's advice, fit it to the budget, and draw what it goes without."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from langchain_core.messages import BaseMessage
 
@@ -10,7 +10,8 @@ from langgraph_reflexion.core.conversation import calls_in, request_of, trajecto
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.masking import redacted
+from langgraph_reflexion.memory.privacy.redaction import redacted
+from langgraph_reflexion.memory.privacy.sharing import as_heard_by
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
 from langgraph_reflexion.memory.recall.examples import Room, Selector, choose_examples
 from langgraph_reflexion.memory.recall.lessons import (
@@ -39,16 +40,17 @@ def advise(
     tools: Collection[str],
     selector: Selector | None,
     labels: Sequence[str],
+    user: str | None,
 ) -> Advice:
     """The advice for an attempt. A retry passes the `mistakes` just made, and has no holdout."""
     request, floor = request_of(messages), memory.min_similarity
     task = redacted(request, memory.redact)
     made = [(check, redacted(key, memory.redact)) for check, key in mistakes or ()]
     tools = tools or {call.tool for call in calls_in(trajectory(messages))}
-    records = memory.records()
+    records = memory.records(user)
     lessons = choose_lessons(records, task, task_id, made, memory.k, floor, tools)
     if not memory.examples_shown:
-        _warn_of_unused_examples(memory, records.vectors.size("examples"))
+        _warn_of_unused_examples(memory, records.count_examples())
     solved, casebook = choose_examples(records, task, room_in(memory), selector)
     casebook = casebook if casebook and thread.opens else []
     budget = memory.budget - cost_of_examples([as_recalled(case) for case in casebook])
@@ -72,16 +74,21 @@ def advise(
     reasons = lessons | examples | dict.fromkeys(withheld, "drawn, to measure its effect")
     for lesson, why in reasons.items():
         log_event(run_id, lesson, f"{'withheld' if lesson in withheld else 'recalled'}: {why}")
+
+    def heard(found: Iterable[Lesson]) -> list[Lesson]:
+        return [as_heard_by(lesson, user) for lesson in found]
+
     return Advice(
         run_id=run_id,
+        user=user,
         task=request,
         task_id=task_id,
         conversation=messages,
-        lessons=[lesson for lesson in lessons if lesson not in withheld],
-        examples=shown,
-        casebook=casebook if shown else [],
+        lessons=heard(lesson for lesson in lessons if lesson not in withheld),
+        examples=heard(shown),
+        casebook=heard(casebook if shown else []),
         vote=vote_on(records, task, labels) if votes else None,
-        withheld=withheld,
+        withheld=heard(withheld),
         holdout=holdout,
         reasons={lesson.id: why for lesson, why in reasons.items()},
     )

@@ -29,16 +29,16 @@ from langgraph_reflexion.memory.choice import advise, log_event, room_in
 from langgraph_reflexion.memory.learning.context import (
     FeedbackReach,
     Learning,
-    Solved,
     Source,
     make_room,
 )
 from langgraph_reflexion.memory.learning.intake import as_trace, joined_to_its_run
+from langgraph_reflexion.memory.learning.meaning import with_closing
 from langgraph_reflexion.memory.learning.sources import SOURCES
-from langgraph_reflexion.memory.learning.sources.examples import solved_by
+from langgraph_reflexion.memory.learning.sources.examples import example_of
 from langgraph_reflexion.memory.learning.writer import Writer
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.masking import redacted
+from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.memory.proof.outcomes import note_recall
 from langgraph_reflexion.memory.proof.selection import count_vote, score_selectors
 from langgraph_reflexion.memory.proof.strategies import best_strategy, count_retries
@@ -110,8 +110,8 @@ class Learner:
         if type(daily_calls) is not int or daily_calls < 0:
             raise InputError(f"daily_calls is {daily_calls!r}. Use a whole number from 0.")
         self.selector, self.tool_failed, self.daily_calls = selector, tool_failed, daily_calls
-        # By namespace, to set beside a failure where the store keeps no examples.
-        self._passed = deque[tuple[str, tuple[Solved, str | None, float]]](maxlen=PASSES_KEPT)
+        # To set beside a failure where the store keeps no examples.
+        self._passed = deque[Lesson](maxlen=PASSES_KEPT)
 
     def recall(
         self, task: str | Sequence[Any], *, tools: Collection[str] = (), user: str | None = None
@@ -120,7 +120,7 @@ class Learner:
 
         Args:
             tools: The names of the agent's tools, whose rules it then gets for any task.
-            user: Whose run it is, if `learn` may not be told.
+            user: Whose run it is. They hear their own lessons beside the shared ones.
         """
         return run(self._recalling(task, tools, user))
 
@@ -137,6 +137,7 @@ class Learner:
         feedback: str = "",
         correction: str | None = None,
         user: str | None = None,
+        by: str | None = None,
         advice: Advice | None = None,
         run_id: str | None = None,
     ) -> list[Lesson]:
@@ -149,14 +150,19 @@ class Learner:
             passed: Whether the answer was right, if anyone knows.
             feedback: What a person said was wrong with it.
             correction: The right answer.
-            user: Whose run it was. It is kept with what is learned.
+            user: Whose run it was. What it teaches reaches only them, until it is shared.
+            by: Who on your team gave the feedback or the correction, which then reach everyone.
             advice: What `recall` gave for this run.
             run_id: In place of `advice`, its `run_id`, from any process.
         """
         trace, namespace = as_trace(
-            conversation, passed, feedback, correction, user, advice, run_id
+            conversation, passed, feedback, correction, user, advice, run_id, by
         )
-        return run(self._for_result(namespace).learning(trace))
+        return run(
+            self._for_result(namespace).learning(
+                trace, began=advice.recalled_at if advice else None
+            )
+        )
 
     async def alearn(
         self,
@@ -166,13 +172,18 @@ class Learner:
         feedback: str = "",
         correction: str | None = None,
         user: str | None = None,
+        by: str | None = None,
         advice: Advice | None = None,
         run_id: str | None = None,
     ) -> list[Lesson]:
         trace, namespace = as_trace(
-            conversation, passed, feedback, correction, user, advice, run_id
+            conversation, passed, feedback, correction, user, advice, run_id, by
         )
-        return await arun(self._for_result(namespace).learning(trace))
+        return await arun(
+            self._for_result(namespace).learning(
+                trace, began=advice.recalled_at if advice else None
+            )
+        )
 
     def scoped(self, namespace: str) -> "Learner":
         """The same learner, on another namespace of its store."""
@@ -191,10 +202,16 @@ class Learner:
         thread: Thread | None = None,
         tools: Collection[str] = (),
         labels: Sequence[str] = (),
+        user: str | None = None,
     ) -> Steps[Advice]:
         """Choose an attempt's advice. A retry passes the `mistakes` just made."""
         own: dict[str, Any] = {"run_id": run_id, "task_id": task_id, "mistakes": mistakes}
-        own |= {"thread": thread or Thread(messages), "tools": tools, "labels": labels}
+        own |= {
+            "thread": thread or Thread(messages),
+            "tools": tools,
+            "labels": labels,
+            "user": user,
+        }
         with observed("recall", run_id=run_id, namespace=self.memory.namespace) as facts:
             advice = yield from self._in_time(
                 partial(advise, self.memory, messages, selector=self.selector, **own)
@@ -204,15 +221,15 @@ class Learner:
         return advice
 
     def drawing(self, advice: Advice) -> Steps[None]:
-        """Count the run from its draw on, in case it never answers."""
-        if advice.holdout:
-            yield from self._noting(advice, None)
+        """Note the run, in case it never answers or its user is forgotten meanwhile."""
+        if (advice.holdout or advice.user) and not self.memory.is_frozen:
+            yield from self._noting(advice)
 
-    def restoring(self, thread: Thread) -> Steps[Thread]:
-        """The chat with its earlier advice, rebuilt where no checkpoint has it."""
-        if not thread.missing:
+    def restoring(self, thread: Thread, user: str | None) -> Steps[Thread]:
+        """The chat with its earlier advice, less what has been erased or rejected since."""
+        if not any("added" in mark for mark in thread.marks.values()):
             return thread
-        return (yield from self._in_time(lambda: thread.restored(self.memory.records())))
+        return (yield from self._in_time(lambda: thread.restored(self.memory.records(user))))
 
     def choosing_a_strategy(self, run_id: str) -> Steps[RetryStrategy]:
         """Choose how a run with the strategy `auto` retries."""
@@ -256,7 +273,6 @@ class Learner:
                 for lesson, what in learning.events:
                     log_event(trace["run_id"], lesson, what)
             if last or not learning.open_questions:
-                self._note_a_pass(learning)
                 break
             yield from writer.answering(learning.open_questions)
         return learned
@@ -267,15 +283,17 @@ class Learner:
         if not isinstance(user, str | None):
             raise InputError(f"user is {user!r}. Use str, or None.")
         messages, run_id = as_messages(task), str(uuid.uuid4())
-        advice = yield from self.recalling(messages, run_id, task_id_of(messages), tools=tools)
+        advice = yield from self.recalling(
+            messages, run_id, task_id_of(messages), tools=tools, user=user or None
+        )
         if (
             advice.holdout or advice.lessons or advice.examples or user
         ) and not self.memory.is_frozen:
-            yield from self._noting(advice, user)
+            yield from self._noting(advice)
         return advice if isinstance(task, str | BaseMessage) else replace(advice, given=list(task))
 
-    def _noting(self, advice: Advice, user: str | None) -> Steps[None]:
-        note = partial(note_recall, advice=advice, user=user)
+    def _noting(self, advice: Advice) -> Steps[None]:
+        note = partial(note_recall, advice=advice)
         try:
             yield from self._in_time(lambda: self.memory.change(note))
         except (StoreError, TimeoutError) as error:  # the advice is good all the same
@@ -301,7 +319,8 @@ class Learner:
         """Run the sources, and count the run. If one needs an answer first, nothing is changed."""
         memory = self.memory
         answers = {x: redacted(said, memory.redact) for x, said in writer.answers.items()}
-        passed = [one for name, one in list(self._passed) if name == memory.namespace]
+        passed = [x for x in list(self._passed) if x.namespace == memory.namespace]
+        given = with_closing(given, memory.database.embedder.vectors, memory.min_similarity)
 
         def change(records: Records) -> Learning | None:
             if not (trace := joined_to_its_run(records, given, began)):
@@ -323,6 +342,7 @@ class Learner:
                 source(learning)
             score_selectors(room_in(memory), learning)
             if last or learning.is_complete:
+                self._note_a_pass(learning)
                 count_spending(learning)
                 make_room(learning, memory.capacity)
                 learning.learned = records.measured(records.lessons(x.id for x in learning.learned))
@@ -334,9 +354,8 @@ class Learner:
 
     def _note_a_pass(self, learning: Learning) -> None:
         needed = learning.daily_calls and not learning.keeps_examples and learning.episode.calls
-        if needed and (solved := solved_by(learning)):
-            own = (solved, learning.trace["user"], time.time())
-            self._passed.append((self.memory.namespace, own))
+        if needed and (example := example_of(learning)):
+            self._passed.append(example)
 
     def _in_time(self, work: Callable[[], T]) -> Steps[T]:
         if load := self.memory.database.embedder.pending_load:

@@ -3,7 +3,6 @@
 Fields with `repr=False` are for memory's own use. Lessons that differ only in them are equal.
 """
 
-import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -12,21 +11,21 @@ from pydantic import ConfigDict, Field
 from langgraph_reflexion.core.conversation.calls import ToolCall
 from langgraph_reflexion.core.prompting import LINE_CHARACTERS, advice_line, inert
 from langgraph_reflexion.core.result import REVIEW
-from langgraph_reflexion.core.text import clip, headline
+from langgraph_reflexion.core.text import clip, headline, one_line
 from langgraph_reflexion.memory.evidence import Effect, Evidence
 
 Kind = Literal["reflection", "rule", "example"]
 Status = Literal["candidate", "trial", "proven", "retired", "pending", "rejected"]
+Audience = Literal["everyone", "its user"]
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 Group = Literal["pending", "harmful", "used", "unused"]
 Count = Annotated[int, Field(ge=0, lt=2**53, strict=True)]
 Amount = Annotated[float, Field(ge=0, lt=1e11)]
 
-PLACEHOLDER = re.compile(r"<(?:name|email|id|number|text)(?:_[a-z])?>")  # for a value of a run
-DATE = "YYYY-MM-DD"
 REPORT = "report"  # in place of a check, for what an agent says that it has learned
 USE_COUNTS = ("uses", "helped", "own_uses", "own_misses", "prompts", "tokens")  # of a TrackRecord
 ON_CALLING = "When you call {}: "  # opens a rule about a tool
+PEOPLE_FOR_A_REMARK = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,13 +90,15 @@ class Lesson(TrackRecord):
         version: Rises whenever its text or status changes. A decision can name the one it saw.
         task: The task that it came from; `None` for a person's house rule.
         user: Whose run it came from, where the caller said so.
+        audience: Who hears it. `how_to_share` says what would make that wider.
+        refusal: Why a model's lesson was not put to use, and waits for a reviewer.
         check: The name of the score that failed; `None` for a person's lesson.
         tool: The tool that a rule is about.
         mistake: The key of the mistake that a rule is about.
         failure: What that check said.
         edit: The old and the new text of the edit that mended the failure.
         steps: What came between an example's task and its answer, as a prompt shows it.
-        calls: The tool calls in those steps, with placeholders for the run's values.
+        calls: The tool calls in those steps, with stand-ins for the run's values once it is shared.
         copies: How often other people made the same point.
         repeated_at: When its words were last said again.
         point: Shared by the wordings of one point, of which a prompt gets two.
@@ -109,6 +110,10 @@ class Lesson(TrackRecord):
         evidence: What the random holdout has counted. Uses and baselines are not random.
         about: A reflection's mistakes, as check and key, if every failure in it had a key.
         stale: A digest of the name or form whose failure retired it.
+        own_values, own_terms: While it is private, the values of its run's tools that it holds,
+            and all its terms that came from that run. Sharing it masks them.
+        filed_under: The text by which a shared example is found, where `task` has been masked.
+        stand_ins: The made-up values in a procedure, which no call may copy.
         was_on_trial: Whether a person's lesson was being measured when it was taken out of use.
     """
 
@@ -124,6 +129,8 @@ class Lesson(TrackRecord):
     task_id: str | None = None
     run_id: str | None = None
     user: str | None = None
+    audience: Audience = "everyone"
+    refusal: str | None = None
     check: str | None = None
     tool: str | None = None
     mistake: str | None = None
@@ -142,6 +149,10 @@ class Lesson(TrackRecord):
     evidence: Evidence | None = None
     about: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
     stale: str | None = field(default=None, repr=False, compare=False)
+    own_values: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    own_terms: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    filed_under: str | None = field(default=None, repr=False, compare=False)
+    stand_ins: tuple[str, ...] = field(default=(), repr=False, compare=False)
     was_on_trial: bool = field(default=False, repr=False, compare=False)
 
     def __hash__(self) -> int:
@@ -151,6 +162,35 @@ class Lesson(TrackRecord):
     def fix(self) -> str | None:
         """Its `edit`, as `old -> new`."""
         return self.edit and " -> ".join(self.edit)
+
+    def is_heard_by(self, user: str | None) -> bool:
+        return self.audience == "everyone" or self.user == user
+
+    @property
+    def how_to_share(self) -> str | None:
+        """What would make it reach everyone, in words; `None` if it does."""
+        if self.audience == "everyone":
+            return None
+        if self.check == REPORT:
+            other = ", or it is proven"
+        elif self.is_a_persons_word:
+            other = f", or {PEOPLE_FOR_A_REMARK} users make the same point"
+        elif self.author == "model" and (self.kind != "example" or self.calls):
+            other = ", or a second user's run agrees"
+        else:
+            other = ""
+        return f"It reaches everyone once a reviewer approves it{other}."
+
+    @property
+    def search_text(self) -> str:
+        """The task by which it is found."""
+        return self.filed_under or self.task or ""
+
+    @property
+    def shown_text(self) -> str:
+        """All of it that can stand in a prompt."""
+        parts = (self.task, self.steps, self.text) if self.kind == "example" else (self.text,)
+        return "\n".join(filter(None, parts))
 
     @property
     def is_a_persons_word(self) -> bool:
@@ -173,7 +213,8 @@ class Lesson(TrackRecord):
         """Its text as an agent gets it. A lesson is one line, and cut unless a person wrote it."""
         if self.kind == "example":
             return inert(self.text)
-        line = advice_line(self.text)
+        unverified = self.check == REPORT and self.audience != "everyone"
+        line = "Unverified, from an agent: " * unverified + advice_line(self.text)
         written = self.author == "person" and self.status != "candidate"  # which is a correction
         return line if written else clip(line, LINE_CHARACTERS)
 
@@ -248,10 +289,11 @@ class Event(NamedTuple):
     replaced: str | None = None
 
 
-def call_line(call: ToolCall, limit: int | None = None) -> str:
-    """One call of a procedure in words, with the call itself cut to `limit`."""
-    line = f"You called {call.action}"
-    return headline(line, limit or len(line)) + (f" and got {call.result}" if call.result else "")
+def call_line(call: ToolCall) -> str:
+    """One call of a procedure in words."""
+    return one_line(
+        f"You called {call.action}" + (f" and got {call.result}" if call.result else "")
+    )
 
 
 def same_words(one: str, other: str) -> bool:

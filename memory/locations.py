@@ -88,7 +88,7 @@ def is_server(location: str) -> bool:
     if "://" not in location and _ADDRESS.fullmatch(location) and not Path(location).is_dir():
         raise InputError(
             f"The memory {location!r} looks like a server. Give its URL as text, as in "
-            f"http://{re.sub('^https?:/', '', location)}. A folder of that name starts with ./"
+            f"http://{location.rpartition(':/')[2]}. A folder of that name starts with ./"
         )
     return "://" in location
 

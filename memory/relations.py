@@ -14,16 +14,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langgraph_reflexion.core.text import FILLER, stem, stems, words
+from langgraph_reflexion.core.text import stems, words
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.memory.storage.similarity import Vector, unit
 from langgraph_reflexion.memory.storage.vectors import Vectors
 
 LINES_PER_POINT = 2
-_CLAUSE = re.compile(r"[,;:!?，。；！]|\.(?!\d)|\bbut\b")
-_DENYING = stems("not no never without avoid stop omit skip exclude hide leave forget 不 别 勿")
-_EMPTY = stems("use give include show add mention out 请 要")
+# An order is denied only by its opening. Later in a clause, "no" or "skip" may be part of a name.
+_CLAUSE = re.compile(
+    r"""\W*(?:please\ |请)?(?:always\ )?(?P<negated>(?:do\ not|don['’]t|never|not|no)\ |不要|别|勿)?
+    (?:(?P<omitted>avoid|omit|skip|exclude)\ |(?:use|include)\ )?
+    (?P<rest>(?:[^,;:!?.，。；！]|\.\d)*)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 NEAR = 0.5  # the similarity from which two texts may be on one point
 CROWD = 5  # fewer texts that are alike may well make different points
@@ -39,7 +43,12 @@ def contradicts(one: str, other: str) -> bool:
 
 
 def overrides(newer: Lesson, older: Lesson) -> bool:
-    """Whether the newer lesson displaces the older. A learned one never displaces an added one."""
+    """Whether the newer lesson displaces the older.
+
+    A learned one never displaces an added one, nor a user's own one that everyone hears.
+    """
+    if (older.audience, newer.audience) == ("everyone", "its user"):
+        return False
     conflict = newer.overrides == older.id or older.overrides == newer.id
     conflict = conflict or contradicts(older.statement, newer.statement)
     return conflict and not (older.run_id is None and newer.run_id is not None)
@@ -61,16 +70,11 @@ def subject(text: str) -> frozenset[str]:
 
 @lru_cache(4096)
 def _gist(text: str) -> frozenset[tuple[str, bool]]:
-    """A text's telling words, each with whether it is denied."""
-    gist = set()
-    for clause in _CLAUSE.split(text):
-        denied = False
-        for word in words(clause):
-            if stem(word) in _DENYING or word.endswith(("n't", "n’t")):
-                denied = not denied
-            elif word not in FILLER and stem(word) not in _EMPTY:
-                gist.add((stem(word), denied))
-    return frozenset(gist)
+    """A text's telling words, each with whether its clause is denied."""
+    clauses = (
+        (x["rest"], bool(x["negated"]) != bool(x["omitted"])) for x in _CLAUSE.finditer(text)
+    )
+    return frozenset((word, denied) for rest, denied in clauses for word in stems(rest))
 
 
 def equal_words(one: str, other: str) -> bool:
@@ -101,6 +105,16 @@ def similarities(vectors: Sequence[Vector]) -> Vector:
     units = np.array(list(map(unit, vectors)))
     found: Vector = units @ units.T
     return found
+
+
+def nearest_statement(
+    vectors: Vectors, text: str, lessons: Sequence[Lesson]
+) -> tuple[Lesson | None, float]:
+    """The lesson that is worded most like the text, and how much so."""
+    if not lessons:
+        return None, 0
+    alike = similarities([vectors.of_texts([text])[text], *vectors.of_statements(lessons)])[0, 1:]
+    return lessons[int(alike.argmax())], float(alike.max())
 
 
 def crowds(vectors: Vectors, lessons: Sequence[Lesson]) -> list[list[Lesson]]:
@@ -139,6 +153,7 @@ def conflicts(records: Records) -> list[tuple[Lesson, Lesson]]:
             (a, b) for a, b in combinations(group, 2) if contradicts(a.statement, b.statement)
         ]
     pairs += _rivals(records, [x for x in live.values() if x.is_a_persons_word])
+    pairs = [(a, b) for a, b in pairs if "everyone" in (a.audience, b.audience) or a.user == b.user]
     whole = {x.id: x for x in records.measured(list({x for pair in pairs for x in pair}))}
     pairs = [(whole[a.id], whole[b.id]) for a, b in pairs]
     ordered = {(a, b) if a.said_at <= b.said_at else (b, a) for a, b in pairs}

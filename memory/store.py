@@ -23,10 +23,11 @@ from langgraph_reflexion.memory.curation.exports import (
     roll_back,
 )
 from langgraph_reflexion.memory.curation.markdown import as_markdown, write_markdown
-from langgraph_reflexion.memory.lesson import Event, Kind, Lesson, Status
+from langgraph_reflexion.memory.lesson import Audience, Event, Kind, Lesson, Status
 from langgraph_reflexion.memory.locations import Location, ServerAndLedger, connect
-from langgraph_reflexion.memory.masking import Redact, checked_redact, redacted
 from langgraph_reflexion.memory.migrations.chroma import move
+from langgraph_reflexion.memory.privacy.redaction import Redact, checked_redact, redacted
+from langgraph_reflexion.memory.privacy.sharing import as_heard_by
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT
 from langgraph_reflexion.memory.proof.outcomes import Summary, summary
 from langgraph_reflexion.memory.recall.lessons import check_fits, choose_lessons, within_budget
@@ -57,6 +58,7 @@ class LessonStore:
         approval: Whether what is learned waits, as `pending`, until a person approves it. The
             namespace records this, and with `None` it is as last recorded.
         redact: Is passed all text before it is stored or embedded, and returns what may be.
+            Secrets are removed with or without it.
         budget: The most tokens that lessons and examples together add to a prompt.
         capacity: The most lessons and examples that a namespace keeps.
         min_similarity: The relevance floor. The default suits the default embeddings.
@@ -166,16 +168,22 @@ class LessonStore:
         return self.get(lesson.id)
 
     def recall(
-        self, task: str, *, task_id: str | None = None, mistakes: Sequence[tuple[str, str]] = ()
+        self,
+        task: str,
+        *,
+        task_id: str | None = None,
+        mistakes: Sequence[tuple[str, str]] = (),
+        user: str | None = None,
     ) -> list[Lesson]:
         """The house rules, and up to `k` lessons of this task and similar ones. It counts nothing.
 
-        For a retry, pass the `mistakes` just made, as (check, key).
+        For a retry, pass the `mistakes` just made, as (check, key). A `user` gets their own too.
         """
-        records, task_id = self.records(), task_id or digest(task)
+        records, task_id = self.records(user), task_id or digest(task)
         task = redacted(task, self.redact)
         chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)
-        return records.measured(list(within_budget(chosen, {}, self.budget)[0]))
+        fitting = records.measured(list(within_budget(chosen, {}, self.budget)[0]))
+        return [as_heard_by(lesson, user) for lesson in fitting]
 
     def lessons(self) -> list[Lesson]:
         """Every lesson in the namespace, retired ones too, oldest first."""
@@ -191,19 +199,26 @@ class LessonStore:
         *,
         status: Status | None = None,
         kind: Kind | None = None,
+        audience: Audience | None = None,
         limit: int | None = 50,
         offset: int = 0,
     ) -> list[Lesson]:
         """The lessons and examples that put this text in a prompt, in any case, oldest first."""
         if not isinstance(text, str):
             raise InputError(f"The text is {text!r}. Use some text.")
-        for name, value, choices in (("status", status, Status), ("kind", kind, Kind)):
+        for name, value, choices in (
+            ("status", status, Status),
+            ("kind", kind, Kind),
+            ("audience", audience, Audience),
+        ):
             if value is not None and value not in get_args(choices):
                 raise InputError(f"{name} is {value!r}. Use one of {', '.join(get_args(choices))}.")
         _check_number("limit", 0 if limit is None else limit, least=0)
         _check_number("offset", offset, least=0)
         records = self.records()
-        return records.measured(records.search(Filter(text, status, kind), limit, offset))
+        return records.measured(
+            records.search(Filter(text, status, kind, audience=audience), limit, offset)
+        )
 
     def get(self, id: str) -> Lesson:
         """Raises `InputError` when the namespace has no such lesson."""
@@ -224,7 +239,7 @@ class LessonStore:
         by: str | None = None,
         version: int | None = None,
     ) -> Lesson:
-        """Reword a lesson. It becomes a person's lesson: taken on their word, or on `trial`.
+        """Reword a lesson, for the same audience. It is taken on a person's word, or on `trial`.
 
         Given the `version` that you saw, a lesson that has changed since raises `StaleLessonError`.
         The same holds for `approve` and `reject`.
@@ -233,7 +248,7 @@ class LessonStore:
         return self._decide(partial(decisions.edit, text=text, trial=bool(trial)), id, by, version)
 
     def approve(self, id: str, *, by: str | None = None, version: int | None = None) -> Lesson:
-        """Put a pending, rejected or retired lesson to use."""
+        """Put a lesson to use for everyone: one that is pending, rejected, retired or private."""
         return self._decide(decisions.approve, id, by, version)
 
     def reject(self, id: str, *, by: str | None = None, version: int | None = None) -> Lesson:
@@ -265,9 +280,20 @@ class LessonStore:
         self.change(lambda records: records.erase([decisions.seen(records, id)]))
         self.database.scrub()
 
-    def forget(self, *, user: str) -> int:
-        """Delete all that came from a user's runs. Returns how many lessons and examples went."""
-        views = self.scoped(private_namespace(_text(user, "user"), self.namespace)), self
+    def forget(self, *, user: str, namespaces: Sequence[str] | None = None) -> int:
+        """Delete all that came from a user's runs. Returns how many lessons and examples went.
+
+        It covers the whole store, unless given `namespaces`. No later `load` brings it back.
+        """
+        user = _text(user, "user")
+        if isinstance(namespaces, str):
+            raise InputError(f"namespaces is {namespaces!r}. Use a list of names.")
+        if namespaces is None:
+            self.change(lambda records: records.forget_everywhere(user))
+            names = [self.namespace, *self.database.namespaces(of_user=user)]
+        else:
+            names = [x for name in namespaces for x in (private_namespace(user, name), name)]
+        views = map(self.scoped, dict.fromkeys(names))
         count = sum(view.change(lambda records: records.forget(user)) for view in views)
         self.database.scrub()
         return count
@@ -324,6 +350,7 @@ class LessonStore:
 
         If that fails, it warns, and the first use tries again.
         """
+        redacted("The rules for secrets are compiled on first use.", None)
         try:
             if load := self.database.embedder.pending_load:
                 load()
@@ -371,8 +398,10 @@ class LessonStore:
 
     # For the learner and the service. These are not part of the stable interface.
 
-    def records(self) -> Records:
-        return self.database.read(self.namespace)
+    def records(self, user: str | None = None) -> Records:
+        records = self.database.read(self.namespace)
+        records.user = user
+        return records
 
     def change(self, change: Callable[[Records], T]) -> T:
         self._check_unfrozen()

@@ -87,7 +87,7 @@ def ask_json(
         choose: Picks among the converted objects, which come last first. It may raise as `read`.
     """
     for last in (not repair, True):
-        parsed, reply = yield from _reply_in_json(model, prompt, schema)
+        parsed, reply = yield from reply_in_json(model, prompt, schema)
         text = text_of(reply)
         try:
             return choose(_read_objects(parsed, text, read))
@@ -106,7 +106,7 @@ def _invoke(model: Model, prompt: Sequence[BaseMessage]) -> Steps[Any]:
         return (yield from invoke(model, list(prompt)))
 
 
-def _reply_in_json(
+def reply_in_json(
     model: Model, prompt: Sequence[BaseMessage], schema: dict[str, Any]
 ) -> Steps[tuple[Any, BaseMessage | str]]:
     """Ask with the schema enforced, or without it if the provider rejects it.

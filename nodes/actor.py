@@ -9,12 +9,13 @@ from langchain_core.messages import messages_to_dict
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from langgraph_reflexion.core.conversation import is_notice, judged
+from langgraph_reflexion.core.conversation import full_text, is_notice, judged
 from langgraph_reflexion.core.conversation.calls import with_call
 from langgraph_reflexion.core.errors import EmptyReplyError, InputError, RefusalError, describe
 from langgraph_reflexion.core.result import TYPED, AttemptRecord, Move
 from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import plain
+from langgraph_reflexion.memory.recall.procedures import copied
 from langgraph_reflexion.memory.recall.prompt import shown_turns
 from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes.actors.effects import Refusal, ToolWatch, in_arms, in_candidates
@@ -51,7 +52,8 @@ def actor(
     attempts = state["attempts"]
     if loop.policy and len(attempts) >= loop.policy.max_attempts:
         raise InputError(f"This server allows {loop.policy.max_attempts} attempts.")
-    brief, watch = _brief(loop, state, candidate), ToolWatch(loop.tools, _refusal(loop, state))
+    brief = _brief(loop, state, candidate)
+    watch = ToolWatch(loop.tools, _refusal(loop, state), _stand_ins(state))
     progress: Update = {"acted_at": time.time(), "empty_reply": None}
     try:
         with streaming() if loop.stream_drafts else quietly():
@@ -104,6 +106,12 @@ def _brief(loop: Loop, state: State, candidate: int) -> Brief:
         state={name: value for name, value in state.items() if name in loop.keys.inputs},
         added_before=state.get("reflexion_added") or {},
     )
+
+
+def _stand_ins(state: State) -> set[str]:
+    """The made-up values in the attempt's examples, but for any that the chat has too."""
+    shown = {x for one in state["progress"].get("examples", ()) for x in one.get("stand_ins", ())}
+    return shown and shown - copied("\n".join(map(full_text, state["messages"])), shown)
 
 
 def _refusal(loop: Loop, state: State) -> Refusal | None:

@@ -15,7 +15,7 @@ from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.trace import Trace, read_result, trace_of_messages, trace_of_result
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.sources.feedback import lesson_saying
-from langgraph_reflexion.memory.masking import redacted
+from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.policy import Policy, Tenant, caller, caller_of
@@ -28,6 +28,7 @@ class FeedbackInput(TypedDict, total=False):
     reflexion: dict[str, Any]
     messages: list[Any]  # in place of `reflexion`, for an agent with the middleware
     feedback: str
+    by: str  # who on the team said it. A server's caller cannot claim that
 
 
 class FeedbackOutput(TypedDict):
@@ -61,16 +62,22 @@ def feedback(
     if namespace:  # a result's own, whatever the context says
         who = caller(namespace, who.user or trace["user"], tenant)
     learner = learner.scoped(who.namespace)
+    if by := state.get("by"):
+        if not isinstance(by, str) or get_runtime().server_info:
+            raise InputError(
+                '"by" takes a name, and only outside a server. Approve the lesson instead.'
+            )
+        trace["by"] = by
     yield from learner.learning(who.signing(trace))
 
     def stored() -> dict[str, Any]:
-        records, kept = learner.memory.records(), redacted(said, learner.memory.redact)
-        lesson = lesson_saying(records, trace["task_id"], kept, learner.feedback_reach)
+        records, kept = learner.memory.records(who.user), redacted(said, learner.memory.redact)
+        lesson = lesson_saying(records, trace["task_id"], kept)
         if not lesson:
             warnings.append("Nothing was stored: it was rejected before, or the memory is frozen.")
             return {}
         fields = learner.memory.get(lesson.id).as_dict()
-        theirs = who.trust == "shared" and lesson.user != who.user
+        theirs = who.trust and lesson.user != who.user
         return {name: fields[name] for name in ("id", "kind", "status")} if theirs else fields
 
     return {"lesson": (yield from call(stored)), "warnings": warnings}

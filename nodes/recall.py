@@ -14,16 +14,18 @@ def recall(loop: Loop, state: State) -> Steps[Update]:
     run, attempts = state["run"], state["attempts"]
     if loop.learner is None:
         return {}
-    learner = loop.learner.scoped(caller(run["settings"]["namespace"]).namespace)
+    who = caller(run["settings"]["namespace"], run["settings"].get("user"))
+    learner = loop.learner.scoped(who.namespace)
     mistakes = list(mistakes_in(latest_failure(state))) if attempts else None
     labels = () if attempts else getattr(loop.act, "labels", ())
     try:
-        thread = yield from learner.restoring(thread_of(state))
+        thread = yield from learner.restoring(thread_of(state), who.user)
         tools = list(loop.tools.metadata)
         advice = yield from learner.recalling(
-            state["messages"], run["id"], run["task_id"], mistakes, thread, tools, labels
+            state["messages"], run["id"], run["task_id"], mistakes, thread, tools, labels, who.user
         )
-        yield from learner.drawing(advice)
+        if not attempts:
+            yield from learner.drawing(advice)
         choosing = run["settings"]["strategy"] == "auto" and not attempts
         way = {"way": (yield from learner.choosing_a_strategy(run["id"]))} if choosing else {}
     except Exception as error:
@@ -32,5 +34,5 @@ def recall(loop: Loop, state: State) -> Steps[Update]:
     recalled = advice.record()
     emit("recalled", state, len(attempts) + 1, **recalled)
     progress = {"examples": [], "withheld": [], **recalled, **way}
-    restored = {"reflexion_added": thread.in_use} if thread_of(state).missing else {}
+    restored = {"reflexion_added": thread.in_use} if thread != thread_of(state) else {}
     return {"progress": progress, **restored}

@@ -40,7 +40,10 @@ def recall(body: RecallBody, caller: Calling) -> Reply:
 
 @router.post("/learn", response_model=Learned)
 def learn(body: LearnBody, caller: Calling) -> Reply:
-    """Learn from a finished run. It is stored before the reply. A repeat changes nothing."""
+    """Learn from a finished run. It is stored before the reply. A repeat changes nothing.
+
+    Feedback on a `user`'s run reaches only them, unless it comes with a reviewer's token.
+    """
     with _blaming_the_messages():
         learned = caller.learner(body.namespace).learn(
             body.messages,
@@ -49,6 +52,7 @@ def learn(body: LearnBody, caller: Calling) -> Reply:
             feedback=body.feedback or "",
             correction=body.correction,
             user=body.user,
+            by=caller.token.name if caller.token.reviews else None,
         )
     return Reply({"learned": [advised(lesson) for lesson in learned]})
 
@@ -59,6 +63,7 @@ def advised(lesson: Lesson) -> dict[str, Any]:
         "id": lesson.id,
         "kind": lesson.kind,
         "status": lesson.status,
+        "audience": lesson.audience,
         "text": lesson.prompt_text,
     }
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from langgraph_reflexion.experiments.findings import described, overall
 from langgraph_reflexion.memory.curation import decisions
-from langgraph_reflexion.memory.lesson import Group, Kind, Lesson, Status
+from langgraph_reflexion.memory.lesson import Audience, Group, Kind, Lesson, Status
 from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.service import schemas
 from langgraph_reflexion.service.access import Desk, Reviewing
@@ -45,11 +45,12 @@ def lessons(
     status: Status | None = None,
     kind: Kind | None = None,
     group: Group | None = None,
+    audience: Audience | None = None,
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Reply:
     """Lessons and examples that put this text in a prompt, the newest first."""
-    records, wanted = desk.store.records(), Filter(text, status, kind, group)
+    records, wanted = desk.store.records(), Filter(text, status, kind, group, audience)
     page = records.measured(records.search(wanted, limit, offset, newest=True))
     return Reply({"lessons": list(map(described, page)), "total": records.count_matching(wanted)})
 
@@ -119,15 +120,16 @@ def preview(body: schemas.Preview, desk: Reviewing) -> Reply:
     """What an agent would be told. No run is counted."""
     learner = desk.caller.learner(desk.store.namespace)
     learner.memory = desk.store.frozen()
-    advice = learner.recall(body.task)
+    advice = learner.recall(body.task, user=body.user)
     found = [described(lesson) for lesson in (*advice.lessons, *advice.examples)]
     return Reply({"prompt": advice.prompt, "lessons": found, "reasons": advice.reasons})
 
 
 @router.post("/forget", response_model=schemas.Erased)
 def forget(body: schemas.Erasure, desk: Reviewing) -> Reply:
-    """Erase all that came from a user's runs. This cannot be undone."""
-    return Reply({"deleted": desk.store.forget(user=body.user)})
+    """Erase all that came from a user's runs, in every namespace that the token may use."""
+    allowed = desk.caller.token.namespaces or None
+    return Reply({"deleted": desk.store.forget(user=body.user, namespaces=allowed)})
 
 
 @router.put("/approval", response_model=schemas.Approval)

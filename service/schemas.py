@@ -16,7 +16,7 @@ from pydantic import (
 
 from langgraph_reflexion.core.ids import is_digest
 from langgraph_reflexion.core.text import not_blank
-from langgraph_reflexion.memory.lesson import Group, Kind, Status
+from langgraph_reflexion.memory.lesson import Audience, Group, Kind, Status
 
 TEXT_CHARACTERS = 100_000
 
@@ -118,6 +118,7 @@ class Undo(Body):
 
 class Preview(Body):
     task: Text
+    user: Name | None = None
 
 
 class Erasure(Body):
@@ -134,6 +135,7 @@ class Advised(BaseModel):
     id: str
     kind: Kind
     status: Status
+    audience: Audience
     text: str
     task: str | None = None
 
@@ -172,6 +174,8 @@ class Reviewed(Advised, Counted):
     verdict: str
     proven: bool = Field(description="By the holdout, and not on a person's word.")
     reach: str
+    how_to_share: str | None = Field(description="What would make it reach everyone.")
+    refusal: str | None = Field(description="Why a model's lesson waits for a reviewer.")
     origin: str
     author: str
     created_at: str

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, NamedTuple
 
 from fastapi import Request
 from langchain_core.messages import AIMessage, HumanMessage
@@ -36,7 +36,7 @@ INSTRUCTIONS = (
 FOUND = 20
 _ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
 
-_LEARNER = "reflexion.learner"
+_AGENT = "reflexion.agent"
 
 
 class Solved(BaseModel):
@@ -55,7 +55,14 @@ class Stored(BaseModel):
     waits_for_approval: bool
 
 
-def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPServer[Any]:
+class Agent(NamedTuple):
+    """Who calls a tool. An agent with a token is a user of its own. Any other is the owner's."""
+
+    learner: Learner
+    user: str | None = None
+
+
+def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer(
         "reflexion",
         instructions=INSTRUCTIONS,
@@ -73,7 +80,8 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
         and keep the run_id for report.
         """
         with _told_to_the_agent():
-            advice = learner_for(context).recall(task)
+            learner, user = agent_of(context)
+            advice = learner.recall(task, user=user)
         examples = advice.record().get("examples", [])
         return Advice(
             run_id=advice.run_id,
@@ -107,9 +115,10 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
         """
         with _told_to_the_agent():
             chat = [HumanMessage(task), AIMessage(answer)]
-            trace, _ = as_trace(chat, passed, "", None, None, None, run_id)
+            learner, user = agent_of(context)
+            trace, _ = as_trace(chat, passed, "", None, user, None, run_id)
             trace["report"] = lesson.strip()
-            learned = run(learner_for(context).learning(trace))
+            learned = run(learner.learning(trace))
         waits = any(one.status == "pending" for one in learned)
         return Stored(
             learned=[_sendable(one.prompt_text) for one in learned], waits_for_approval=waits
@@ -124,11 +133,14 @@ def create_server(learner_for: Callable[[Context[Any, Any]], Learner]) -> MCPSer
         the newest lessons in use that mention the text.
         """
         with _told_to_the_agent():
-            store = learner_for(context).memory
+            learner, user = agent_of(context)
+            store = learner.memory
             found = store.records().search(Filter(text), newest=True)
         in_use = (x for x in found if x.status in ("trial", "proven") and x.kind != "example")
         # By their own words only, or a search would reveal what other users had asked.
-        newest = [x for x in in_use if text.casefold() in x.text.casefold()][:FOUND]
+        newest = [
+            x for x in in_use if x.is_heard_by(user) and text.casefold() in x.text.casefold()
+        ][:FOUND]
         fitting, _ = within_budget(dict.fromkeys(newest, ""), {}, store.budget)
         return [_sendable(lesson.prompt_text) for lesson in fitting]
 
@@ -139,11 +151,13 @@ class OverHttp:
     """The MCP server as an ASGI app. It keeps no session, so any replica serves any request."""
 
     def __init__(self) -> None:
-        self._server = create_server(_learner_of_the_request)
+        self._server = create_server(_agent_of_the_request)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        scope[_LEARNER] = caller_of(request).learner(request.query_params.get("namespace"))
+        caller = caller_of(request)
+        user = f"token:{caller.token.name}" if caller.token.name else None
+        scope[_AGENT] = Agent(caller.learner(request.query_params.get("namespace")), user)
         # Read here, since the SDK would report a body over the limit as its own failure.
         waiting = [{"type": "http.request", "body": readable(await request.body())}]
 
@@ -158,10 +172,10 @@ class OverHttp:
             await manager.handle_request(scope, replay, send)
 
 
-def _learner_of_the_request(context: Context[Any, Any]) -> Learner:
+def _agent_of_the_request(context: Context[Any, Any]) -> Agent:
     request: Any = context.request_context.request
-    learner: Learner = request.scope[_LEARNER]
-    return learner
+    agent: Agent = request.scope[_AGENT]
+    return agent
 
 
 def _sendable(text: str) -> str:

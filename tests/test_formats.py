@@ -124,3 +124,29 @@ def test_an_old_procedure_gets_its_calls_from_its_words(steps, calls, as_turns, 
         (shown,) = Learner(store).recall("Find it.").record()["examples"]
         assert [(x.tool, x.arguments, x.result) for x in store.get(id).calls] == calls
     assert (shown["steps"], "calls" in shown) == (steps, as_turns)
+
+
+@pytest.mark.parametrize(
+    ("fields", "events", "audience"),
+    [
+        ({}, [], "everyone"),
+        ({"user": "ann"}, [], "its user"),
+        ({"user": "ann"}, ["approved"], "everyone"),
+        ({"user": "ann", "copies": 1}, [], "its user"),
+        ({"user": "ann", "copies": 2}, [], "everyone"),
+        ({"check": "report"}, [], "its user"),
+    ],
+)
+def test_an_old_lesson_gets_the_audience_of_its_origin(fields, events, audience, store, tmp_path):
+    id, file, at = "0" * 16, tmp_path / "old.jsonl", "2026-01-01T00:00:00+00:00"
+    text = "Write to ann@example.com, with password=Tr1cky-Horse-77."
+    lesson = {"row": f"lesson/{id}", "id": id, "kind": "reflection", "status": "trial"}
+    lesson |= {"text": text, "task": "Hi.", "check": "review", "run_id": "1", "created_at": at}
+    history = {"row": f"events/{id}", "events": [[at, what, "bo"] for what in events]}
+    file.write_text(
+        "\n".join(map(json.dumps, [{"format": 3}, lesson | fields, history, {"end": True}]))
+    )
+    store.load(file)
+    loaded = store.get(id)
+    assert (loaded.audience, "ann@" in loaded.text) == (audience, audience == "its user")
+    assert "Horse" not in loaded.text

@@ -11,7 +11,7 @@ from langgraph_reflexion.cli.logs.layouts import REPLIES, REQUESTS, Record
 from langgraph_reflexion.cli.tasks.entry import decoded, filled
 from langgraph_reflexion.core.conversation import as_json, as_messages, full_text
 from langgraph_reflexion.core.conversation.chat import ROLES
-from langgraph_reflexion.core.conversation.messages import TEXT_BLOCKS
+from langgraph_reflexion.core.conversation.messages import TEXT_BLOCKS, media_in
 from langgraph_reflexion.core.conversation.reading import is_message
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip
@@ -147,11 +147,13 @@ def _is_text_block(value: Any) -> bool:
 
 
 def _as_text(message: BaseMessage) -> BaseMessage:
-    """Join a message's blocks into one text, unless they hold a refusal or a provider's tool."""
+    """Join a message's texts into one, unless its blocks hold a refusal or a provider's tool."""
     if isinstance(message.content, str):
         return message
     kinds = {block["type"] for block in message.content_blocks}
     if not kinds.isdisjoint(("server_tool_call", "refusal")):
         return message
     texts = (full_text(message.model_copy(update={"content": [x]})) for x in message.content)
-    return message.model_copy(update={"content": "\n".join(filter(None, texts))})
+    text, media = "\n".join(filter(None, texts)), media_in([message])
+    content = [*media, {"type": "text", "text": text}] if media else text
+    return message.model_copy(update={"content": content})

@@ -7,6 +7,7 @@ from langgraph_reflexion.core.conversation.calls import (
     calls_in,
     found_nothing,
     judged,
+    leaves,
     reports_failure,
     trajectory,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "is_notice",
     "judged",
     "last_request",
+    "leaves",
     "own_words",
     "reports_failure",
     "request_of",

@@ -100,6 +100,18 @@ def with_call(move: Move) -> Move:
     return {**move, "tool": name}
 
 
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each plain value with the keys above it. A list adds none."""
+    if isinstance(value, dict):
+        for name, part in value.items():
+            yield from leaves(part, (*path, str(name)))
+    elif isinstance(value, list):
+        for part in value:
+            yield from leaves(part, path)
+    else:
+        yield path, value
+
+
 def found_nothing(result: str) -> bool:
     """Whether a result is a lone count of zero, or has collections and all are empty.
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NotRequired, TypeVar
+from typing import Any, NotRequired, TypeVar
 
 from langchain_core.messages import BaseMessage
 from pydantic import TypeAdapter, ValidationError
@@ -34,6 +34,14 @@ def full_text(message: BaseMessage) -> str:
         for block in message.content
         if isinstance(block, str) or block.get("type") in TEXT_BLOCKS
     )
+
+
+def media_in(messages: Sequence[BaseMessage]) -> list[Any]:
+    """The images, sounds and files that the user sent."""
+    blocks = (
+        x for m in messages if m.type == "human" and isinstance(m.content, list) for x in m.content
+    )
+    return [x for x in blocks if isinstance(x, dict) and x.get("type") not in TEXT_BLOCKS]
 
 
 def own_words(message: BaseMessage) -> str:

@@ -1,7 +1,7 @@
 """`LessonMiddleware`: recall into an agent's prompt, and learn once it has answered."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import wait
 from contextvars import Context
 from dataclasses import replace
@@ -20,12 +20,11 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from langgraph_reflexion.core.conversation import as_json, full_text
-from langgraph_reflexion.core.conversation.messages import NOT_CALLED
+from langgraph_reflexion.core.conversation import full_text
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.core.threads import detach
@@ -35,9 +34,8 @@ from langgraph_reflexion.graphs.middleware.runs import Run, Saved, starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall.procedures import is_shown, stand_ins, with_samples
+from langgraph_reflexion.memory.recall.procedures import copied, refusal
 from langgraph_reflexion.memory.recall.thread import Prompt, Thread
-from langgraph_reflexion.models.embedded import is_embedded
 from langgraph_reflexion.models.names import as_model
 from langgraph_reflexion.models.providers import caching, takes_made_up_calls
 from langgraph_reflexion.models.wrappers import Model
@@ -111,6 +109,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         feedback: str = "",
         correction: str | None = None,
         user: str | None = None,
+        by: str | None = None,
         namespace: str | None = None,
     ) -> None:
         """Store a person's word on a run, given the agent's output or its messages.
@@ -118,7 +117,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         The arguments are those of `Learner.learn`, and the run's `namespace` if it had its own.
         It is stored before this returns. Only a model's reflection on it comes later.
         """
-        trace, _ = as_trace(conversation, passed, feedback, correction, user, None)
+        trace, _ = as_trace(conversation, passed, feedback, correction, user, None, by=by)
         learner = self.learner.scoped(namespace) if namespace else self.learner
         began, is_done = time.time(), True
         if own := self._unlearned.get(trace.get("request_id") or ""):
@@ -164,8 +163,13 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         thread = Thread(request.messages, self.name, additions)
         prompt = thread.prompt(mark["run"], additions.get(mark.get("added", "")))
         advised = _advised(request, prompt)
-        if stand_ins := shown_values(advised, request):
-            own.saved = {**own.saved, "stand_ins": stand_ins}
+        if shown := {x for addition in additions.values() for x in addition.get("stand_ins", ())}:
+            real = (
+                copied(full_text(request.system_message), shown)
+                if request.system_message
+                else set()
+            )
+            own.saved = {**own.saved, "stand_ins": sorted(shown - real)}
         with caching(advised.messages):
             response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
         response = replace(response, result=own.replied(self.name, prompt.sent, request, response))
@@ -184,8 +188,8 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         if saved and self.name not in (watchers() or {}):
             yield from self._run_of(request, state["messages"], [], None)
         shown = saved.get("stand_ins") if saved else None
-        if shown and (refused := refusal(request.tool_call, shown, state["messages"])):
-            return refused
+        if shown and (said := refusal(call := request.tool_call, shown, state["messages"])):
+            return ToolMessage(said, tool_call_id=call["id"], name=call["name"], status="error")
         return (yield Step(*[partial(handler, request)] * 2))
 
     def _saved(self, state: Mapping[str, Any]) -> Saved | None:
@@ -212,9 +216,16 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
                 as_turns = model is not None and takes_made_up_calls(model)
                 with self._backlog.giving_way():
                     asked, saved, advice = yield from starting(
-                        learner, state["messages"], thread, before, names, as_turns, self._timeout
+                        learner,
+                        caller.user,
+                        state["messages"],
+                        thread,
+                        before,
+                        names,
+                        as_turns,
+                        self._timeout,
                     )
-                if advice and advice.holdout:
+                if advice and (advice.holdout or advice.user):
                     self._backlog.add(partial(run, learner.drawing(advice)))
             except Exception as error:
                 log_failure("A run goes without memory", error)
@@ -256,32 +267,4 @@ def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
         for tool in request.tools
     ]
     messages: list[Any] = prompt.messages
-    if is_embedded(request.model):
-        messages = with_samples(messages, request.messages, request.system_prompt or "")
     return request.override(messages=messages, tools=tools)
-
-
-def shown_values(advised: ModelRequest[Any], own: ModelRequest[Any]) -> list[str]:
-    """The stand-ins in the procedures' calls, but for any that the agent's own prompt has too."""
-    calls = (x for message in advised.messages for x in getattr(message, "tool_calls", ()))
-    shown = stand_ins(as_json(call["args"]) for call in calls if is_shown(call))
-    orders = [full_text(own.system_message)] if shown and own.system_message else []
-    return sorted(shown - stand_ins(orders))
-
-
-def refusal(
-    call: ToolCall, shown: Collection[str], chat: Sequence[BaseMessage]
-) -> ToolMessage | None:
-    """The error for a copied stand-in. It omits the value, which would then seem real."""
-    for name, value in call["args"].items():
-        copied = stand_ins([as_json(value)]).intersection(shown)
-        if copied and copied - _given(chat):
-            said = f"{NOT_CALLED} Find the real value of {name}."
-            return ToolMessage(said, tool_call_id=call["id"], name=call["name"], status="error")
-    return None
-
-
-def _given(chat: Sequence[BaseMessage]) -> set[str]:
-    """The stand-ins that the user or a tool has really said, in any case."""
-    texts = [full_text(message) for message in chat if message.type != "ai"]
-    return stand_ins([*texts, *map(str.title, texts)])

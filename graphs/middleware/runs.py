@@ -31,7 +31,13 @@ from langgraph_reflexion.core.trace import Trace, trace_of_exchange
 from langgraph_reflexion.graphs.middleware.backlog import log_failure
 from langgraph_reflexion.memory import Advice, Learner
 from langgraph_reflexion.memory.recall.lessons import ABOUT_A_TOOL
-from langgraph_reflexion.memory.recall.prompt import Addition, shown_turns, tool_notes, with_calls
+from langgraph_reflexion.memory.recall.prompt import (
+    Addition,
+    shown_turns,
+    tool_notes,
+    with_calls,
+    with_stand_ins,
+)
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.nodes.policy import Caller
 
@@ -171,6 +177,7 @@ def _ending(
 
 def starting(
     learner: Learner,
+    user: str | None,
     messages: Sequence[BaseMessage],
     thread: Thread,
     before: Saved | None,
@@ -186,21 +193,37 @@ def starting(
         before: What the thread's checkpoint has.
         as_turns: Whether the model can be shown a procedure as tool turns.
     """
+
+    def going_on(saved: Saved) -> Steps[Saved]:
+        try:
+            whole = yield from bounded(timeout, lambda: run(learner.restoring(thread, user)))
+        except Exception as error:
+            log_failure("A run goes on with its lessons unchecked", error)
+            return saved
+        return {
+            **saved,
+            "additions": {
+                key: x for key, x in saved["additions"].items() if key in whole.additions
+            },
+        }
+
     if before and not request_places(messages):  # a summary has replaced the request
-        return [HumanMessage(before["request"])], before, None
+        return [HumanMessage(before["request"])], (yield from going_on(before)), None
     asked, added = exchange(messages)
     marks = (marks_on(message).get(thread.owner) for message in reversed(added))
     under_way = next(filter(None, marks), None)
     if before and under_way and under_way["run"] == before["mark"]["run"]:
-        return asked, before, None
+        return asked, (yield from going_on(before)), None
 
     id, task_id = run_id_of(asked) or str(uuid.uuid4()), task_id_of(asked)
 
     def recalling() -> Steps[tuple[Thread, Advice | None]]:
-        whole = yield from learner.restoring(thread)
+        whole = yield from learner.restoring(thread, user)
         if under_way and under_way.get("added") in whole.additions:
             return whole, None  # the caller has run the tools, and sent the history back
-        return whole, (yield from learner.recalling(asked, id, task_id, None, whole, tools))
+        return whole, (
+            yield from learner.recalling(asked, id, task_id, None, whole, tools, user=user)
+        )
 
     try:
         thread, advice = yield from bounded(timeout, lambda: run(recalling()))
@@ -224,6 +247,7 @@ def _saved(thread: Thread, id: str, advice: Advice | None, tools: Sequence[str])
     addition = thread.addition(texts, examples, cases)
     if advice and thread.opens:
         addition = with_calls({**addition, "tools": notes}, recalled.get("examples", ()), tools)
+    addition = with_stand_ins(addition, recalled.get("examples", ()))
     mark, additions = thread.mark(id, recalled, addition), thread.in_use
     if aside and "added" in mark:
         mark["aside"] = aside

@@ -5,8 +5,10 @@ from typing import Any
 from langgraph_reflexion.core.errors import InputError, MissingLessonError, StaleLessonError
 from langgraph_reflexion.core.ids import now
 from langgraph_reflexion.memory.lesson import Lesson, Status
+from langgraph_reflexion.memory.privacy.sharing import for_everyone
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import LESSONS
+from langgraph_reflexion.memory.storage.shelves import SEARCH_TEXT
 
 
 def seen(records: Records, id: str, version: int | None = None) -> Lesson:
@@ -39,22 +41,29 @@ def edit(
 
 
 def approve(records: Records, lesson: Lesson, by: str | None) -> None:
-    """Put it to use, whatever took it out. An example replaces its task's earlier one."""
-    if lesson.status not in ("pending", "rejected", "retired"):
+    """Put it to use for everyone. An example replaces its task's earlier one."""
+    is_out = lesson.status in ("pending", "rejected", "retired")
+    if not is_out and lesson.audience == "everyone":
         return
     records.set_barred(lesson, False)
     if lesson.kind == "example":
-        for other in records.among(LESSONS, "task", [lesson.task]):
-            if other.kind == "example" and other.reach != "nothing" and other.id != lesson.id:
+        for other in records.among(LESSONS, SEARCH_TEXT, [lesson.search_text]):
+            is_shown = other.kind == "example" and other.reach != "nothing"
+            if is_shown and other.audience == "everyone" and other.id != lesson.id:
                 what = "retired: another answer took its place"
                 _decide(records, other, what, by, status="retired")
     measured = bool(records.evidence({lesson.id: lesson.trial})[lesson.id].by_chance)
     stored = records.get(LESSONS, lesson.id) or lesson  # an expiry hides the stored status
     tested = measured or lesson.was_on_trial or stored.status == "trial"
-    changes: dict[str, Any] = {"status": "trial" if tested else lesson.status_in_use, "stale": None}
+    changes = {} if lesson.audience == "everyone" else for_everyone(lesson)
+    changes |= {
+        "status": "trial" if tested else lesson.status_in_use,
+        "stale": None,
+        "refusal": None,
+    }
     if lesson.expires and lesson.expires <= now():
         changes["expires"] = None
-    if measured:
+    if measured and is_out:
         changes["trial"] = lesson.trial.restarted()
     _decide(records, lesson, "approved", by, **changes)
 

@@ -17,8 +17,8 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.memory.curation.decisions import edit
 from langgraph_reflexion.memory.lesson import USE_COUNTS, Lesson
-from langgraph_reflexion.memory.masking import Redact
 from langgraph_reflexion.memory.migrations.records import INVALID, converted
+from langgraph_reflexion.memory.privacy.redaction import Redact
 from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import (
@@ -90,6 +90,7 @@ def read_export(path: Path, namespace: str, redact: Redact | None) -> Snapshot:
 
 def merge(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
     """Add an export to the namespace. What the store has stays, and no count is added twice."""
+    snapshot.forget(records.forgotten_since)
     theirs, skipped, merged = snapshot.lessons(), list[str](), list[Lesson]()
     own = {x.id: x for x in records.get_all(LESSONS, (lesson.id for lesson in theirs))}
     for lesson in theirs:
@@ -98,7 +99,7 @@ def merge(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
         if not barred and (edited or known.text == lesson.text):
             counted = max(known, lesson, key=lambda x: x.prompts + x.uses + x.own_uses)
             merged.append(replace(known, **{name: getattr(counted, name) for name in USE_COUNTS}))
-        if barred or (not edited and (known.text, known.reach) != (lesson.text, lesson.reach)):
+        if barred or (not edited and _in_prompts(known) != _in_prompts(lesson)):
             skipped.append(lesson.id)
     records.store(merged)
     _merge_rows(records, snapshot, ids := {lesson.id for lesson in merged})
@@ -110,6 +111,7 @@ def merge(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
 
 def roll_back(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
     """Replace the namespace with an export. A lesson that is in both keeps its history."""
+    snapshot.forget(records.forgotten_since)
     theirs = {lesson.id: lesson for lesson in snapshot.lessons()}
     own = {x.id: x for x in records.get_all(LESSONS, theirs)}
     history = records.among(EVENTS, "lesson", own)
@@ -132,8 +134,12 @@ def roll_back(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
     return Loaded(len(theirs))
 
 
+def _in_prompts(lesson: Lesson) -> tuple[str, ...]:
+    return lesson.text, lesson.reach, lesson.audience
+
+
 def _differs(one: Lesson, other: Lesson) -> bool:
-    return (one.text, one.status) != (other.text, other.status)
+    return (one.text, one.status, one.audience) != (other.text, other.status, other.audience)
 
 
 def _next_version(loaded: Lesson, known: Lesson | None) -> int:

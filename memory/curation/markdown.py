@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from textwrap import indent
 
@@ -10,28 +11,26 @@ from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.core.prompting import inert, paragraphs
 from langgraph_reflexion.core.text import headline, one_line
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.masking import OwnValues
+from langgraph_reflexion.memory.privacy.masks import Mask
+from langgraph_reflexion.memory.privacy.values import names_in
 from langgraph_reflexion.memory.relations import current
 
 START, END = b"<!-- reflexion lessons -->", b"<!-- end of reflexion lessons -->"
 _SECTION = re.compile(rb"^(\xef\xbb\xbf)?%s\r?$.*^%s" % (START, END), re.MULTILINE | re.DOTALL)
-_BACKTICKS = re.compile("`+")
 _MARKUP = re.compile(r"<(?=[\w/!?])|(?<=\])[(:]|^[#>+*=~-]|^`(?=``)|\\(?=[<(])")
 
 
 def in_use(lessons: Sequence[Lesson]) -> list[Lesson]:
-    return [lesson for lesson in lessons if lesson.reach in ("every task", "similar tasks")]
+    """Those that reach everyone."""
+    shared = (lesson for lesson in lessons if lesson.audience == "everyone")
+    return [lesson for lesson in shared if lesson.reach in ("every task", "similar tasks")]
 
 
 def as_markdown(lessons: Sequence[Lesson]) -> str:
     standing = [x for x in in_use(lessons) if x.house or x.tool]
     shown = current(standing)
     house = [_item("", x.text) for x in standing if x.id in shown]
-    similar = [
-        _item(f'For tasks like "{_text(headline(_task(x), 100))}": ', x.text)
-        for x in in_use(lessons)
-        if x not in standing
-    ]
+    similar = [_item(_scope(x), x.text) for x in in_use(lessons) if x not in standing]
     return paragraphs("## Lessons", "\n".join([*house, *similar])) + "\n"
 
 
@@ -51,10 +50,13 @@ def write_markdown(lessons: Sequence[Lesson], path: Path) -> int:
     return len(in_use(lessons))
 
 
-def _task(lesson: Lesson) -> str:
-    """The lesson's task, masked if it is a customer's own words."""
+def _scope(lesson: Lesson) -> str:
+    """The words that name a lesson's task. A customer's request is theirs, and is left out."""
+    if lesson.user:
+        return "Where it applies: "
     task = lesson.task or ""
-    return OwnValues([task], [], [], named=True, wary=True).general(task) if lesson.run_id else task
+    task = Mask(set[str]().union(*names_in(task, shortest=1)))(task) if lesson.run_id else task
+    return f'For tasks like "{_text(headline(task, 100))}": '
 
 
 def _item(opening: str, text: str) -> str:
@@ -62,7 +64,7 @@ def _item(opening: str, text: str) -> str:
     lines = inert(text).strip().splitlines()
     if len(lines) < 2 or "](" in text:
         return f"- {opening}" + "\n  ".join(filter(None, map(_text, lines)))
-    fence = "`" * max(3, 1 + max(map(len, _BACKTICKS.findall(text)), default=0))
+    fence = "`" * max([3, *(1 + len(list(run)) for mark, run in groupby(text) if mark == "`")])
     block = indent("\n".join([fence, *lines, fence]), "  ")
     return f"- {opening.strip()}\n{block}" if opening else f"- {block.lstrip()}"
 

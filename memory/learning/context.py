@@ -6,21 +6,24 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, Protocol
 
 from langgraph_reflexion.core.attempts import Mistake, lines_of_descent
 from langgraph_reflexion.core.conversation import ToolCall, calls_in
-from langgraph_reflexion.core.ids import now
+from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.result import AttemptRecord, Move
 from langgraph_reflexion.core.trace import Trace, Turn
-from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.masking import OwnValues
+from langgraph_reflexion.memory.learning.meaning import is_verdict
+from langgraph_reflexion.memory.learning.origin import Origin
+from langgraph_reflexion.memory.lesson import REPORT, Lesson
+from langgraph_reflexion.memory.privacy.masks import template_of
 from langgraph_reflexion.memory.storage.records import Filter, Records
-from langgraph_reflexion.memory.storage.schema import Growth, day_of, rule_id
+from langgraph_reflexion.memory.storage.schema import Growth, day_of
 
 FeedbackReach = Literal["similar", "all"]
 
 FAILURE_CHARACTERS = 2000
+
 SWEEPS = 20  # for each `capacity` of new rows, since ranking a namespace is slow
 
 
@@ -80,22 +83,15 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Question:
-    """A request to the model for one line of text."""
+    """A request to the model for one line of text, which it may leave empty."""
 
     turns: tuple[tuple[str, str], ...]  # each with its role: "user" or "assistant"
     topic: str = "this run"  # names it in a warning
     without_model: str = ""  # the answer of a learner that has no model
     optional: bool = False  # the rest of the run is stored first, and it needs a budget
     tokens: int = 48  # the most that the embedded model writes
-
-
-class Solved(NamedTuple):
-    """A passed episode, without its customer's values."""
-
-    task: str
-    text: str
-    steps: str | None
-    calls: tuple[ToolCall, ...] = ()
+    choices: tuple[str, ...] = ()  # if the answer is one of these words
+    embedded_turns: tuple[tuple[str, str], ...] = ()  # a shorter prompt for the embedded model
 
 
 @dataclass(kw_only=True)
@@ -124,13 +120,14 @@ class Learning:
     daily_calls: int = 0
     brief: bool = False
     spent: Counter[str] = field(default_factory=Counter)
-    passed_lately: Sequence[tuple[Solved, str | None, float]] = ()  # each with its user and time
+    passed_lately: Sequence[Lesson] = ()  # examples that were not stored
     open_questions: list[Question] = field(default_factory=list)
     learned: list[Lesson] = field(default_factory=list)
     events: list[tuple[Lesson, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         trace = self.trace
+        self.records.user = trace["user"]
         run = self.records.run(trace["run_id"])
         self.is_first_heard = not run or run.outcome in (None, "open")
         graded = [x for x in trace["attempts"] if x["score"] is not None]
@@ -162,18 +159,11 @@ class Learning:
         return Episode(self.trace)
 
     @cached_property
-    def values(self) -> OwnValues:
-        turns, attempts = self.trace["messages"], self.trace["attempts"]
-        moves = [move for turn in turns for move in turn.get("calls", ())]
-        calls = calls_in([*moves, *(move for x in attempts for move in x["trajectory"])])
-        said = [self.trace["task"], *(x["text"] for x in turns if x["role"] == "human")]
-        others = [x["text"] for x in turns if x["role"] in ("system", "ai")]
-        others += [attempt["answer"] for attempt in attempts]
-        return OwnValues(said, calls, others, named=bool(self.trace["user"]) or len(said) > 2)
+    def origin(self) -> Origin:
+        return Origin(self.trace)
 
-    def general(self, text: str) -> str:
-        """The text with this run's values masked, unless it is a lone anonymous question."""
-        return self.values.general(text) if self.values.are_personal else text
+    def is_verdict(self, text: str) -> bool:
+        return is_verdict(text, self.records.vectors.of_texts, self.min_similarity)
 
     def is_new(self, *what: str) -> bool:
         """Whether this part of the run is being learned for the first time."""
@@ -182,30 +172,38 @@ class Learning:
     def was_learned(self, *what: str) -> bool:
         return self.records.marked_at("learned", self.trace["run_id"], *what) is not None
 
-    @property
-    def holds_back(self) -> bool:
-        """Whether new lessons are `pending`."""
-        return self.approval or self.trace.get("trust") == "shared"
-
-    def vouches_for(self, lesson: Lesson) -> bool:
-        """Whether a second authenticated user's word is enough to put it to use."""
-        others = lesson.user not in (None, self.trace["user"])
-        return lesson.status == "pending" and others and self.holds_back and not self.approval
+    def similarity_to(self, example: Lesson) -> float:
+        """How like this run's task an example's is. Between procedures, names do not count."""
+        own, other = self.trace["task"], example.search_text
+        if example.calls:
+            own = template_of(own, self.origin.all_values)
+            other = template_of(other, example.own_values)
+        return self.records.embedder.similarity(own, other)
 
     def is_unlike(self, task: str) -> bool:
         return self.records.embedder.similarity(self.trace["task"], task) < self.min_similarity
 
-    def create(self, why: str, *, failure: str | None = None, **fields: Any) -> Lesson:
+    def create(self, why: str, **fields: Any) -> Lesson:
         """Store a lesson from this trace, given its `id`, `kind`, `text` and `status`.
 
         If that id is taken, the lesson that has it is returned. One that a person has rejected is
-        returned as such, and not stored.
+        returned as such, and not stored. Its origin decides its audience, as in `draft`.
         """
-        if known := self.records.lesson(fields["id"]):
-            agreed = self.vouches_for(known) and known.text == fields["text"]
-            return self.release(known) if agreed else known
+        return self.add(self.origin.masked(self.draft(**fields)), why)
+
+    def draft(
+        self, *, id: str, by_team: bool = False, failure: str | None = None, **fields: Any
+    ) -> Lesson:
+        """A lesson of this run, as yet unmasked. One from a user's run, or an agent's, is private.
+
+        Args:
+            by_team: Whether it is the team's own word, whoever's run it is about.
+        """
         trace = self.trace
-        lesson = Lesson(
+        is_private = fields.get("check") == REPORT or (bool(trace["user"]) and not by_team)
+        return Lesson(
+            id=self.own_id(id, is_private),
+            audience="its user" if is_private else "everyone",
             namespace=self.records.namespace,
             created_at=now(),
             task_id=trace["task_id"],
@@ -214,11 +212,25 @@ class Learning:
             failure=failure and failure[:FAILURE_CHARACTERS],
             **{"task": trace["task"], **fields},
         )
+
+    def own_id(self, id: str, is_private: bool) -> str:
+        """The id for a private or a shared lesson. Each user has their own of a private one."""
+        known, user = self.records.lesson(id), self.trace["user"]
+        if not known or known.audience == "everyone":
+            return digest(id, user) if is_private else id
+        # A lesson from an earlier format has the plain id, though it is private.
+        return id if is_private and known.user == user else digest(id, is_private and user)
+
+    def add(self, lesson: Lesson, why: str) -> Lesson:
+        """Store a masked draft, unless its id is taken or a person has rejected it."""
+        if known := self.records.lesson(lesson.id):
+            return known
         if self.records.is_barred(lesson):
             return replace(lesson, status="rejected")
-        lesson = replace(lesson, status="pending") if self.holds_back else lesson
+        lesson = replace(lesson, status="pending") if self.approval or lesson.refusal else lesson
         self.learned.append(lesson := self.records.add(lesson))
-        self._note(lesson, f"learned: {why}")
+        held = f". It waits for a reviewer, since {lesson.refusal}" if lesson.refusal else ""
+        self._note(lesson, f"learned: {why}{held}")
         return lesson
 
     def change(self, lesson: Lesson, why: str, **changes: Any) -> Lesson:
@@ -227,14 +239,6 @@ class Learning:
             return lesson
         if lesson.status == "pending" and changes.get("status") != "retired":
             changes.pop("status", None)
-        return self._save(lesson, why, changes)
-
-    def release(self, lesson: Lesson, **changes: Any) -> Lesson:
-        """Put a pending lesson to use, as a second user has confirmed it."""
-        why = "a second user said the same"
-        return self._save(lesson, why, {**changes, "status": lesson.status_in_use})
-
-    def _save(self, lesson: Lesson, why: str, changes: Mapping[str, Any]) -> Lesson:
         differs = any(getattr(lesson, name) != value for name, value in changes.items())
         lesson = self.records.save(lesson, **changes)
         if differs:
@@ -250,13 +254,14 @@ class Learning:
         return [key for key in keys if self.records.knows(Mistake(check, key))]
 
     def rule_for(self, mistake: Mistake) -> Lesson | None:
-        """The mistake's rule, unless that is retired. It may be pending or rejected."""
-        rule = self.records.lesson(rule_id(mistake, self.records.mistake(mistake)))
+        """The mistake's rule for this user, unless it is retired. It may be pending or rejected."""
+        rule = self.records.rule(mistake)
         return rule if rule and rule.status != "retired" else None
 
     def recurred(self, mistake: Mistake) -> bool:
-        """Whether it was first made on another task."""
-        return self.records.mistake(mistake).task_id not in (None, self.trace["task_id"])
+        """Whether it was first made on another task, or by another user."""
+        first, own = self.records.mistake(mistake), (self.trace["task_id"], self.trace["user"])
+        return first.task_id is not None and (first.task_id, first.user) != own
 
 
 def calls_today(records: Records) -> int:

@@ -33,6 +33,7 @@ def as_trace(
     user: str | None,
     advice: Advice | None,
     run_id: str | None = None,
+    by: str | None = None,
 ) -> tuple[Trace, str | None]:
     """The trace, and the namespace if a loop's result names one."""
     for name, value, kind in (
@@ -42,6 +43,7 @@ def as_trace(
         ("user", user, str),
         ("advice", advice, Advice),
         ("run_id", run_id, str),
+        ("by", by, str),
     ):
         if not isinstance(value, kind | None):
             raise InputError(f"{name} is {clip(repr(value), 80)}. Use {kind.__name__}, or None.")
@@ -76,7 +78,11 @@ def as_trace(
         trace["passed"], trace["form_only"] = passed, False
     trace["feedback"] = feedback or trace["feedback"]
     trace["correction"] = correction or trace["correction"]
-    trace["user"] = user or trace["user"]
+    trace["user"] = user or trace["user"] or (advice.user if advice else None)
+    if by is not None:
+        if not by.strip():
+            raise InputError("by is empty. Name who on your team said it, or leave it out.")
+        trace["by"] = by
     return trace, namespace
 
 
@@ -107,11 +113,14 @@ def joined_to_its_run(records: Records, trace: Trace, began: float) -> Trace | N
         trace = {**trace, "user": named.user}
     run_id = request if request and records.run(request) else _run_id(records, trace)
     trace, known, user = {**trace, "run_id": run_id}, records.run(run_id), trace["user"]
-    if user and (records.marked_at("forgotten", user) or 0) >= began:
+    was_named = known and trace["run_id"] != digest(
+        trace.get("content_id"), user
+    )  # at its recall, and not by its words
+    if records.forgotten_since(user, min(began, known.at) if known and was_named else began):
         for id in filter(None, (run_id, alias)):
             records.save_run(id, forgotten=True, user=None, lessons=(), holdout=None)
         return None
-    if known and known.forgotten and not user:
+    if known and known.forgotten:
         return None
     if alias and user:
         records.save_run(alias, user=user, forgotten=False)

@@ -3,15 +3,17 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from langgraph_reflexion.core.conversation import as_messages
 from langgraph_reflexion.core.conversation.answers import is_cut_off
 from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.core.text import json_objects, words
 from langgraph_reflexion.memory.learning.context import Question
 from langgraph_reflexion.memory.recall.lessons import tokens
-from langgraph_reflexion.models.asking import reply_to, text_of
-from langgraph_reflexion.models.embedded import terse
+from langgraph_reflexion.models.asking import object_schema, reply_in_json, reply_to, text_of
+from langgraph_reflexion.models.embedded import is_embedded, terse
 from langgraph_reflexion.models.meter import origin, warn
 from langgraph_reflexion.models.wrappers import Model
 
@@ -42,15 +44,45 @@ class Writer:
 
     def _asking(self, model: Model, question: Question) -> Steps[str | None]:
         self.spent["model_calls"] += 1
+        turns, parsed = question.turns, None
         try:
-            brief = terse(model, question.tokens, stop=["\n"])
-            reply = yield from reply_to(brief, as_messages(question.turns))
+            if is_embedded(model):
+                turns, brief = (
+                    question.embedded_turns or turns,
+                    terse(model, question.tokens, stop=["\n"]),
+                )
+                reply = yield from reply_to(brief, as_messages(turns))
+            else:
+                parsed, reply = yield from reply_in_json(
+                    model, as_messages(turns), _schema(question)
+                )
             text = text_of(reply).strip()
         except Exception as error:
             logger.warning("The model failed to write a lesson: %s", type(error).__name__)
             warn(f"No rule was written for {question.topic}. {describe(error)}")
             return None
         usage = getattr(reply, "usage_metadata", None) or {}
-        estimate = tokens(" ".join([*(said for _, said in question.turns), text]))
+        estimate = tokens(" ".join([*(said for _, said in turns), text]))
         self.spent["learning_tokens"] += usage.get("total_tokens") or estimate
-        return "" if is_cut_off(origin(reply)) and question.optional else text
+        if is_cut_off(origin(reply)) and (question.optional or not is_embedded(model)):
+            return ""
+        return _answer(question, parsed, text)
+
+
+def _schema(question: Question) -> dict[str, Any]:
+    """The reason stands first, so that the model thinks before it answers."""
+    answer = (
+        {"type": "string", "enum": list(question.choices)}
+        if question.choices
+        else {"type": "string"}
+    )
+    return object_schema({"reason": {"type": "string"}, "answer": answer})
+
+
+def _answer(question: Question, parsed: Any, text: str) -> str:
+    """The answer in a reply. A provider that enforces no schema may send it as plain text."""
+    typed = (x for x in (parsed, *json_objects(text)) if isinstance(x, dict) and "answer" in x)
+    answer = next((str(x["answer"] or "").strip() for x in typed), text)
+    if question.choices:
+        return next((x for x in question.choices if [x] == words(answer)[:1]), "")
+    return "" if words(answer) == ["none"] else answer

@@ -66,12 +66,14 @@ def fill(
     Only a lesson whose vector is not among `vectors` is embedded.
     """
     snapshot, rows = _snapshot(sql.label, records), Rows(sql, space)
+    tasks = {lesson.id: lesson.search_text for lesson in snapshot.lessons()}
+    snapshot.redact(None)
     lessons = {lesson.id: lesson for lesson in snapshot.lessons()}
     rows.put(LESSONS, *lessons.values())
     for table in TABLES.values():
         rows.put(table, *snapshot.rows(table, lessons))
     rows.put(TASKS, *own_task_links(lessons.values()), overwrite=False)
-    places = {(_old_shelf(x), x.id): x.task or "" for x in lessons.values()}
+    places = {(_old_shelf(x), x.id): tasks[x.id] for x in lessons.values()}
     known = {task: vectors[place] for place, task in places.items() if place in vectors}
     shelve_all(sql, space, lessons, known, embedder)
     return len(lessons)

@@ -10,12 +10,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from string import ascii_lowercase
 from typing import Any
 
 from langgraph_reflexion.core.attempts import TOOL
+from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.memory.evidence import Counted
-from langgraph_reflexion.memory.lesson import USE_COUNTS, Trial
+from langgraph_reflexion.memory.lesson import PEOPLE_FOR_A_REMARK, REPORT, USE_COUNTS, Trial
+from langgraph_reflexion.memory.privacy.masks import Mask
 from langgraph_reflexion.memory.storage.records import evidence_in
 from langgraph_reflexion.memory.storage.schema import CONTROL, GROUP, Draws
 from langgraph_reflexion.memory.storage.snapshot import Line
@@ -29,6 +32,11 @@ _DERIVED = ("uses", "helped", "baseline_uses", "baseline_passed", "evidence", "s
 _DAY = ("runs", "graded", "passed", "advice_tokens", "model_calls", "learning_tokens")
 _DOUBLED = 3 * 10**9  # no time of those formats is so late, and every doubled one is later
 _CELL = re.compile(rf"(\d+) (0\.\d+) ({'|'.join(Counted._fields)})( undone| ungraded)?")
+_PLACEHOLDERS = [
+    f"<{kind}{letter}>"
+    for kind in ("name", "email", "id", "number", "text")
+    for letter in ("", *(f"_{x}" for x in ascii_lowercase))
+]
 _CALL = re.compile(r"You called ([^\s(]+)\((.*?)(?:\) and got (.+)|\)|… and got (.+)|…)")
 
 
@@ -83,10 +91,34 @@ def _lesson(record: Record, history: Record) -> Iterator[Line]:
     is_first = line.get("author") == "person" or (
         line.get("check") == REVIEW and line.get("copies")
     )
+    if line.get("exported_as") == digest(line.get("text")):  # no person has edited it since
+        del line["exported_as"]
+    _give_an_audience(line, history)
     yield {"row": "lesson", **line, "priority": int(bool(is_first))}
     if not any(what.startswith(("added", "learned")) for _, what, _ in history.get("events", ())):
         first = {"at": line["created_at"], "what": "learned" if line.get("run_id") else "added"}
         yield {"row": "events", "lesson": line["id"], **first}
+
+
+def _give_an_audience(line: Line, history: Record) -> None:
+    """Give a lesson the audience that it would get today, and mask what others must not see."""
+    events = [what for _, what, _ in history.get("events", ())]
+    is_approved = any(what.startswith("approved") for what in events)
+    is_remark = line.get("check") == REVIEW or line.get("author") == "person"
+    is_common = is_remark and line.get("copies", 0) + 1 >= PEOPLE_FOR_A_REMARK
+    is_report = line.get("check") == REPORT and line.get("status") != "proven"
+    is_edited = "exported_as" in line or any(what.startswith("edited") for what in events)
+    if line.get("tool") and not is_edited:  # format 2 went on with one run's calls
+        line["text"] = line["text"].partition(" So {")[0]
+    if line.get("calls"):
+        line["stand_ins"] = sorted(x for x in _PLACEHOLDERS if x in line["steps"])
+    if line.get("run_id") and (line.get("user") or is_report) and not (is_approved or is_common):
+        line["audience"] = "its user"
+    elif line.get("run_id") and not is_edited:
+        mask, task = Mask(), line.get("task")
+        line["text"] = mask(line["text"])
+        if line.get("kind") == "example" and task and mask(task) != task:
+            line |= {"task": mask(task), "filed_under": task}
 
 
 def _calls(steps: str) -> list[Record]:

@@ -26,18 +26,20 @@ _NUMBER = regex.compile(
     r"""(?=[+(\d]|[A-Za-z]{2}\d)(?<![A-Za-z\d_\#\p{Sc}](?<!\\[nrt])|[A-Za-z\d]-|\d[.:])(?:
       (?P<iban>[A-Za-z]{2}\d\d(?:[A-Za-z\d]{11,30}|(?:[ ][A-Za-z\d]{4}){2,7}(?:[ ][A-Z\d]{1,3})?))
     | (?:\d{4}([-./])[01]?\d\2[0-3]?\d|[0-3]?\d([-./])[0-3]?\d\3\d{4}  # a date
-        | (?<=[ ][<>]=?[ ]|(?i:[\W_]ids?)\W{1,6})\d{7,}+)(?![-.]?\d)(*SKIP)(*FAIL)  # an operand, an id
+        | (?<=[ ][<>]=?[ ]|(?i:[\W_]ids?)\W{1,6})\d{7,}+)(?![-.]?\d)(*SKIP)(*FAIL)  # operand, id
     | (?=(?:[-+ ()./]{0,3}\d){7})(?:\+\d{1,3}[-. ]?)?
-      (?:(?:\d[ ]?)?\(\+?\d{1,5}\)[-. ]?|\d{1,5}[ ](?=\d{3,5}-\d)|0\d{1,4}[ ]?/[ ]?)?
-      \d++(?:(?P<gap>[-. ])\d++(?:(?P=gap)\d++){0,7})?
+      (?:(?:\d[ ]?)?\(\+?\d[\d -]{0,5}\)[-. ]?|0\d{1,4}[ ]?/[ ]?)?
+      \d++(?:(?:\.\d++){1,5}|(?:(?![ ]\d{4}-\d\d-)[- ]\d++){0,7})
     )(?![A-Za-z\d_%]|[-.:][A-Za-z]*\d|,\d\d\b|[ ]?\p{Sc}(?!\d))""",
     regex.VERBOSE,
 )
+# phonenumbers can judge a national number only for a given country, so these go by grouping.
 _NATIONAL = regex.compile(
-    r"""(?![1-9][\d ]*(?:0000|[ ]000)$(?<!\d.{13})|[1-9]\d?(?:[ ]\d{3})+$|(?:(?:1\d|20)\d\d\b.?)+$)  # amounts, years
-    (?: (?:\d[ ]?)?\(\d+\).?\d{2,}(?:.\d{2,})* | 0\d{1,4}(?:[-/ ]+\d{2,}){1,5} | 0\d(?:\.\d\d){4}
-      | (?:\d[- ])?\d{2,5}[- ]\d{3,8}(?:(?:[- ]\d\d){1,2}|(?:[- ]\d{3,8}){0,3}) | \d{3}\.\d{3}\.\d{4}
-      | (?!1[4-9]\d{8}(?:\d{3})?$|20\d\d[01]\d[0-3]\d{5,7}$|.0{6})\d{10,20})  # not a timestamp""",
+    r"""(?![1-9][\d ]*(?:0000|[ ]000)$(?<!.{14})|[1-9]\d?(?:[ ]\d{3})+$)  # not an amount
+    (?!(?:(?:1\d|20)\d\d\b.?)+$|1[4-9]\d{8}(?:\d{3})?$|20\d\d[01]\d[0-3]\d{5,7}$)  # nor a time
+    (?: (?:\d[ ]?)?\(.+\).?\d{2,}(?:.\d{2,})* | 0\d{1,5}(?:[-/ ]+\d{2,}){1,5} | 0\d(?:\.\d\d){4}
+      | (?:\d[- ])?\d{2,5}[- ]\d{3,8}(?:(?:[- ]\d\d){1,2}|(?:[- ]\d{3,8}){0,3})
+      | \d{3}\.\d{3}\.\d{4} | \d{2,3}(?:[ ]\d\d){3} | (?!.0{6})\d{10,20})""",
     regex.VERBOSE,
 )
 
@@ -82,6 +84,8 @@ def _kind_of(number: str) -> Kind | None:
     shape = "".join(str(int(x)) if x.isdecimal() else x for x in number)
     if len(digits) < 7 or not _NATIONAL.fullmatch(shape):
         return None
+    if len(pairs := shape.split()) == 4 and len(digits) == 8:
+        return None if pairs == sorted(pairs) else "phone"
     if len(digits) < 9 and shape[0] not in "0(":
         low, high = int(digits[:-4]), int(digits[-4:])
         is_range = low < high <= 2 * low or high % 100 == 0

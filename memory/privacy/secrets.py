@@ -11,34 +11,38 @@ from kingfisher_sdk import Rules, Scanner
 
 SECRET = "[secret]"
 
+# A private key, the password of a URL, or the value after a header or a name.
 _BY_PLACE = re.compile(
     r"""(?P<block>-----BEGIN[ A-Z]{1,20}PRIVATE[ ]KEY[ A-Z]{0,6}-----(?:
         (?=(?s:.){0,200}?[\w+/]{16})(?:[^-]|-(?!----))++-----END[ A-Z]{1,40}-----
         | (?:(?:\s|\\[rn])++[\w+/=]{16,}+)++))  # a log cut its end off
-    | ://[^\s:/@]*+:(?P<url>[^\s/"]{1,256})@
+    | ://(?P<user>[^\s:/@]*+):(?!(?P=user)@)(?P<url>[^\s/"]{1,256})@  # not postgres:postgres
     | (?=[PpSsTtAaKkBb])(?<!\[)(?i:authorization[\\"':= ]{1,8}(?P<header>basic|bearer|token)
         | (?P<password>pass(?:w[a-z]{1,3}|phrase)|pwd|(?<=_)pass|secret(?:[-_]?key)?)
         | (?P<token>token|bearer|(?:api|access|private|account)[-_ ]?key|(?-i:(?<=_)KEY))|key|basic)
-      (?P<link>[\\"'\]*]{0,3}[ ]{0,9}(?::=|=>|[:=：])[ ]{0,9}|(?:[ ](?:is|was|to):?)?[ ])
+      (?P<link>[\\"'\]*]{0,3}[ ]{0,9}(?::=|=>|[:=：])(?:\*\*)?[ ]{0,9}
+        | (?:[ ](?:is|was|to):?)?[ ])
       (?=\\?(?P<quote>["'`])(?P<quoted>[^\s,.)"'`].{0,255}?)\\?(?P=quote)
         | (?P<bare>(?:(?![\\"'`,;()<>\[\]{}]|&\w+=)[!-~À-ԯ]){4,}+)(?P<after>[ ]-|.?))
       (?:(?P=bare)(?<=\S{64}))?  # a long value is read once""",
     re.VERBOSE | re.ASCII,
 )
+# Keys of no known format, and passwords that mix letters, digits and symbols.
 _BY_SHAPE = re.compile(
     r"""(?:(?<![\w+/.$%#@&*^!?~\\-])|(?<=\\n))(?=[!-~]{8})(?:
       (?P<aws_id>A[KS]IA[A-Z\d]{16}\b)  # Kingfisher reports one only beside its secret
     | (?P<key>sk[-_][\w-]{12,200}+|[a-z]{2,8}[-_][\w-]{32,200}+|[A-Za-z\d+/]{40})(?![\w+/=-]|\.\w)
-    | (?![A-Za-z]++\#[A-Z]*+\d++\b|[\w-]*+%[\dA-F]{2})  # Order#12, a%20b
+    | (?![A-Za-z]++\#[A-Z]*+\d++\b|[\w-]*+(?:%[\dA-F]{2}|@[\da-f]{7}))  # Order#12, a%20b
       (?=[\w!#$%&*@^?+~-]{0,60}?(?:[#$@!][\w#$@]|\d{3}[!#$@*]|\d[A-Za-z]\w{0,20}+[!#$%&*@^]))
-      (?P<password>[\w!#$%&*@^?+~-]{8,64}+)(?![(\[/=]|[.:]\w))""",
+      (?P<password>(?:[\w!#$%&*@^+~-]|\?(?=\w)){8,64}+)(?![(\[/=]|[.:]\w))""",
     re.VERBOSE | re.ASCII,
 )
+# What stands in for a secret, such as `$TOKEN` or a path; then a name, a version or a URL.
 _READABLE = re.compile(
-    r"""(?P<stand_in>\$[A-Za-z_]\w*|[$%]?[<{(\[].*|%\w+%?|[A-Z]+(?:[-_][A-Z]+)+  # a variable
+    r"""(?P<stand_in>\$[A-Za-z_]\w*|[$%]?[<{(\[].*|%\w+%?|[A-Z]+(?:[-_][A-Z]+)+
       | .*(?:\.\.\.|…|\*\*\*).*|[xX•]+|(?i:your.*|pass(?:word)?|secret|token|none|null|true|false)
-      | [~.]*/[a-z._-]+(?:/.*)?|\w+://.*|--?[a-z-]+|[\w.]+\(.*\)|[A-Z][a-z]+[ ][a-z].*)
-    | _*[^\W\d_]+(?:[-_./]+[^\W\d_]+\d{0,3})* | \d+(?:[-.:/]\d+)+  # a name, a version, a date""",
+      | [~.]*/[a-z._-]+(?:/.*)?|--?[a-z-]+|[\w.]+\(.*\)|[A-Z][a-z]+[ ][a-z].*)
+    | _*[^\W\d_]+(?:[-_./]+[^\W\d_]+\d{0,3})*_* | (?:\w+:)?\d+(?:[-.:/]\d+)+ | \w+://.*""",
     re.VERBOSE,
 )
 _WORD_A_LINE = bytes(x if bytes([x]).isalnum() or x in b"-_." else ord("\n") for x in range(256))

@@ -32,7 +32,7 @@ def hold_out(
     """
     new = [x for x in lessons if x.task_id != task_id and not thread.has_lesson(x.prompt_text)]
     tested = {x.id: (x.trial, max(x.prompts, x.uses)) for x in new if is_tested(x)}
-    if examples and all(x.task != task for x in examples) and not thread.has_examples:
+    if examples and all(x.search_text != task for x in examples) and not thread.has_examples:
         group = records.setting(ExamplesTrial)
         tested[GROUP] = group.trial, group.prompts
     ready = (name for name in sorted(tested) if tested[name][1] >= GRACE)

@@ -32,13 +32,13 @@ from langgraph_reflexion.memory.storage.schema import (
 _ORDER = (None, *get_args(Outcome))
 
 
-def note_recall(records: Records, advice: Advice, user: str | None) -> None:
+def note_recall(records: Records, advice: Advice) -> None:
     """Store the run, so that any process can learn from it by its id. A draw counts from now on."""
     known = records.run(advice.run_id)
     if known and known.outcome:
         return
     shown: dict[str, Any] = {
-        "user": known.user if known else user,
+        "user": known.user if known else advice.user,
         "task_id": advice.task_id,
         "lessons": tuple(lesson.id for lesson in advice.lessons),
         "examples": tuple(example.id for example in (*advice.casebook, *advice.examples)),

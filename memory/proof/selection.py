@@ -43,8 +43,8 @@ def score_selectors(room: Room, learning: Learning) -> None:
         record = records.setting(SelectorScores)
         due = record.answers < ALL_SCORED or draw("selection", solved.id) < THEN_SCORED
         # Nobody embeds while holding the store. Without the vector, this write starts again anyway.
-        due = due and records.embedder.has_vector(solved.task or "")
-        shortlist = shortlist_for(records, solved.task or "", room) if due else None
+        due = due and records.embedder.has_vector(solved.search_text)
+        shortlist = shortlist_for(records, solved.search_text, room) if due else None
         if shortlist and solved.id not in shortlist.vectors:
             scores = {
                 name: FADING * record.scores.get(name, 0)

@@ -13,7 +13,8 @@ from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.memory.evidence import Evidence
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.learning.sources.tools import tool_mistakes, tools_that_failed
-from langgraph_reflexion.memory.lesson import Lesson, Trial
+from langgraph_reflexion.memory.lesson import REPORT, Lesson, Trial
+from langgraph_reflexion.memory.privacy.sharing import for_everyone
 from langgraph_reflexion.memory.proof.outcomes import count_by_tool, settle
 from langgraph_reflexion.memory.recall.lessons import cost_of_examples, cost_of_lesson
 from langgraph_reflexion.memory.storage.records import Records
@@ -112,9 +113,13 @@ def _count_mistakes(
     learning: Learning, first: AttemptRecord, shown: list[Lesson], uses: Uses
 ) -> None:
     """Count uses and baselines. They prove nothing, since a new model moves them too."""
-    records, tools = learning.records, tool_mistakes(learning, first)
+    records, tools = learning.records, tool_mistakes(first)
     records.count_checks({x: bool(failed(first, x)) for x in (None, *checks_of(first), *tools)})
-    of_tools = (Mistake(tool, key) for tool, keys in tools.items() for key in keys)
+    of_tools = (
+        Mistake(tool, key)
+        for tool, keys in tools.items()
+        for key in learning.known_keys(tool, list(keys))
+    )
     for mistake in (*mistakes_in(first), *of_tools):
         records.save_mistake(mistake, failed=records.mistake(mistake).failed + 1)
     for lesson in shown:
@@ -157,7 +162,10 @@ def _judge_lessons(learning: Learning, lessons: list[Lesson]) -> None:
         learning.records.save(lesson, trial=trial)
         if verdict:
             status, why = _WHY[verdict]
-            learning.change(lesson, why, status=status)
+            is_verified = verdict == "proven" and lesson.check == REPORT
+            learning.change(
+                lesson, why, status=status, **for_everyone(lesson) if is_verified else {}
+            )
         elif (lesson.author, lesson.status) == ("model", "trial") and _plainly_fails(lesson):
             why = f"its own mistake was made in {lesson.uses - lesson.helped} of {lesson.uses} uses"
             learning.change(lesson, why, status="retired")
@@ -177,11 +185,11 @@ def _judge_examples(records: Records) -> None:
     """Withdraw the examples if they harm. Many may help where few mislead, so they can return."""
     group = records.setting(ExamplesTrial)
     if group.withdrawn_at:
-        if records.vectors.size("examples") >= 2 * group.withdrawn_at:
+        if records.count_examples() >= 2 * group.withdrawn_at:
             records.set(ExamplesTrial, withdrawn_at=0, trial=group.trial.restarted())
     elif group.prompts:
         verdict, trial = _advance(group.trial, records.evidence({GROUP: group.trial})[GROUP])
-        count = max(1, records.vectors.size("examples")) if verdict == "harmful" else 0
+        count = max(1, records.count_examples()) if verdict == "harmful" else 0
         records.set(ExamplesTrial, trial=trial, withdrawn_at=count)
 
 

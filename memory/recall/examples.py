@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, takewhile
 from math import log
 from typing import NamedTuple, Protocol
 
+from langgraph_reflexion.core.conversation import ToolCall, leaves
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import words
-from langgraph_reflexion.memory.lesson import PLACEHOLDER, Lesson
-from langgraph_reflexion.memory.masking import without_values
+from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.privacy.masks import NAME, template_like
 from langgraph_reflexion.memory.recall.lessons import cost_of_examples
+from langgraph_reflexion.memory.recall.procedures import copied
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.votes import WORDING, Text, scores, weights
 from langgraph_reflexion.memory.storage.records import Records
@@ -66,16 +68,25 @@ class Selector(Protocol):
 def values(example: Lesson) -> set[str]:
     """The task's words that its answer or its tool calls quote."""
     quoted = " ".join(_VALUE.findall(f"{example.steps or ''} {example.text}"))
-    return set(words(quoted)) & set(words(example.task or ""))
+    return set(words(quoted)) & set(words(example.search_text))
 
 
 def form(example: Lesson) -> str:
     """An example's calls, or else its answer without the values that it copies from its task."""
     if example.calls:
-        shapes = (PLACEHOLDER.sub("_", f" {call.action[:-1]}") for call in example.calls)
-        return "".join(dict.fromkeys(shapes))
+        return " ".join(dict.fromkeys(_outline(call, example.stand_ins) for call in example.calls))
     own = values(example)
     return _VALUE.sub(lambda x: "_" if own & set(words(x[0])) else x[0], example.text)
+
+
+def _outline(call: ToolCall, stand_ins: Collection[str]) -> str:
+    """A call with a blank for each value that is one run's own."""
+    given = ((path, str(value)) for path, value in leaves(call.arguments))
+    own = (
+        (x, "_" if copied(text, stand_ins) or any(map(str.isdigit, text)) else text)
+        for x, text in given
+    )
+    return " ".join([call.tool, *(f"{'.'.join(path)}={text}" for path, text in own)])
 
 
 def parts(example: Lesson) -> set[Part]:
@@ -115,17 +126,13 @@ def by_votes(shortlist: Shortlist) -> list[Lesson]:
     if not shown:
         return []
     answers = {x: form(x) if x.is_procedure else x.text for x in examples}
-    known = [Text(example.task or "", shortlist.vectors[example.id]) for example in examples]
+    known = [Text(example.search_text, shortlist.vectors[example.id]) for example in examples]
     own = Text(shortlist.task, shortlist.vector)
     wording = OF_A_REQUEST if shown[0].is_procedure else WORDING
     ranking = scores(own, known, list(answers.values()), wording)
     ranked = [x for answer in ranking for x in [y for y in shown if answers[y] == answer][:OF_EACH]]
     # A procedure about one person cannot serve a request about two.
-    return sorted(ranked, key=lambda x: _names(x.task or "") < _names(shortlist.task))
-
-
-def _names(task: str) -> int:
-    return task.count("<name")
+    return sorted(ranked, key=lambda x: x.search_text.count(NAME) < shortlist.task.count(NAME))
 
 
 def same_question(shortlist: Shortlist) -> list[Lesson]:
@@ -146,7 +153,7 @@ def same_question(shortlist: Shortlist) -> list[Lesson]:
         own = waiting[example]
         in_either = sum(likely.values()) + sum(1 - likely[part] for part in own)
         overlap = sum(wanted[part] for part in own) / in_either
-        return example.task == shortlist.task, overlap - THRIFT * log(size(example))
+        return example.search_text == shortlist.task, overlap - THRIFT * log(size(example))
 
     while waiting and len(chosen) < shortlist.count:
         chosen.append(best := max(waiting, key=merit))
@@ -169,7 +176,7 @@ def _likely_parts(shortlist: Shortlist) -> dict[Part, float]:
         return " ".join("x" if word in copied else word for word in words(task))
 
     own = Text(general(shortlist.task), shortlist.vector)
-    known = [Text(general(x.task or ""), shortlist.vectors[x.id]) for x in examples]
+    known = [Text(general(x.search_text), shortlist.vectors[x.id]) for x in examples]
     votes = defaultdict[Part, float](float)
     for example, weight in zip(examples, weights(own, known, OF_A_QUESTION), strict=True):
         for part in parts(example):
@@ -207,16 +214,16 @@ def choose_examples(
     room: Room,
     selector: Selector | None,
 ) -> Selection:
-    """The task's examples. It is also looked up with its values masked, as procedures are."""
+    """The task's examples. It is also looked up with its values masked, as procedures are filed."""
     if not (shortlist := shortlist_for(records, task, room)):
         return Selection({}, [])
     if records.setting(
         ExamplesTrial
     ).withdrawn_at:  # they were found to hurt, but a task's own cannot
-        return Selection({x: 1.0 for x in shortlist.similarity if x.task == task}, [])
-    masked = [x.task for x in shortlist.similarity if x.task and PLACEHOLDER.search(x.task)]
-    if masked and (hidden := without_values(task, masked)) != task:
-        rivals = filter(None, [shortlist, shortlist_for(records, hidden, room)])
+        return Selection({x: 1.0 for x in shortlist.similarity if x.search_text == task}, [])
+    templates = [x.search_text for x in shortlist.similarity if x.stand_ins]
+    if templates and (template := template_like(task, templates)) != task:
+        rivals = filter(None, [shortlist, shortlist_for(records, template, room)])
         shortlist = max(rivals, key=lambda own: max(own.similarity.values()))
     scores = records.setting(SelectorScores).scores
     # An embedding hardly tells "from A to B" from its reverse, and an agent acts on its example.
@@ -229,12 +236,12 @@ def choose_examples(
 def shortlist_for(records: Records, task: str, room: Room) -> Shortlist | None:
     """The examples that a task may be shown, or `None` if there are none."""
     wanted = max(CANDIDATES, 2 * room.examples)
-    near = records.vectors.nearest("examples", task, wanted) if room.examples else {}
+    near = records.nearest("examples", task, wanted) if room.examples else {}
     live = [x for x in records.lessons(near) if x.reach != "nothing"]
     if not live:
         return None
     embedded = records.embedder.embed(task)
-    alike = {x: embedded.similarity(x.task or "", near[x.id]) for x in live}
+    alike = {x: embedded.similarity(x.search_text, near[x.id]) for x in live}
     return Shortlist(
         task=task,
         vector=embedded.vector,
@@ -253,7 +260,7 @@ def selected(selector: Selector, shortlist: Shortlist) -> Selection:
     chosen = chosen[: len(chosen) - len(book)]
     if not all(x in shortlist.similarity or x in shortlist.casebook for x in chosen):
         raise InputError("The selector returned something that is not on its shortlist.")
-    chosen.sort(key=lambda example: example.task != shortlist.task)
+    chosen.sort(key=lambda example: example.search_text != shortlist.task)
     return Selection({x: shortlist.similarity.get(x, 0) for x in chosen[: shortlist.count]}, book)
 
 

@@ -11,7 +11,6 @@ from langgraph_reflexion.memory.lesson import Kind, Lesson
 from langgraph_reflexion.memory.recall.prompt import HEADINGS_TOKENS, as_recalled
 from langgraph_reflexion.memory.relations import current
 from langgraph_reflexion.memory.storage.records import Records
-from langgraph_reflexion.memory.storage.schema import rule_id
 
 MAX_HOUSE_RULES = 16  # and as many about tools
 OWN_CONSIDERED = 32
@@ -37,9 +36,9 @@ def choose_lessons(
         tools: Their names, or by name their descriptions.
     """
     made = (Mistake(*mistake) for mistake in mistakes)
-    needed = [rule_id(mistake, records.mistake(mistake)) for mistake in made]
+    needed = [rule.id for rule in map(records.rule, made) if rule]
     of_task = records.task_lessons(task_id, OWN_CONSIDERED)
-    own, near = [x.id for x in of_task], records.vectors.nearest("lessons", task, 2 * k + 2)
+    own, near = [x.id for x in of_task], records.nearest("lessons", task, 2 * k + 2)
     house, of_tools = (
         records.house_rules(MAX_HOUSE_RULES),
         records.tool_rules(tools, MAX_HOUSE_RULES),

@@ -17,12 +17,11 @@ from langgraph_reflexion.core.prompting import (
     section,
 )
 from langgraph_reflexion.core.result import Recalled, RecalledExample, ShownCall
-from langgraph_reflexion.core.text import as_json, without_numbers
+from langgraph_reflexion.core.text import as_json
 from langgraph_reflexion.memory.lesson import ON_CALLING, Lesson
 from langgraph_reflexion.memory.recall.procedures import as_tool_turns, calls_of
 
-_QUOTE = re.compile(r"""[`"]|(?<!\w)'[^']*'(?!\w)""")
-_QUOTE_OR_NAME = re.compile(rf"{_QUOTE.pattern}|[a-z]_[a-z]")
+_QUOTE_OR_NAME = re.compile(r"""([`"]|(?<!\w)'[^']*'(?!\w))|[a-z]_[a-z]""")
 HEADINGS_TOKENS = 40
 
 Example = tuple[str, str]
@@ -38,6 +37,7 @@ class Addition(TypedDict):
         before, after: Text around the user's words.
         retry: Turns that follow them, the model's first.
         tools: By tool, what its description gains.
+        stand_ins: The made-up values in its procedures.
     """
 
     opening: list[str]
@@ -47,6 +47,7 @@ class Addition(TypedDict):
     after: str
     retry: NotRequired[list[str]]
     tools: NotRequired[dict[str, str]]
+    stand_ins: NotRequired[list[str]]
 
 
 def as_turns(example: RecalledExample) -> Example:
@@ -71,12 +72,12 @@ def as_line(example: Example) -> str:
 
 
 def as_recalled(example: Lesson) -> RecalledExample:
-    """An example as a result records it. A procedure loses even its short numbers."""
-    texts = example.task or "", example.text
-    task, text = map(without_numbers, texts) if example.is_procedure else texts
-    record: RecalledExample = {"id": example.id, "task": task, "text": text}
+    """An example as a result records it."""
+    record: RecalledExample = {"id": example.id, "task": example.task or "", "text": example.text}
     if example.steps:
         record["steps"] = example.steps
+    if example.stand_ins:
+        record["stand_ins"] = list(example.stand_ins)
     return {**record, "calls": calls} if (calls := calls_of(example)) else record
 
 
@@ -90,8 +91,7 @@ def tool_notes(lessons: Sequence[Lesson]) -> dict[str, str]:
     notes: dict[str, dict[str, None]] = {}
     for rule in lessons:
         if tool := rule.tool:
-            said = rule.prompt_text.removeprefix(ON_CALLING.format(tool))
-            note = said.partition(" So {")[0]  # format 2 went on with values
+            note = rule.prompt_text.removeprefix(ON_CALLING.format(tool))
             notes.setdefault(tool, {})[note] = None
     return {tool: " ".join(own) for tool, own in notes.items()}
 
@@ -110,8 +110,7 @@ def addition_of(
     that it read last, so only the casebook stands before those. Beside a casebook, a name such as
     `state_name` counts as a quote.
     """
-    copied = _QUOTE_OR_NAME if cases else _QUOTE
-    quoting = [lesson for lesson in lessons if copied.search(lesson)]
+    quoting = [x for x in lessons if any(cases or quote for quote in _QUOTE_OR_NAME.findall(x))]
     notes, after = section(NOTES, advice_lines(quoting)), [x for x in lessons if x not in quoting]
     opening = [text for example in examples for text in example] if opens else []
     if opening:
@@ -140,6 +139,11 @@ def with_calls(
     called = {call["name"] for own in calls for call in own}
     fits = called and (tools is None or called.issubset(tools))
     return {**addition, "calls": calls} if fits else addition
+
+
+def with_stand_ins(addition: Addition, examples: Sequence[RecalledExample]) -> Addition:
+    made_up = sorted({x for example in examples for x in example.get("stand_ins", ())})
+    return {**addition, "stand_ins": made_up} if made_up and any(addition.values()) else addition
 
 
 def with_additions(

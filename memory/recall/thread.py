@@ -1,4 +1,4 @@
-"""A chat with what memory has added to it. Memory only appends: what was sent is sent again.
+"""A chat with what memory has added to it. What was sent is sent again, unless it was erased.
 
 A provider's cache needs that, and Claude refuses a thinking block whose prompt has changed.
 """
@@ -27,6 +27,7 @@ from langgraph_reflexion.memory.recall.prompt import (
     tool_notes,
     with_additions,
     with_calls,
+    with_stand_ins,
 )
 from langgraph_reflexion.memory.storage.records import Records
 
@@ -65,11 +66,6 @@ class Thread:
         """The additions that a summary has not made needless."""
         keys = (mark.get("added", "") for mark in self.marks.values())
         return {key: self.additions[key] for key in keys if key in self.additions}
-
-    @property
-    def missing(self) -> list[Mark]:
-        """Marks whose addition is not at hand, as when the caller keeps the history."""
-        return [x for x in self.marks.values() if "added" in x and x["added"] not in self.additions]
 
     @property
     def withheld(self) -> set[str]:
@@ -135,16 +131,25 @@ class Thread:
         return mark
 
     def restored(self, records: Records) -> "Thread":
-        """A copy with the missing additions worded again, where their lessons are unchanged."""
-        ids = [id for mark in self.missing for part in _ids(mark) for id in part]
-        stored = {x.id: x for x in records.lessons(ids[-MOST_RESTORED:])}
+        """A copy whose additions are in step with the store.
+
+        One with a lesson that has been erased or rejected is dropped, at the price of a cache miss.
+        A missing one is worded again, if its lessons are unchanged.
+        """
+        marks = {x["added"]: x for x in self.marks.values() if "added" in x}
+        ids = [id for mark in marks.values() for part in _ids(mark) for id in part]
+        known = records.lessons(ids[-MOST_RESTORED:])
+        stored = {x.id: x for x in known if x.status != "rejected" and x.is_heard_by(records.user)}
         found = dict(self.additions)
-        for mark in self.missing:
-            lessons, examples, cases = (
-                [stored[x] for x in ids if x in stored] for ids in _ids(mark)
-            )
-            wordings = _wordings(lessons, examples, cases, mark.get("aside", ()))
-            found |= {key_of(one): one for one in wordings}
+        for key, mark in marks.items():
+            if any(id not in stored for part in _ids(mark) for id in part):
+                found.pop(key, None)
+            elif key not in found:
+                lessons, examples, cases = ([stored[x] for x in ids] for ids in _ids(mark))
+                shown = [as_recalled(x) for x in examples]
+                wordings = _wordings(lessons, examples, cases, mark.get("aside", ()))
+                if same := next((x for x in wordings if key_of(x) == key), None):
+                    found[key] = with_stand_ins(same, shown)
         return replace(self, additions=found)
 
     def prompt(self, run: str = "", addition: Addition | None = None) -> Prompt:

@@ -69,7 +69,7 @@ def vote_on(records: Records, task: str, labels: Sequence[str]) -> Vote | None:
 
     Each label's name counts as one example, so that a label with no others can win too.
     """
-    near, allowed = records.vectors.nearest("examples", task, VOTERS), set(labels)
+    near, allowed = records.nearest("examples", task, VOTERS), set(labels)
     found = records.lessons(near)
     examples = [x for x in found if x.reach != "nothing" and x.text in allowed]
     if not examples or records.setting(ExamplesTrial).withdrawn_at:
@@ -78,7 +78,7 @@ def vote_on(records: Records, task: str, labels: Sequence[str]) -> Vote | None:
     vectors = records.embedder.vectors(names)
     known = [
         *(Text(x, vectors[x]) for x in names),
-        *(Text(x.task or "", near[x.id]) for x in examples),
+        *(Text(x.search_text, near[x.id]) for x in examples),
     ]
     own = Text(task, records.embedder.embed(task).vector)
     answers = [*labels, *(example.text for example in examples)]

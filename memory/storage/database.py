@@ -15,7 +15,12 @@ from langgraph_reflexion.memory.storage.chroma.index import ChromaIndex
 from langgraph_reflexion.memory.storage.ledger import Ledger, Sql
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import Header
-from langgraph_reflexion.memory.storage.shelves import SHELVED, read_shelves, shelve_all
+from langgraph_reflexion.memory.storage.shelves import (
+    SEARCH_TEXT,
+    SHELVED,
+    read_shelves,
+    shelve_all,
+)
 from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
 from langgraph_reflexion.memory.storage.tables import RowCache
 from langgraph_reflexion.memory.storage.vectors import NotEmbeddedError, Search, Vectors
@@ -92,8 +97,12 @@ class Database:
         header.check(self.ledger.label, None if self._reembedding else self.embedder.name)
         return header
 
-    def namespaces(self) -> list[str]:
+    def namespaces(self, of_user: str | None = None) -> list[str]:
+        """Those that hold lessons, or lessons from that user's runs."""
         self.header()
+        if of_user:
+            query = 'SELECT DISTINCT namespace FROM reflexion_lessons WHERE "user" = ?'
+            return sorted(name for (name,) in self.ledger.run(query, [of_user]))
         rows = self.ledger.run(
             "SELECT (SELECT namespace FROM reflexion_lessons WHERE space = spaces.space LIMIT 1) "
             "FROM (SELECT DISTINCT space FROM reflexion_lessons) AS spaces"
@@ -109,7 +118,9 @@ class Database:
     def reembed(self) -> int:
         """Replace every vector in one transaction, and return the number of lessons."""
         header = self.header()
-        tasks = self.ledger.run(f"SELECT space, task FROM reflexion_lessons WHERE {SHELVED}")
+        tasks = self.ledger.run(
+            f"SELECT space, {SEARCH_TEXT} FROM reflexion_lessons WHERE {SHELVED}"
+        )
         vectors = {space: self.embedder.vectors(own) for space, own in _by_space(tasks).items()}
         with self.ledger.transaction("") as sql:
             self.ledger.lock_table("reflexion_records", sql)

@@ -5,14 +5,23 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from langgraph_reflexion.core.attempts import Mistake
 from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.evidence import Counted, Evidence
-from langgraph_reflexion.memory.lesson import USE_COUNTS, Group, Kind, Lesson, Status, Stored, Trial
+from langgraph_reflexion.memory.lesson import (
+    USE_COUNTS,
+    Audience,
+    Group,
+    Kind,
+    Lesson,
+    Status,
+    Stored,
+    Trial,
+)
 from langgraph_reflexion.memory.storage.ledger import Sql
 from langgraph_reflexion.memory.storage.schema import (
     CONTROL,
@@ -37,8 +46,11 @@ from langgraph_reflexion.memory.storage.schema import (
     Run,
     SettingRow,
     TaskLink,
+    rule_id,
     searchable,
 )
+from langgraph_reflexion.memory.storage.shelves import PRIVATE, ShelfName
+from langgraph_reflexion.memory.storage.similarity import Vector
 from langgraph_reflexion.memory.storage.tables import (
     RowCache,
     Rows,
@@ -53,10 +65,16 @@ S = TypeVar("S", bound=Stored)
 
 RUNS_KEPT, MARKS_KEPT = 130_000, 1_000_000
 PRUNE_EVERY = 4096  # rows, on average, since finding the oldest is slow
-TASKS_OF_A_LESSON = 100
+TASKS_OF_A_LESSON, FORMS_OF_A_POINT = 100, 50
 
+_EVERYWHERE = ""  # in place of a space, for a mark that holds in all
+_UNLINKED: dict[Table[Any], str] = {
+    MISTAKES: 'task = NULL, task_id = NULL, "user" = NULL',
+    RUNS: 'forgotten = TRUE, "user" = NULL, lessons = NULL, holdout = NULL',
+}
 _SETTING_NAMES = {kind: name for name, kind in SETTING_TYPES.items()}
 _IN_USE = "status IN ('candidate', 'trial', 'proven') AND (expires IS NULL OR expires > ?)"
+_HEARD = "AND (audience = 'everyone' OR COALESCE(\"user\", '') = ?)"
 _BY_NEED = "ORDER BY priority DESC, needed_at DESC"
 _STATUS = "CASE WHEN expires <= ? AND status <> 'rejected' THEN 'retired' ELSE status END"
 _GROUP = (
@@ -65,13 +83,14 @@ _GROUP = (
 )
 # Retired lessons go first, then untried ones, and last those that are proven or house rules.
 _LEAST_USEFUL = """
-    AND (status IN ('retired', 'pending') OR expires <= ? OR author <> 'person' OR kind <> 'rule')
+    AND (status IN ('retired', 'pending') OR expires <= ? OR author <> 'person' OR kind <> 'rule'
+        OR audience <> 'everyone')
     ORDER BY CASE
         WHEN status = 'retired' OR (expires <= ? AND status <> 'rejected') THEN 0
         WHEN status = 'pending' OR (status = 'candidate' AND NOT house) THEN 1
-        WHEN status = 'trial' AND NOT house THEN 2
+        WHEN (status = 'trial' AND NOT house) OR audience <> 'everyone' THEN 2
         ELSE 3
-    END, helped + copies, created_at
+    END, audience = 'everyone', helped + copies, created_at
 """
 
 
@@ -83,6 +102,7 @@ class Filter:
     status: Status | None = None
     kind: Kind | None = None
     group: Group | None = None
+    audience: Audience | None = None
 
     def as_sql(self) -> list[Any]:
         """The conditions, followed by their parameters."""
@@ -90,6 +110,7 @@ class Filter:
             "AND replace(searchable, ?, '') <> searchable": [searchable(self.text)],
             f"AND {_STATUS} = ?": [now(), self.status],
             "AND kind = ?": [self.kind],
+            "AND audience = ?": [self.audience],
             f"AND {_GROUP} = ?": [now(), self.group],
         }
         given = {sql: values for sql, values in conditions.items() if values[-1]}
@@ -100,6 +121,7 @@ class Records(Rows):
     """Anyone may read. Changes are made inside `Database.write`, which commits them.
 
     Attributes:
+        user: Whose run it serves. What is found for a prompt is what they may hear.
         created: The lessons and the mistakes that this operation has added, by table.
         discarded: Set it to undo this operation's changes.
     """
@@ -110,6 +132,7 @@ class Records(Rows):
         super().__init__(sql, digest(namespace), seen)
         self.namespace, self.vectors, self.embedder = namespace, vectors, vectors.embedder
         self.created: dict[Table[Any], list[str]] = {LESSONS: [], MISTAKES: []}
+        self.user: str | None = None
         self.discarded = False
         self._source, self._deleted_versions = header.writer, dict[str, int]()
 
@@ -142,29 +165,60 @@ class Records(Rows):
 
     def house_rules(self, limit: int) -> list[Lesson]:
         """Those in use: people's first, and then the most recently needed."""
-        return self._lessons(f"AND house AND {_IN_USE} {_BY_NEED} LIMIT ?", now(), limit)
+        return self._heard(f"AND house AND {_IN_USE} {_BY_NEED} LIMIT ?", now(), limit)
 
     def tool_rules(self, tools: Collection[str], limit: int) -> list[Lesson]:
         """The rules in use about these tools, in the order of `house_rules`."""
         where = f"AND tool IS NOT NULL AND tool IN ({placeholders(tools)}) AND {_IN_USE}"
-        return self._lessons(f"{where} {_BY_NEED} LIMIT ?", *tools, now(), limit) if tools else []
+        return self._heard(f"{where} {_BY_NEED} LIMIT ?", *tools, now(), limit) if tools else []
 
     def task_lessons(self, task_id: str, limit: int | None = None) -> list[Lesson]:
         """Those that a task taught or needed: people's first, and then the latest."""
-        links = self.select(TASKS, "AND task = ?", digest(task_id))
+        heard = f"SELECT 1 FROM reflexion_lessons AS x WHERE x.space = ? AND id = lesson {_HEARD}"
+        where = f"AND task = ? AND EXISTS ({heard})"
+        links = self.select(TASKS, where, digest(task_id), self.space, self.user or "")
         found = self.lessons(x.lesson for x in sorted(links, key=lambda link: -link.at))
         live = (x for x in found if x.status not in ("retired", "rejected"))
         return sorted(live, key=lambda lesson: lesson.priority < 1)[:limit]
 
+    def nearest(
+        self, kind: Literal["lessons", "examples"], task: str, count: int
+    ) -> dict[str, Vector]:
+        """The closest that are shared, and the user's own closest, each with its task's vector."""
+        own = self.vectors.nearest_of_user(PRIVATE[kind], self.user, task, count)
+        return self.vectors.nearest(kind, task, count) | own
+
+    def examples_near(self, task: str, count: int) -> list[Lesson]:
+        """The closest shared examples, and the closest private ones, whoever's they are."""
+        shelves: tuple[ShelfName, ...] = ("examples", PRIVATE["examples"])
+        return self.lessons(id for x in shelves for id in self.vectors.nearest(x, task, count))
+
+    def count_examples(self) -> int:
+        """Those in use, whoever hears them."""
+        return self.vectors.size("examples") + self.vectors.size(PRIVATE["examples"])
+
+    def on_point(self, id: str) -> list[Lesson]:
+        """The lesson with this id and the private forms of it, of all users, the latest first."""
+        others = self._lessons(
+            "AND point = ? ORDER BY created_at DESC LIMIT ?", id, FORMS_OF_A_POINT
+        )
+        return list(dict.fromkeys([*self.lessons([id, digest(id, self.user)]), *others]))
+
+    def rule(self, mistake: Mistake) -> Lesson | None:
+        """The mistake's current rule: the shared one, or else the user's own."""
+        forms = self.on_point(rule_id(mistake, self.mistake(mistake)))
+        heard = (x for x in forms if x.is_heard_by(self.user) and not x.refusal)
+        return min(heard, key=lambda x: (x.status == "retired", x.audience), default=None)
+
     def remarks(self, limit: int) -> list[Lesson]:
-        """People's feedback, the most recently said first."""
+        """Every user's feedback, the most recently said first."""
         return self._lessons(
             "AND remarked_at IS NOT NULL AND status <> 'retired' ORDER BY remarked_at DESC LIMIT ?",
             limit,
         )
 
     def episode_lessons(self, limit: int) -> list[Lesson]:
-        """A model's reflections on failed episodes, the latest first."""
+        """A model's reflections on every user's failed episodes, the latest first."""
         return self._lessons(
             "AND kind = 'reflection' AND \"check\" IS NULL AND failure IS NULL "
             "AND status NOT IN ('retired', 'candidate') ORDER BY created_at DESC LIMIT ?",
@@ -173,7 +227,7 @@ class Records(Rows):
 
     def cases(self) -> list[Lesson]:
         """The examples that have joined the casebook, the earliest first."""
-        return self._lessons("AND cased_at IS NOT NULL ORDER BY cased_at")
+        return self._heard("AND cased_at IS NOT NULL ORDER BY cased_at")
 
     def retired_as_stale(self, name: str) -> list[Lesson]:
         return self._lessons("AND stale = ? AND status = 'retired'", name)
@@ -227,13 +281,15 @@ class Records(Rows):
         self.vectors.touched.update(lesson.id for lesson in lessons)
 
     def save(self, lesson: Lesson, **changes: Any) -> Lesson:
-        """Change a lesson as it is stored now. A new text or status makes a new version."""
+        """Change a lesson as stored now. A new text, status or audience makes a new version."""
         if not (old := self.get(LESSONS, lesson.id)):
             return replace(lesson, **changes)
         if all(getattr(old, name) == value for name, value in changes.items()):
             return _as_of_now(old)
         new = replace(old, **changes)
-        if (new.text, new.status, new.expires) != (old.text, old.status, old.expires):
+        if any(
+            getattr(new, x) != getattr(old, x) for x in ("text", "status", "expires", "audience")
+        ):
             new = replace(new, version=old.version + 1)
             if new.author == "person" or old.reach == "nothing":
                 priority = 1 if new.author == "person" else new.priority
@@ -350,11 +406,11 @@ class Records(Rows):
         return row.at if row else None
 
     def mark(self, kind: MarkKind, *what: object) -> None:
-        self.put(MARKS, MarkRow(kind=kind, mark=digest(*what), at=time.time()))
+        self.put(MARKS, _mark_row(kind, *what))
 
     def mark_learned(self, *what: object) -> bool:
         """Mark a part of a run as learned from. Returns whether that is the first time."""
-        row = MarkRow(kind="learned", mark=digest(*what), at=time.time())
+        row = _mark_row("learned", *what)
         statement = f"{MARKS.insert} NOTHING RETURNING 1"
         is_new = bool(self.sql.run(statement, [self.space, *MARKS.values_of(row)]))
         self._seen.pop(MARKS, None)
@@ -388,7 +444,7 @@ class Records(Rows):
     def erase(self, lessons: Sequence[Lesson]) -> None:
         """Delete lessons and the records that quote their tasks, and ask for a scrub."""
         self.delete([lesson.id for lesson in lessons])
-        tasks = {x.task for x in lessons if x.task}
+        tasks = {x.search_text for x in lessons if x.task}
         mistakes = {digest(x.check, x.mistake) for x in lessons if x.mistake}
         quoting = [*self.among(MISTAKES, "task", tasks), *self.get_all(MISTAKES, mistakes)]
         self.put(MISTAKES, *(replace(x, task=None, task_id=None, user=None) for x in quoting))
@@ -397,11 +453,26 @@ class Records(Rows):
     def forget(self, user: str) -> int:
         """Erase all that came from a user's runs, and return how many lessons that was."""
         self.erase(theirs := self.select(LESSONS, 'AND "user" = ?', user))
-        self.update(MISTAKES, 'task = NULL, task_id = NULL, "user" = NULL', '"user" = ?', [user])
-        unlinked = 'forgotten = TRUE, "user" = NULL, lessons = NULL, holdout = NULL'
-        self.update(RUNS, unlinked, '"user" = ?', [user])
+        for table, unlinked in _UNLINKED.items():
+            self.update(table, unlinked, '"user" = ?', [user])
         self.mark("forgotten", user)
         return len(theirs)
+
+    def forget_everywhere(self, user: str) -> None:
+        """Unlink a user in every namespace, also in those that hold no lesson of theirs."""
+        for table, unlinked in _UNLINKED.items():
+            self.sql.run(f'UPDATE {table.sql_name} SET {unlinked} WHERE "user" = ?', [user])
+        self._seen.clear()
+        Rows(self.sql, _EVERYWHERE).put(MARKS, _mark_row("forgotten", user))
+
+    def forgotten_since(self, user: str | None, moment: float) -> bool:
+        """Whether the user was forgotten at that time or later."""
+        if not user:
+            return False
+        marks = (
+            x.get(MARKS, "forgotten", digest(user)) for x in (self, Rows(self.sql, _EVERYWHERE))
+        )
+        return any(mark and mark.at >= moment for mark in marks)
 
     def clear(self) -> None:
         """Erase the namespace, except its approval setting and the marks of forgotten users."""
@@ -412,6 +483,9 @@ class Records(Rows):
         self.remove(MARKS, "kind IN ('learned', 'rejected')")
         self.remove(SETTINGS, "name <> 'approval'")
         self.mark("erasure", uuid.uuid4().hex)
+
+    def _heard(self, rest: str, *parameters: Any) -> list[Lesson]:
+        return self._lessons(f"{_HEARD} {rest}", self.user or "", *parameters)
 
     def _lessons(self, rest: str, *parameters: Any) -> list[Lesson]:
         return list(map(_as_of_now, self.select(LESSONS, rest, *parameters)))
@@ -434,6 +508,10 @@ def evidence_in(draws: Iterable[Draws], trial: Trial) -> Evidence:
     return Evidence(tuple((x, Counted(**+sums[x])) for x in sorted(sums) if +sums[x]))
 
 
+def _mark_row(kind: MarkKind, *what: object) -> MarkRow:
+    return MarkRow(kind=kind, mark=digest(*what), at=time.time())
+
+
 def _as_of_now(lesson: Lesson) -> Lesson:
     """An expiry writes nothing, so that a frozen store heeds it too."""
     expired = lesson.expires and lesson.expires <= now() and lesson.status != "rejected"
@@ -448,5 +526,5 @@ def _baseline_keys(lesson: Lesson) -> tuple[str, str]:
 
 def _rejection_marks(lesson: Lesson) -> list[str]:
     said = words((lesson.check == REVIEW and lesson.failure) or lesson.text) or [lesson.text]
-    of_words = digest(said, lesson.task if lesson.kind == "example" else None)
-    return [of_words, lesson.id] if lesson.mistake else [of_words]
+    of_words = digest(said, lesson.search_text if lesson.kind == "example" else None)
+    return [of_words, lesson.point or lesson.id] if lesson.mistake else [of_words]

@@ -14,11 +14,12 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.attempts import Mistake
+from langgraph_reflexion.core.conversation import ToolCall
 from langgraph_reflexion.core.errors import StoreError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.core.text import one_line
-from langgraph_reflexion.memory.lesson import Amount, Count, Lesson, Status, Stored, Trial
+from langgraph_reflexion.memory.lesson import Amount, Audience, Count, Lesson, Status, Stored, Trial
 from langgraph_reflexion.memory.storage.ledger import Sql
 from langgraph_reflexion.memory.storage.tables import Table
 
@@ -35,11 +36,12 @@ CREATE TABLE reflexion_lessons (
     space TEXT, id TEXT, namespace TEXT NOT NULL, version BIGINT NOT NULL,
     kind TEXT NOT NULL, status TEXT NOT NULL, author TEXT NOT NULL, house BOOLEAN NOT NULL,
     created_at TEXT NOT NULL, expires TEXT,
-    -- Where it came from
+    -- Who hears it, and where it came from
+    audience TEXT NOT NULL,
     task_id TEXT, run_id TEXT, "user" TEXT, "check" TEXT, tool TEXT, mistake TEXT, about TEXT,
     -- How it stands to others, and why it is out of use
     copies BIGINT NOT NULL, repeated_at TEXT, point TEXT, overrides TEXT,
-    stale TEXT, was_on_trial BOOLEAN NOT NULL,
+    stale TEXT, refusal TEXT, was_on_trial BOOLEAN NOT NULL,
     -- Its track record
     uses BIGINT NOT NULL, helped BIGINT NOT NULL, own_uses BIGINT NOT NULL,
     own_misses BIGINT NOT NULL, prompts BIGINT NOT NULL, tokens BIGINT NOT NULL, trial TEXT,
@@ -48,7 +50,7 @@ CREATE TABLE reflexion_lessons (
     harmful BOOLEAN NOT NULL, remarked_at TEXT,
     -- What it says. SQLite reaches a column more slowly behind a long one, so these stand last
     text TEXT NOT NULL, task TEXT, failure TEXT, edit TEXT, steps TEXT, calls TEXT,
-    searchable TEXT NOT NULL,
+    own_values TEXT, own_terms TEXT, filed_under TEXT, stand_ins TEXT, searchable TEXT NOT NULL,
     PRIMARY KEY (space, id)
 );
 CREATE INDEX reflexion_lessons_by_age ON reflexion_lessons (space, created_at, id);
@@ -57,6 +59,9 @@ CREATE INDEX reflexion_tool_rules ON reflexion_lessons (space, priority, needed_
     WHERE tool IS NOT NULL;
 CREATE INDEX reflexion_remarks ON reflexion_lessons (space, remarked_at)
     WHERE remarked_at IS NOT NULL;
+CREATE INDEX reflexion_lessons_by_user ON reflexion_lessons (space, "user", created_at)
+    WHERE audience <> 'everyone';
+CREATE INDEX reflexion_points ON reflexion_lessons (space, point) WHERE point IS NOT NULL;
 CREATE INDEX reflexion_casebook ON reflexion_lessons (space, cased_at) WHERE cased_at IS NOT NULL;
 
 CREATE TABLE reflexion_tasks (
@@ -202,6 +207,16 @@ class Decided(TypedDict, total=False):
     stale: str | None
     was_on_trial: bool
     trial: Trial
+    refusal: str | None
+    # Those that sharing it changes:
+    audience: Audience
+    task: str | None
+    steps: str | None
+    calls: tuple[ToolCall, ...]
+    own_values: tuple[str, ...]
+    own_terms: tuple[str, ...]
+    filed_under: str | None
+    stand_ins: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """The vectors in the ledger. A shelf is what one search covers: a namespace's lessons or examples.
 
+Those that reach only their own user have shelves of their own, so that they crowd out no others.
+
 Each change to a shelf is appended under a new version, so an index can catch up from the version
 that it has. Versions come from the clock and are never used twice. An index whose version the
 ledger does not know, as after a backup was restored, is therefore rebuilt.
@@ -18,11 +20,18 @@ from langgraph_reflexion.memory.storage.ledger import Sql
 from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
 from langgraph_reflexion.memory.storage.tables import pages, placeholders
 
-ShelfName = Literal["lessons", "examples"]
+ShelfName = Literal["lessons", "examples", "private lessons", "private examples"]
+
+PRIVATE: dict[str, ShelfName] = {"lessons": "private lessons", "examples": "private examples"}
 
 LARGE = 5000  # up to this size, a shelf is searched exactly
 REMOVALS_KEPT = 7 * 86_400 * 10**6  # microseconds. An index that is further behind starts afresh
 SHELVED = "status IN ('trial', 'proven') AND NOT house"  # the lessons that reach similar tasks
+SEARCH_TEXT = "COALESCE(filed_under, task)"
+_SHELF = (
+    "CASE audience WHEN 'everyone' THEN '' ELSE 'private ' END || "
+    "CASE kind WHEN 'example' THEN 'examples' ELSE 'lessons' END"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +87,7 @@ def moves_of(sql: Sql, space: str, ids: Collection[str]) -> list[ShelfMove]:
     moves = []
     for page in pages(sorted(ids)):
         due = sql.run(
-            "SELECT CASE WHEN kind = 'example' THEN 'examples' ELSE 'lessons' END, id, task "
+            f"SELECT {_SHELF}, id, {SEARCH_TEXT} "
             f"FROM reflexion_lessons WHERE space = ? AND id IN ({placeholders(page)}) "
             f"AND {SHELVED}",
             [space, *page],

@@ -4,13 +4,15 @@ Each line names its kind in `row`. A lesson has two: what it says, and its `reco
 part that runs change. Vectors are left out.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import fields, replace
+from datetime import datetime
 from typing import Any
 
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.memory.lesson import Lesson, TrackRecord
-from langgraph_reflexion.memory.masking import Redact, redacted
+from langgraph_reflexion.memory.privacy.redaction import Redact, redacted
+from langgraph_reflexion.memory.privacy.sharing import for_everyone
 from langgraph_reflexion.memory.storage.ledger import Ledger
 from langgraph_reflexion.memory.storage.schema import (
     CONTROL,
@@ -91,10 +93,27 @@ class Snapshot:
             raise ValueError(f'"row" is {kind!r}, which names no kind of row')
 
     def redact(self, redact: Redact | None) -> None:
-        """Pass all text that came from users or models through `redact`."""
-        if redact:
-            self._lessons = {id: redacted(x, redact) for id, x in self._lessons.items()}
-            self._rows[MISTAKES] = {k: redacted(x, redact) for k, x in self._rows[MISTAKES].items()}
+        """Remove the secrets from all text of users or models, and pass it through `redact`."""
+        self._lessons = {id: redacted(x, redact) for id, x in self._lessons.items()}
+        self._rows[MISTAKES] = {k: redacted(x, redact) for k, x in self._rows[MISTAKES].items()}
+
+    def forget(self, forgotten_since: Callable[[str | None, float], bool]) -> None:
+        """Take out what came from users who have been forgotten since."""
+
+        def is_kept(lesson: Lesson) -> bool:
+            learned = lesson.user and datetime.fromisoformat(lesson.created_at).timestamp()
+            return not forgotten_since(lesson.user, learned or 0)
+
+        self._lessons = {id: x for id, x in self._lessons.items() if is_kept(x)}
+        self.edited &= self._lessons.keys()
+        for key, row in self._rows[MISTAKES].items():
+            if forgotten_since(row.user, 0):
+                self._rows[MISTAKES][key] = replace(row, task=None, task_id=None, user=None)
+        for key, run in self._rows[RUNS].items():
+            if forgotten_since(run.user, run.at):
+                self._rows[RUNS][key] = replace(
+                    run, forgotten=True, user=None, lessons=(), holdout=None
+                )
 
     def lessons(self) -> list[Lesson]:
         """A model's lesson is only proven where its record has the proof."""
@@ -121,10 +140,12 @@ class Snapshot:
         lesson = adapter_of(Lesson).validate_python(given)
         if not (lesson.text.strip() and 0 < len(lesson.id) <= 200):
             raise ValueError('a lesson needs its "text" and its "id"')
-        if self._lessons.setdefault(lesson.id, lesson) != lesson:
-            raise ValueError(f"an earlier line has the lesson {lesson.id} too")
         if exported_as not in (None, digest(lesson.text)):
             self.edited.add(lesson.id)
+        if lesson.audience == "everyone" and lesson.own_values:  # a reviewer shared it in the file
+            lesson = replace(lesson, **for_everyone(lesson))
+        if self._lessons.setdefault(lesson.id, lesson) != lesson:
+            raise ValueError(f"an earlier line has the lesson {lesson.id} too")
 
 
 def _check_setting(row: SettingRow) -> None:

@@ -31,6 +31,7 @@ from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
 from langgraph_reflexion.memory.storage.tables import placeholders
 
 COPIED_VECTORS = 200_000
+SEARCHED_OF_A_USER = 2000
 LONGEST_LAG = 1000  # changes that the index may lack, and still be asked
 
 
@@ -70,6 +71,23 @@ class Vectors:
         if not self.size(name):
             return {}
         return self._search.nearest(self._shelves[name], self.embedder.embed(task).vector, count)
+
+    def nearest_of_user(
+        self, name: ShelfName, user: str | None, task: str, count: int
+    ) -> dict[str, Vector]:
+        """The same among one user's latest lessons. They are few, so the ledger's are scanned."""
+        if not self.size(name):
+            return {}
+        whose = '"user" IS NULL' if user is None else '"user" = ?'
+        rows = self._sql.run(
+            "SELECT id, (SELECT vector FROM reflexion_shelf_changes WHERE space = own.space AND "
+            "lesson = own.id AND shelf = ? AND vector IS NOT NULL) FROM reflexion_lessons AS own "
+            f"WHERE space = ? AND {whose} AND audience <> 'everyone' "
+            "ORDER BY created_at DESC LIMIT ?",
+            [name, self._space, *([] if user is None else [user]), SEARCHED_OF_A_USER],
+        )
+        own = _Copy(Indexed(0, {id: as_vector(stored) for id, stored in rows if stored}))
+        return own.nearest(self.embedder.embed(task).vector, count) if len(own) else {}
 
     def size(self, name: ShelfName) -> int:
         return self._shelves[name].size if name in self._shelves else 0

@@ -1,6 +1,6 @@
 """Side effects: which of an actor's tools may run again, and which ones an attempt has run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ from langgraph.config import get_config
 
 from langgraph_reflexion.core.conversation import full_text, trajectory
 from langgraph_reflexion.core.conversation.answers import accepts_typed_answer
-from langgraph_reflexion.core.errors import InputError, describe
+from langgraph_reflexion.core.errors import InputError, ModelError, describe
 from langgraph_reflexion.core.prompting import paragraphs
 from langgraph_reflexion.core.result import Move
+from langgraph_reflexion.memory.recall.procedures import copied
 from langgraph_reflexion.nodes.settings import Limits
 
 Refusal = Callable[[Sequence[str]], InputError]
@@ -78,12 +79,15 @@ class ToolWatch(BaseCallbackHandler):
 
     Args:
         refusal: If given, a tool that is not repeatable is stopped with this error.
+        stand_ins: Made-up values in the prompt's examples. A call that copies one is stopped.
     """
 
     raise_error = run_inline = ignore_chain = True
 
-    def __init__(self, tools: Tools, refusal: Refusal | None) -> None:
-        self._tools, self._refusal = tools, refusal
+    def __init__(
+        self, tools: Tools, refusal: Refusal | None, stand_ins: Collection[str] = ()
+    ) -> None:
+        self._tools, self._refusal, self._stand_ins = tools, refusal, stand_ins
         self._inherited = get_config().get("metadata", {})
         self._calls: dict[object, Move] = {}
         self._repeatable: dict[str, bool] = {}
@@ -131,6 +135,12 @@ class ToolWatch(BaseCallbackHandler):
         # A run's metadata is merged into the tool's, and a server's caller can set it.
         own = {k: x for k, x in (details.get("metadata") or {}).items() if k not in self._inherited}
         name = serialized["name"]
+        if made_up := copied(input_str, self._stand_ins):
+            results = (move["observation"] for move in self._calls.values())
+            if made_up - copied("\n".join([*results, *self._system_prompts.values()]), made_up):
+                raise ModelError(
+                    f"The call of {name} was stopped, as a value came from an example."
+                )
         repeatable = self._tools.is_repeatable(name, own)
         self._repeatable[name] = repeatable and self._repeatable.get(name, True)
         if self._refusal and not repeatable:

@@ -4,7 +4,7 @@ import { changed, post, send } from "./api.js";
 import { button, closeDialog, field, form, h, notify, openDialog } from "./dom.js";
 import { counted } from "./words.js";
 
-const DONE = { approve: "put to use", reject: "rejected", retire: "retired" };
+const DONE = { approve: "put to use for everyone", reject: "rejected", retire: "retired" };
 
 // Each lesson goes with the version that is shown, so that a colleague's change is not overturned.
 export async function decide(action, lessons) {
@@ -21,12 +21,13 @@ export async function decide(action, lessons) {
 
 export function actions(lesson) {
   const to = (label, action, kind) => button(label, () => decide(action, [lesson]), kind);
+  const shares = lesson.how_to_share ? " for everyone" : "";
   const reword = button("Edit", () => edit(lesson));
   return {
-    pending: [to("Approve", "approve", "main"), reword, to("Reject", "reject")],
-    harmful: [to("Reject for good", "reject"), to("Try it again", "approve")],
-    used: [reword, to("Retire", "retire"), to("Reject", "reject")],
-    unused: [to("Use it again", "approve")],
+    pending: [to(`Approve${shares}`, "approve", "main"), reword, to("Reject", "reject")],
+    harmful: [to("Reject for good", "reject"), to(`Try it again${shares}`, "approve")],
+    used: [lesson.how_to_share && to("Share", "approve"), reword, to("Retire", "retire"), to("Reject", "reject")],
+    unused: [to(`Use it again${shares}`, "approve")],
   }[lesson.group];
 }
 

@@ -3,16 +3,18 @@
 import { get } from "./api.js";
 import { actions, decide } from "./decisions.js";
 import { button, fill, h, openDialog } from "./dom.js";
-import { KINDS, REACH, capital, comparison, counted, moment, points, standing } from "./words.js";
+import { AUDIENCES, KINDS, REACH, capital, comparison, counted, moment, points, standing } from "./words.js";
 
 export function card(lesson, { box, buttons = actions(lesson), note } = {}) {
   const [label, colour] = standing(lesson);
-  const facts = [KINDS[lesson.kind], REACH[lesson.reach], note].filter(Boolean).join(" · ");
+  const audience = lesson.how_to_share && AUDIENCES[lesson.audience];
+  const facts = [KINDS[lesson.kind], REACH[lesson.reach], audience, note].filter(Boolean).join(" · ");
   const body = [
     lesson.kind === "example" && h("p.asked", {}, lesson.task),
     button(h("span", {}, lesson.text), () => show(lesson.id), "text"),
     h("p.facts", {}, h(`span.badge.${colour}`, {}, label), facts),
     lesson.group === "pending" && h("p.facts.origin", {}, capital(lesson.origin)),
+    lesson.refusal && h("p.facts", {}, `It waits because ${lesson.refusal}.`),
     lesson.group === "harmful" && lesson.effect && h("p.facts", {}, comparison(lesson, "it")),
   ];
   return h("li.card", {}, box, h("div.body", {}, body), h("div.actions", {}, buttons));
@@ -59,6 +61,7 @@ async function show(id) {
       lesson.effect && [h("p", {}, comparison(lesson, "it")), range(lesson.effect)],
       lesson.prompts > 0 && h("p.facts", {}, `Used ${counted(lesson.prompts, "time")}. ${cost}`),
     ),
+    part("Who hears it", h("p", {}, `${AUDIENCES[lesson.audience]}. ${lesson.how_to_share ?? ""}`)),
     part("Where it came from", h("p", {}, capital(lesson.origin.split(", on the task: ")[0]))),
     part("The request", quoted(lesson.task)),
     part("What went wrong", quoted(lesson.failure)),

@@ -4,13 +4,13 @@ import { get } from "./api.js";
 import { addRule } from "./decisions.js";
 import { button, field, fill, h, notify } from "./dom.js";
 import { selectable } from "./lesson.js";
-import { KINDS, number } from "./words.js";
+import { AUDIENCES, KINDS, number } from "./words.js";
 
 const PAGE = 50;
 const GROUPS = { pending: "Waiting", harmful: "Harmful", used: "In use", unused: "Out of use" };
 
 export async function lessonsPage(query) {
-  const filters = { text: "", group: "", kind: "", offset: 0, ...query };
+  const filters = { text: "", group: "", kind: "", audience: "", offset: 0, ...query };
   const results = h("div");
   let latest = 0;
 
@@ -66,8 +66,9 @@ export async function lessonsPage(query) {
       field("Search", search),
       field("Standing", choice("group", GROUPS)),
       field("Kind", choice("kind", KINDS)),
+      field("Heard by", choice("audience", AUDIENCES)),
     ),
     results,
-    h("p.facts.pages", {}, "Retire stops using a lesson. Reject also bars learning it again."),
+    h("p.facts.pages", {}, "Approve shares a lesson with everyone. Retire stops using it. Reject also bars learning it again."),
   ];
 }

@@ -18,7 +18,7 @@ export function settingsPage(_, session) {
     ),
     part(
       "Erase a user",
-      "Deletes every lesson and example that came from one person's requests.",
+      "Deletes every lesson and example that came from one person's requests, in all your namespaces.",
       form(() => confirmErasing(user.value.trim()), field("Their user id", user), h("button.plain", {}, "Erase…")),
     ),
     part(

@@ -1,6 +1,7 @@
 // The product's terms in plain words.
 
 export const KINDS = { rule: "Rule", reflection: "Note", example: "Solved example" };
+export const AUDIENCES = { everyone: "Everyone", "its user": "Only its own user" };
 export const REACH = {
   "every task": "For every request",
   "similar tasks": "For similar requests",

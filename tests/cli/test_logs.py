@@ -405,3 +405,11 @@ def test_an_evaluator_grades_what_nobody_rated(reflexion):
     file = written([chat("wool"), chat("snow"), chat("wool dye", rating="down")])
     (report,) = reflexion("learn", file, "--evaluator", "grading.py:on_wool", "--json").rows
     assert [x["task"] for x in report["learned"]] == ["Tell me about wool."]
+
+
+def test_a_question_about_a_picture_is_no_example(reflexion):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,b25l"}}
+    asked = {"role": "user", "content": [{"type": "text", "text": "Is it safe to eat?"}, picture]}
+    file = written([{"messages": [asked, {"role": "assistant", "content": "Yes."}]}, chat("wool")])
+    (report,) = reflexion("learn", file, "--labelled", "--json").rows
+    assert [x["task"] for x in report["learned"]] == ["Tell me about wool."]

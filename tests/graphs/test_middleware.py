@@ -65,14 +65,13 @@ def test_runs_that_repeat_a_tools_error_up_to_the_recursion_limit_still_teach(st
             ask(agent, number, config={"recursion_limit": 12})
         lessons.flush()
     assert tool_errors(ask(agent, 3, config={"recursion_limit": 12})) == 0
-    assert [x.text for x in store.lessons()] == ["When you call refund: Order ids start with ORD-."]
+    (rule,) = store.lessons()
+    assert rule.text.startswith("When you call refund: Order ids start with ORD-.")
 
 
 @pytest.mark.parametrize("stuck", [False, True])
-@pytest.mark.parametrize(("trust", "status"), [("shared", "pending"), (None, "trial")])
-def test_what_one_user_of_a_tenant_teaches_waits_however_the_run_ends(
-    store, stuck, trust, status, monkeypatch
-):
+@pytest.mark.parametrize("trust", ["shared", None])
+def test_what_one_user_teaches_is_theirs_however_the_run_ends(store, stuck, trust, monkeypatch):
     own = Caller("acme", "ann", trust)
     monkeypatch.setattr("langgraph_reflexion.graphs.middleware.lessons.caller_of", lambda *_: own)
     down = lambda prompt: RuntimeError() if prompt[-1].text == "Refunded." else clerk(prompt)  # noqa: E731
@@ -80,7 +79,7 @@ def test_what_one_user_of_a_tenant_teaches_waits_however_the_run_ends(
     with suppress(RuntimeError):
         ask(support_agent(lessons, model=ScriptedChatModel(down if stuck else clerk)))
     lessons.flush()
-    assert [(x.status, x.user) for x in store.scoped("acme").lessons()] == [(status, "ann")]
+    assert [(x.audience, x.user) for x in store.scoped("acme").lessons()] == [("its user", "ann")]
 
 
 def test_a_failed_check_teaches_and_never_retries(store):

@@ -145,7 +145,7 @@ def beside(request, store):
 
 
 def examples(store):
-    return [(example.task, example.text) for example in store.examples()]
+    return [(re.sub(r"\d+", "1", x.task), x.text) for x in store.examples()]  # less its stand-in
 
 
 @pytest.mark.parametrize(("module", "tried"), [(shipped, LANGCHAIN), (deep, DEEPAGENTS)])

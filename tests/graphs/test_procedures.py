@@ -1,5 +1,8 @@
 """An agent with the middleware sees a recalled procedure as real tool turns."""
 
+import json
+import re
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -7,7 +10,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.memory.masking import without_values
 from langgraph_reflexion.memory.recall.procedures import calls_of
 from langgraph_reflexion.models import ScriptedChatModel, load_model
 from langgraph_reflexion.models.providers import takes_made_up_calls
@@ -29,19 +31,20 @@ def said(prompt):
     return [(x.type, x.text, getattr(x, "tool_calls", None)) for x in prompt]
 
 
-def test_its_calls_are_turns_with_no_value_and_stay_out_of_the_chat(taught):
+def test_its_calls_are_turns_with_stand_ins_and_stay_out_of_the_chat(taught):
     model = ScriptedChatModel(clerk)
-    output = support_agent(LessonMiddleware(taught), model=model).invoke(
-        {"messages": "Refund order 88."}
-    )
+    agent = support_agent(LessonMiddleware(taught), model=model)
+    output = agent.invoke({"messages": "Refund order 88."})
     asked, call, result, answer, request = model.calls[0]
-    assert (asked.text, answer.text) == ("Refund order <number>.", "Sent.")
+    (number,) = re.findall(r"^Refund order (\d{4})\.$", asked.text)
     assert [(x["name"], x["args"]) for x in call.tool_calls] == [
-        ("refund", {"order": "ORD-<number>"})
+        ("refund", {"order": f"ORD-{number}"})
     ]
-    assert (result.tool_call_id, result.text) == (call.tool_calls[0]["id"], "<result>")
+    assert (result.tool_call_id, answer.text) == (call.tool_calls[0]["id"], "Sent.")
+    assert re.fullmatch(r"Refunded to [A-Z][a-z]+\.", result.text)
+    assert not re.search("1207|Ines", text_of(model.calls[0]))
     assert output["messages"][0].text == request.text == "Refund order 88."
-    assert "<result>" not in text_of(output["messages"])
+    assert number not in text_of(output["messages"])
 
 
 @pytest.mark.parametrize("saver", [None, InMemorySaver()], ids=["sent back", "checkpointed"])
@@ -54,7 +57,7 @@ def test_a_later_turn_begins_as_the_first_did_and_repeats_no_procedure(taught, s
     agent.invoke({"messages": again}, thread)
     assert said(model.calls[-1])[: len(first)] == first
     assert (
-        text_of(model.calls[-1]).count("<result>"),
+        text_of(model.calls[-1]).count("Refunded to"),
         "You called" in text_of(model.calls[-1]),
     ) == (1, False)
 
@@ -93,45 +96,38 @@ def learned(store, request, *calls):
     return example.task, [tuple(call.values()) for call in calls_of(example)]
 
 
-def test_placeholders_show_where_each_argument_came_from(store):
-    rows = "\n".join(f'{{"id": "7000{n}", "note": "owes 512"}}' for n in range(5))
-    moves = [("move", {"id": f"7000{n}", "to": "ola@x.org"}, "Moved.") for n in range(5)]
-    task, calls = learned(
+def test_stand_ins_show_where_each_argument_came_from_and_which_rows_were_chosen(store):
+    rows = [{"id": f"7000{n}", "state": "On hold", "due": f"2031-0{n + 1}-10"} for n in range(4)]
+    task, (first, second, search, *moves) = learned(
         store,
-        "Give Ola all of Ines's tickets that are on hold.",
+        "Give Ola the late tickets of Ines that are on hold.",
         ("find", {"name": "Ines"}, "ines@x.org"),
         ("find", {"name": "Ola"}, "ola@x.org"),
-        ("search", {"owner": "ines@x.org", "state": "on hold"}, rows),
-        *moves,
+        ("search", {"owner": "ines@x.org", "state": "On hold"}, json.dumps(rows)),
+        *(("move", {"id": row["id"], "to": "ola@x.org"}, "Moved.") for row in rows[:2]),
     )
-    assert task == "Give <name_a> all of <name_b>'s tickets that are on hold."
-    ids = [f"<number_{letter}>" for letter in "abc"]
-    assert calls == [
-        ("find", {"name": "<name_b>"}, "<email_a>"),
-        ("find", {"name": "<name_a>"}, "<email_b>"),
-        (
-            "search",
-            {"owner": "<email_a>", "state": "on hold"},
-            ", ".join(f'{{"id": "{id}"}}' for id in ids),
-        ),
-        *(("move", {"id": id, "to": "<email_b>"}, "<result>") for id in ids),
-    ]
-
-
-def test_a_phrase_that_the_request_lacks_stays_hidden(store):
-    _, calls = learned(
-        store,
-        "Close the ticket of Ines Duarte.",
-        ("read", {"customer": "Ines Duarte"}, "She has moved to a care home."),
-        ("close", {"reason": "moved to a care home"}, "Closed."),
+    assert (
+        task == f"Give {second[1]['name']} the late tickets of {first[1]['name']} that are on hold."
     )
-    assert calls == [
-        ("read", {"customer": "<name>"}, "<text>"),
-        ("close", {"reason": "<text>"}, "<result>"),
-    ]
+    assert search[1] == {"owner": first[2], "state": "On hold"}
+    shown = json.loads(search[2])
+    assert [x[1] for x in moves] == [{"id": row["id"], "to": second[2]} for row in shown[:2]]
+    days = [row["due"] for row in shown]
+    assert (len(set(days)), sorted(days), {row["state"] for row in shown}) == (4, days, {"On hold"})
+    assert not re.search(
+        "Ines|Ola|x.org|7000|-10", json.dumps([task, first, second, search, moves])
+    )
 
 
-@pytest.mark.parametrize("empty", ["[]", "{}", "Rows found: 0", "No match."])
+def test_a_long_result_keeps_the_rows_that_were_used_and_loses_its_prose(store):
+    rows = [{"id": f"7{n:04}", "note": "She has moved to a care home."} for n in range(500)]
+    found = ("search", {"state": "open"}, json.dumps(rows))
+    _, (search, close) = learned(store, "Close it.", found, ("close", {"id": "70400"}, "Closed."))
+    assert close[1]["id"] in [row["id"] for row in json.loads(search[2])]
+    assert (len(json.loads(search[2])), "care home" in search[2]) == (5, False)
+
+
+@pytest.mark.parametrize("empty", ["[]", "{}", "Rows found: 0"])
 def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(store, empty):
     _, calls = learned(
         store,
@@ -140,10 +136,7 @@ def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(stor
         ("search", {"customer": "Ines Duarte", "state": "open"}, empty),
         ("search", {"customer": "Ines Duarte", "state": "held"}, '{"id": "70001"}'),
     )
-    assert calls == [
-        ("search", {"customer": "<name>", "state": "open"}, "nothing found"),
-        ("search", {"customer": "<name>", "state": "held"}, "<result>"),
-    ]
+    assert [given.get("state") for _, given, _ in calls] == ["open", "held"]
 
 
 @pytest.mark.parametrize(
@@ -153,9 +146,9 @@ def test_a_search_that_led_nowhere_is_left_out_unless_it_was_one_of_several(stor
         ([*served("Close ticket 7.", ("close", {"id": 7}, "null")), AIMessage("Done.")], 1),
         ([*served("Close ticket 7.", ("close", {"id": 7}, "No problem")), AIMessage("Done.")], 1),
         (served("Close ticket 7.", *[("read", {"id": 7}, "It is closed.")] * 3), 0),
-        (served("Close ticket 7.", ("hand_over", {"id": 7}, "A person has it.")), 1),
+        (served("Close ticket 7.", ("hand_over", {"id": 7}, "A person has it.")), 0),
     ],
-    ids=["found nothing", "no result to give", "no problem", "in circles", "a handover"],
+    ids=["found nothing", "no result to give", "no problem", "in circles", "no answer"],
 )
 def test_a_pass_by_luck_is_no_procedure(store, chat, kept):
     with LessonStore(embeddings=store.embeddings, examples=3) as own:
@@ -185,57 +178,12 @@ def test_a_requests_own_names_do_not_keep_it_from_its_procedure(request_, tool):
     assert [calls_of(x)[0]["name"] for x in shown] == [tool] * bool(tool)
 
 
-def test_a_name_in_lower_case_is_hidden_and_linked_and_a_choice_stays(store):
-    task, calls = learned(
-        store,
-        "Move fatima's late cards to the backlog.",
-        ("find", {"name": "Fatima"}, "f.khan@x.org"),
-        (
-            "move",
-            {"of": "f.khan@x.org", "due": "<2023-11-30", "list_name": "Backlog", "tag": ""},
-            "OK",
-        ),
-    )
-    assert task == "Move <name>'s late cards to the backlog."
-    assert calls == [
-        ("find", {"name": "<name>"}, "<email>"),
-        ("move", {"of": "<email>", "due": "<YYYY-MM-DD", "list_name": "Backlog"}, "<result>"),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("request_", "hidden"),
-    [
-        ("can you give fatima's cards to kofi?", "can you give <name_a>'s cards to <name_b>?"),
-        (
-            "kofi is away! Give ola's late cards away",
-            "<name_a> is away! Give <name_b>'s late cards away",
-        ),
-        ("Give the red cards to me", "Give the red cards to me"),
-        ("", ""),
-    ],
-)
-def test_an_unknown_word_is_a_name_where_stored_requests_have_names(request_, hidden):
-    stored = ["Give <name_a>'s cards to <name_b>.", "<name> is ill, so tell me."]
-    assert without_values(request_, stored) == hidden
-
-
-@pytest.mark.parametrize(("user", "kept"), [(None, "Care Home"), ("ines", "<text>")])
-def test_a_list_of_a_customers_own_is_no_choice(user, kept):
-    added = ("add", {"list_name": "Care Home"}, '{"item": "soap", "in": "the Care Home"}')
-    with LessonStore(examples=3) as store:
-        chat = [*served("Add soap to that list.", added), AIMessage("Done.")]
-        Learner(store).learn(chat, passed=True, user=user)
-        shown = calls_of(store.examples()[0])[0]["args"]["list_name"]
-    assert shown == kept
-
-
 @pytest.mark.parametrize("spelled", ["nia", "Nia"])
-@pytest.mark.parametrize(
-    ("request_", "address"), [("Close nia's cards.", "n@x.org"), ("Write to nia.", "nia.o@x.org")]
-)
-def test_a_name_in_lower_case_stays_in_no_part_of_a_procedure(request_, address, spelled):
-    chat = served(request_, ("find", {"name": spelled}, address), ("act", {"on": address}, "OK"))
+def test_a_name_in_lower_case_stays_in_no_part_of_a_procedure(spelled):
+    address = "nia.o@x.org"
+    chat = served(
+        "Write to nia.", ("find", {"name": spelled}, address), ("act", {"on": address}, "OK")
+    )
     with LessonStore(examples=3) as store:
         Learner(store).learn([*chat, AIMessage("Nia is done, so tell nia.")], passed=True)
         (kept,) = store.examples()

@@ -153,13 +153,13 @@ def test_each_of_20_turns_begins_with_the_whole_of_the_one_before(
 
 @pytest.mark.parametrize("graph", [with_middleware, in_the_loop])
 @pytest.mark.parametrize("keeping", [checkpointed, kept_by_the_caller])
-def test_an_erased_lesson_stays_only_in_a_checkpoint_and_breaks_no_chat(
+def test_an_erased_lesson_leaves_an_open_chat_and_breaks_nothing(
     taught, claude, tmp_path, graph, keeping
 ):
     model = claude.model("anthropic")
     say = keeping(lambda **options: graph(model, taught, **options), tmp_path)
     Learner(taught).learn(
-        [request_on("wool"), ("ai", "?")], feedback="Name Ann's farm.", user="ann"
+        [request_on("wool"), ("ai", "?")], feedback="Name Ann's farm.", user="ann", by="team"
     )
     say(request_on("wool"))
     assert "Ann's farm" in json.dumps(claude.requests[-1])
@@ -167,7 +167,7 @@ def test_an_erased_lesson_stays_only_in_a_checkpoint_and_breaks_no_chat(
     for topic in TOPICS[:3]:
         assert say(request_on(topic))[-1].text == "Done."
     sent = json.dumps(claude.requests[-1])
-    assert ("Ann's farm" in sent, "Be brief." in sent) == (keeping is checkpointed, True)
+    assert ("Ann's farm" in sent, "Be brief." in sent) == (False, True)
 
 
 @pytest.mark.parametrize("keeping", [checkpointed, kept_by_the_caller])
@@ -189,11 +189,20 @@ def test_a_run_resumed_elsewhere_keeps_its_advice_while_the_store_changes(taught
         return with_middleware(model, taught, asking, checkpointer=saver)
 
     replica().invoke({"messages": request_on(TOPICS[0])}, THREAD)
-    taught.clear()
+    taught.retire(mentioning="brief")
     taught.add("Give amounts in euros.")
     replica().invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
     assert len(claude.requests) == 2
     assert_only_appended(claude.requests)
+
+
+def test_a_resumed_run_loses_what_was_erased_while_it_waited(taught, claude):
+    model, asking = claude.model("anthropic"), HumanInTheLoopMiddleware({"refund": True})
+    agent = with_middleware(model, taught, asking, checkpointer=InMemorySaver())
+    agent.invoke({"messages": request_on(TOPICS[0])}, THREAD)
+    taught.clear()
+    agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert ["Be brief." in json.dumps(x) for x in claude.requests] == [True, False]
 
 
 def test_a_chat_draws_once_for_a_lesson(store):

@@ -111,7 +111,7 @@ def test_the_command_shows_a_lesson_that_was_said_twice(reflexion):
     with LessonStore(".reflexion") as store:
         for user in ("ann", "bob"):
             chat = [("user", "A refund?"), ("assistant", "Write to us.")]
-            Learner(store).learn(chat, feedback="Name the deadline.", user=user)
+            Learner(store).learn(chat, feedback="Name the deadline.", by=user)
         (lesson,) = store.lessons()
     assert "copies     1\n" in reflexion("lessons", "show", lesson.id).out
 

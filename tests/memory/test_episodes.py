@@ -1,4 +1,4 @@
-"""Reflecting on failed episodes: a model proposes, and code disposes."""
+"""Reflecting on failed episodes: a model writes a lesson, and a reviewer gets what is unfit."""
 
 import json
 from pathlib import Path
@@ -53,23 +53,36 @@ def test_a_forgotten_users_pass_is_shown_to_no_model(store):
 
 
 @pytest.mark.parametrize(
-    ("reply", "warning"),
+    ("reply", "warning", "status"),
     [
-        ("When ORD-2002 is asked for, refund it.", "holds a value"),
-        ("When the refund tool has a timeout, try again later.", "fault of the moment"),
-        ("When in doubt, be careful.", "does not follow"),
-        ('{"lesson": "When"}', "no line of the form"),
-        ("", "no line of the form"),
-        (RuntimeError("down"), "model failed"),
-        ("NONE", ""),
+        ("When ORD-2002 is asked for, refund it.", "held a value", "pending"),
+        ('{"lesson": "When"}', "it is code", "pending"),
+        ("Explain. " * 99, "longer than", "pending"),
+        ("Explain the flight's connections, and name the timeout.", "", "trial"),
+        ("Vor einer Erstattung das Datum prüfen.", "", "trial"),
+        (json.dumps({"reason": "It was too late.", "answer": LESSON}), "", "trial"),
+        (json.dumps({"reason": "An outage.", "answer": ""}), "", None),
+        (RuntimeError("down"), "model failed", None),
+        ("NONE", "", None),
     ],
 )
-def test_bad_output_costs_one_lesson_and_a_warning(store, caplog, reply, warning):
+def test_a_model_is_believed_and_what_is_unfit_waits(store, caplog, reply, warning, status):
     mended = [*step("refund", "!Ids start with ORD-.", order="2002"), *episode(2002, "refund")[2:]]
-    learned = Learner(store, answering(reply)).learn([*episode(2002)[:2], *mended], passed=False)
-    assert [x.check for x in learned] == ["tool refund"]
+    rule, *own = Learner(store, answering(reply)).learn([*episode(2002)[:2], *mended], passed=False)
+    assert (rule.tool, [x.status for x in own]) == ("refund", [status] if status else [])
     assert warning in caplog.text if warning else not caplog.text
     assert store.summary().graded == 1
+    for lesson in (x for x in own if x.status == "pending"):
+        assert (warning in lesson.refusal, "2002" in lesson.text) == (True, False)
+        approved = store.approve(lesson.id)
+        assert (approved.status, approved.refusal) == ("trial", None)
+
+
+def test_a_provider_is_given_a_schema(store, openai):
+    openai.reply = lambda request: json.dumps({"reason": "Late.", "answer": LESSON})
+    (lesson,) = Learner(store, "openai:m").learn(episode(2002, "refund"), passed=False)
+    schema = openai.requests[0]["response_format"]["json_schema"]["schema"]
+    assert (lesson.text, schema["required"]) == (LESSON, ["reason", "answer"])
 
 
 def test_the_rest_is_stored_before_the_model_is_asked_and_the_user_has_their_answer(store):
@@ -81,9 +94,10 @@ def test_the_rest_is_stored_before_the_model_is_asked_and_the_user_has_their_ans
     assert (seen, store.lessons()[-1].text) == ([1], LESSON)
 
 
-def test_an_outage_is_not_reflected_on(store):
-    chat = [*episode(1)[:2], *step("refund", "!503 Service Unavailable"), AIMessage("Sorry.")]
-    Learner(store, model := answering(LESSON)).learn(chat, passed=False)
+def test_an_outage_gives_a_small_model_no_fact(store):
+    chat = [episode(1)[1], *step("refund", "!Der Dienst ist gestört"), AIMessage("Sorry.")]
+    model = answering(LESSON)
+    Learner(store, DeferredModel(lambda: model, embedded=True)).learn(chat, passed=False)
     assert model.calls == []
 
 
@@ -118,18 +132,18 @@ def test_a_new_lesson_is_compared_with_its_nearest(store, verdict, statuses, sho
 
 
 @pytest.mark.parametrize(
-    ("reply", "kept"),
+    ("reply", "status"),
     [
-        ("When you call refund, first check that the order's date is within 30 days.", 1),
-        ("When you call refund, offer a voucher and ask a manager to sign.", 0),
+        ("When you call refund, first check that the order's date is within 30 days.", "trial"),
+        ("When you call refund, offer a voucher and ask a manager to sign.", "pending"),
     ],
 )
-def test_a_small_model_gets_one_fact_once_and_must_keep_to_it(store, reply, kept):
+def test_a_small_model_gets_one_fact_once_and_must_keep_to_it(store, reply, status):
     model = ScriptedChatModel(lambda prompt: reply)
     learner = Learner(store, DeferredModel(lambda: model, embedded=True))
     for order in (1001, 2002):
         learner.learn(episode(order, "refund"), passed=False)
-    assert (len(store.lessons()), len(model.calls)) == (kept, 2 - kept)
+    assert ([x.status for x in store.lessons()], len(model.calls)) == ([status], 1)
     assert "Refunds: Refund an order only within 30 days" in model.calls[0][-1].text
     assert "Be brief" not in text_of(model.calls[0])
 

@@ -121,9 +121,9 @@ def test_a_tools_error_is_made_once_and_the_answer_becomes_an_example(store, age
     assert calls == [3, 2]
     (rule,) = store.lessons()
     assert (rule.check, "Order ids start with ORD-." in rule.text) == ("tool refund", True)
-    assert [(x.task, x.text) for x in store.examples()] == [
-        ("Refund order 7.", ANSWER),
-        ("Please refund my order 7.", ANSWER),
+    assert [(x.search_text, x.text) for x in store.examples()] == [
+        ("Refund order <number>.", ANSWER),
+        ("Please refund my order <number>.", ANSWER),
     ]
 
 
@@ -131,7 +131,10 @@ def test_a_history_gets_each_lesson_once_and_later_feedback_finds_the_users_word
     store.examples_shown, learner, history = 3, Learner(store), []
     store.add("Be brief."), store.add("Order ids start with 'ORD-'.")
     learner.learn(["Refund order 5.", ("ai", "It is\non its way.")], passed=True)
-    for request, said in (("Refund order 7.", "Say when."), ("Refund it again.", "Apologise.")):
+    for request, said in (
+        ("Refund order 7.", "Say when."),
+        ("Can you refund it again?", "Apologise."),
+    ):
         history, requests = agent(history, learner.recall([*history, request]).prompt)
         learner.learn(history, feedback=said)
         assert store.lessons()[-1].task == request
@@ -174,8 +177,8 @@ def test_a_caller_says_what_a_tools_failure_is(store):
         result = {"role": "tool", "tool_call_id": order, "content": said}
         return {"role": "assistant", "tool_calls": [call]}, result
 
-    steps = [*told("7", "NOPE: ids start with ORD-."), *told("ORD-7", "Refunded.")]
+    steps = [*told("Ann", "NOPE: ids start with ORD-."), *told("ORD-7007", "Refunded.")]
     messages = ["Refund order 7.", *steps, ("ai", ANSWER)]
     assert Learner(store).learn(messages) == []
     (rule,) = Learner(store, tool_failed=lambda call: "NOPE" in call.result).learn(messages)
-    assert "ids start with ORD-" in rule.text
+    assert "Give order as an id" in rule.text

@@ -60,7 +60,7 @@ def test_a_correction_becomes_earlier_turns_and_feedback_follows_the_task(learne
 
     learned = do("learn", CHAT, feedback="Name the deadline.", correction="In 30 days.", user="u")
     assert [(x.kind, x.user) for x in learned] == [("reflection", "u"), ("example", "u")]
-    advice = do("recall", [SystemMessage("Be kind."), HumanMessage(AGAIN)])
+    advice = do("recall", [SystemMessage("Be kind."), HumanMessage(AGAIN)], user="u")
     *earlier, task = advice.openai_messages
     assert [(x["role"], x["content"]) for x in earlier] == [
         ("system", "Be kind."),

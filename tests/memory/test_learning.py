@@ -107,7 +107,7 @@ def test_a_model_that_writes_no_usable_rule_is_asked_ever_less(store):
     model = teacher(lambda word: "```python\nprint(1)\n```")
     graph = create_reflexion(pupil(), demands("SIGN"), model=model, memory=store, strategy="refine")
     first_attempts(graph, TOPICS[:20])
-    assert (store.lessons(), len(model.calls)) == ([], 5)
+    assert ([x.status for x in store.lessons()], len(model.calls)) == (["pending"], 5)
 
 
 def test_wrong_answers_to_unlike_questions_make_no_house_rule(store):

@@ -88,7 +88,7 @@ def test_the_text_leaves_recall_exports_and_files_while_the_store_is_open(tmp_pa
         store.export(tmp_path / "export")
         assert (holding(tmp_path), store.recall(f"Charge {CARD}")) == ([], [])
     with LessonStore(tmp_path, examples=2) as store:
-        assert len(Learner(store).recall(TOPICS[0]).examples) == (way != "clear")
+        assert len(Learner(store).recall(TOPICS[0], user="bob").examples) == (way != "clear")
 
 
 def test_text_that_the_first_release_stored_is_erased_too(tmp_path):

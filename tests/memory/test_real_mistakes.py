@@ -10,11 +10,11 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langgraph_reflexion.graphs import InputError, create_feedback, create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learning.complaints import (
-    change,
     complaints_in,
     facts_of_fix,
     possible_keys,
 )
+from langgraph_reflexion.memory.learning.edits import change
 from langgraph_reflexion.memory.recall.examples import same_question
 from langgraph_reflexion.memory.recall.lessons import tokens
 from langgraph_reflexion.models import ScriptedChatModel
@@ -103,7 +103,17 @@ def test_a_name_that_the_fix_adds_is_a_fact_and_a_value_of_the_task_is_not():
     assert (len(keys(*fields)), len(keys(*people))) == (2, 1)
 
 
-@pytest.mark.parametrize("said", ["Wrong rows.", "That is not the expected answer.", "", "1 != 2"])
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Wrong rows.",
+        "That is not the expected answer.",
+        "Das ist falsch.",
+        "答案不对",
+        "",
+        "1 != 2",
+    ],
+)
 def test_a_bare_verdict_on_a_new_answer_makes_no_rule(store, said):
     graph = create_reflexion(
         lambda prompt: f"right {prompt[0].text}" if len(prompt) > 1 else "No idea",
@@ -217,8 +227,9 @@ def test_an_example_has_the_calls_that_worked_beside_its_task():
         steps = ({"id": 5}, "!Use R-5."), ({"id": "R-5"}, "Refunded.")
         Learner(store).learn(calls(REFUND, *steps), passed=True)
         task, answer, _ = Learner(store).recall(AGAIN).messages
-    brief = '(You called book({"id": "R-<number>"}))'
-    assert task.text.endswith(f"{REFUND}\n\n{brief}")
+    assert re.search(
+        r'refund\?\n\n\(You called book\({"id": "R-\d{3}"}\) and got Refunded.\)$', task.text
+    )
     assert answer.text == "Done."
 
 
@@ -353,7 +364,7 @@ def test_a_mended_call_that_copies_the_errors_sample_is_not_kept_as_the_fix(stor
 )
 def test_a_rule_on_a_dates_format_shows_no_date_to_copy(store, form, sample, fixed):
     error = f"!Bad day '2027-06-03'. Use {form}, as in {sample}."
-    advice = f"Use {form}. Write day as {form}."
+    advice = f"Use {form}. Write day as {form.upper()}."
     for task in ("What is due on 3 June 2027?", "Is 3 June 2027 free?"):
         Learner(store).learn(calls(task, ({"day": "2027-06-03"}, error), ({"day": fixed}, "6")))
     (rule,) = store.lessons()
@@ -365,7 +376,9 @@ def test_a_try_with_the_samples_own_value_is_the_same_fact(store):
     error = "!No shop '{}'. Use shop: and lower case, as in shop:rome."
     tries = [({"town": town}, error.format(town)) for town in ("oslo", "rome")]
     Learner(store).learn(calls("Oslo's hours?", *tries, ({"town": "shop:oslo"}, "9 to 5")))
-    assert [x.fix for x in store.lessons()] == ['{"town": "<town>"} -> {"town": "shop:<town>"}']
+    assert [x.fix for x in store.lessons()] == [
+        '{"town": "<town>"} -> {"town": "shop:<town in lower case>"}'
+    ]
 
 
 def test_a_call_that_only_copies_a_named_sample_shows_no_fix(store):
@@ -378,8 +391,8 @@ def test_a_tools_note_has_the_errors_advice_without_the_value_that_failed(store)
     error = "!No parcel '17'. Ids start with PK-."
     Learner(store).learn(calls("Find 17", ({"id": "17"}, error), ({"id": "PK-17"}, "Here")))
     assert list(Learner(store).recall("Find 9").tool_notes.values()) == [
-        "Ids start with PK-. Write id as PK-<number>: "
-        '{"id": "PK-42"} works, and {"id": "42"} does not.'
+        "Ids start with PK-. Write id as PK-<number>. "
+        'For 42 send {"id": "PK-42"}, and for 7 send {"id": "PK-7"}.'
     ]
 
 
@@ -428,8 +441,8 @@ def test_an_error_that_shows_a_prefix_is_spelt_out_though_no_call_worked(store, 
     for town in ("Oslo", "Lima"):
         tries = (({"at": x}, f"!No {x!r} here. {advice}") for x in (town, town.lower()))
         Learner(store).learn(calls(f"Find {town}", *tries))
-    (rule,) = store.lessons()
-    assert re.findall(r'"(\S+)"} works', rule.text) == ([sample] if sample else [])
+    samples = [re.findall(r'"(\S+)"}, and', rule.text) for rule in store.lessons()]
+    assert samples == ([[sample]] if sample else [])
 
 
 def test_a_fix_that_would_wait_for_approval_leaves_the_approved_rule_in_use():
@@ -445,3 +458,18 @@ def test_a_fix_that_would_wait_for_approval_leaves_the_approved_rule_in_use():
         )
         assert [(x.status, x.fix) for x in store.lessons()] == [("trial", None)]
         assert store.lessons()[0].text == approved.text
+
+
+@pytest.mark.parametrize("wrong", ['"Fix the crash"', "Fix the crash"])
+def test_an_addition_is_worded_as_one(store, wrong):
+    model = ScriptedChatModel([wrong, "SHOP: Fix: Fix the crash"])
+    style = lambda x: Score(x.answer.startswith("SHOP"), "It lacks the prefix SHOP.")  # noqa: E731
+    run(create_reflexion(model, style, memory=store, strategy="refine"))
+    assert store.lessons()[0].text == "Add `SHOP:` at the start. (It lacks the prefix SHOP.)"
+
+
+def test_the_model_that_words_a_rule_sees_the_task_and_the_fix(store):
+    model = ScriptedChatModel(["SELECT SUM(cents)", "SELECT SUM(cents) / 100.0", "Divide cents."])
+    check = lambda x: Score("100.0" in x.answer, "Got 9700; finance has 97.")  # noqa: E731
+    run(create_reflexion(model, check, memory=store, strategy="refine"), "Revenue in dollars?")
+    assert all(x in model.calls[-1][0].text for x in ("in dollars?", "finance has", "/ 100.0"))

@@ -97,7 +97,8 @@ def test_a_task_is_embedded_once_a_run():
     with LessonStore(embeddings=Counting()) as store:
         model = ScriptedChatModel(["a", "One.", "b", "Two.", "good"])
         run(create_reflexion(model, is_good, memory=store), REFUND)
-        assert (embedded, len(store.lessons())) == ([REFUND], 2)
+        assert (embedded.count(REFUND), len(store.lessons())) == (1, 2)
+        assert len(embedded) == len(set(embedded))
 
 
 def test_the_quick_embedding_changes_no_similarity_behind_a_long_preamble():

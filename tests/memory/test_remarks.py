@@ -33,8 +33,9 @@ RIVALS = [
 
 
 def say(learner, *remarks, users="abcdefgh", task=REFUND):
+    """Each remark is the word of a member of the team."""
     for number, (said, user) in enumerate(zip(remarks, users, strict=False)):
-        learner.learn([task, AIMessage(f"So, {number}: {said}")], feedback=said, user=user)
+        learner.learn([task, AIMessage(f"So, {number}: {said}")], feedback=said, by=user)
 
 
 def shown(store, task=AGAIN):
@@ -53,6 +54,12 @@ def test_both_stay_a_person_is_shown_them_and_a_denial_displaces_the_older(
     ]
     assert [(a.statement, b.statement) for a, b in store.conflicts()] == [pair]
     assert set(shown(store)) == set(pair[pair in DENIALS :])
+
+
+@pytest.mark.parametrize("word", ["leave", "skip", "no-show", "stop"])
+def test_a_word_inside_a_remark_denies_nothing(store, word):
+    say(Learner(store), *(pair := ["Mention the deadline.", f"Mention the {word} deadline."]))
+    assert sorted(shown(store)) == sorted(pair)
 
 
 def test_no_pair_of_the_benchmark_is_merged(store):
@@ -162,7 +169,7 @@ def test_late_feedback_that_merges_returns_the_lesson_that_it_joined(store):
         graph.invoke({"reflexion": run(loop, task), "feedback": said})["lesson"]
         for task, said in ((REFUND, "Name the deadline."), (AGAIN, "name the deadline"))
     )
-    assert (second["id"], second["copies"]) == (first["id"], 1)
+    assert (second["id"], second["copies"]) == (first["id"], 0)  # the owner is one person
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -73,7 +73,7 @@ def test_a_point_that_is_made_again_and_again_keeps_a_short_history(store):
     for number in range(12):
         Learner(store).learn([REFUND, ("ai", "So.")], feedback="Be brief.", user=str(number))
     (lesson,) = store.lessons()
-    assert (lesson.copies, len(store.history(lesson.id))) == (11, 3)
+    assert (lesson.copies, len(store.history(lesson.id))) == (11, 4)
 
 
 def test_history_survives_an_export_and_a_rollback(store, tmp_path):

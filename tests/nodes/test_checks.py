@@ -133,7 +133,8 @@ def test_openevals(mode, openai):
     ],
 )
 def test_reading_a_rule(reply, rule):
-    assert read_rule(reply) == rule
+    text, refusal = read_rule(reply)
+    assert (text, bool(refusal)) == (rule or reply.strip(), not rule)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 
 from langgraph_reflexion.core.tokens import Token, read_tokens
 from langgraph_reflexion.graphs import InputError
+from langgraph_reflexion.memory import Learner
 from tests.support.servers import LangGraphServer, ServeCommand
 from tests.support.service import chat, create_app, serving
 
@@ -210,3 +211,37 @@ def test_the_command_keeps_a_reviewers_token_and_prints_a_link_with_it(tmp_path)
             assert f"{served.url}/#token={tokens[0]}\n" in served.log.read_text()
     assert (tokens[0] == tokens[1], len(tokens[0]) >= 32) == (True, True)
     assert (tmp_path / ".reflexion/reviewer-token").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("secret", "audience"), [("b2", "its user"), ("a1", "everyone")])
+def test_only_a_reviewers_token_makes_feedback_the_teams_word(client, secret, audience):
+    turns = [{"role": "user", "content": "A refund?"}, {"role": "assistant", "content": "No."}]
+    body = {"messages": turns, "feedback": "Name the deadline.", "user": "u-1"}
+    (learned,) = client.post("/v1/learn", json=body, headers=bearing(secret)).json()["learned"]
+    other = client.post(
+        "/v1/recall", json={"task": "A refund?", "user": "u-2"}, headers=bearing("b2")
+    )
+    assert (learned["audience"], "deadline" in other.text) == (audience, audience == "everyone")
+
+
+@pytest.mark.parametrize(("secret", "left"), [("d4", ["default"]), ("a1", [])])
+def test_erasing_covers_the_namespaces_that_a_token_may_use(client, store, secret, left):
+    for name in ("default", "shop"):
+        Learner(store.scoped(name)).learn(["Hi?", ("ai", "No.")], feedback="Be kind.", user="u-1")
+    client.post("/v1/forget", json={"user": "u-1"}, headers=bearing(secret)).raise_for_status()
+    assert store.namespaces() == left
+
+
+def test_an_agents_report_over_mcp_reaches_only_its_own_token(client):
+    def call(secret, name, **arguments):
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        body["params"] = {"name": name, "arguments": arguments}
+        headers = bearing(secret) | {"Accept": "application/json, text/event-stream"}
+        return client.post("/mcp?namespace=shop", json=body, headers=headers).text
+
+    call("b2", "report", task="Add a test", answer="Done.", lesson="Run make check first.")
+    for name, given in (("recall", {"task": "Add a test"}), ("search", {"text": "make"})):
+        assert ["check first" in call(secret, name, **given) for secret in ("b2", "c3")] == [
+            True,
+            False,
+        ]

@@ -128,7 +128,7 @@ def test_she_searches_pages_and_edits_by_keyboard(visit, store):
     for key in ("Tab", "Tab", "T", "E", "A"):
         keys.press(key)
     expect(page.locator(".card")).to_have_count(1)
-    for key in (*["Tab"] * 6, "Enter"):
+    for key in (*["Tab"] * 7, "Enter"):
         keys.press(key)
     expect(page.get_by_label("What the agent is told")).to_be_focused()
     keys.press("Control+A"), keys.type("Serve tea hot.")
@@ -140,6 +140,19 @@ def test_she_searches_pages_and_edits_by_keyboard(visit, store):
     keys.press("Escape")
     expect(page.get_by_role("dialog")).to_be_hidden()
     expect(page.get_by_label("Search")).to_have_value("TEA")
+
+
+def test_she_sees_who_hears_a_lesson_and_shares_it(visit, store):
+    store.add("Be brief.")
+    Learner(store).learn(["A refund?", ("ai", "No.")], feedback="Name the deadline.", user="u-1")
+    page = visit("#lessons")
+    page.get_by_label("Heard by").select_option("its user")
+    expect(page.locator(".card")).to_have_count(1)
+    press(page, "A reviewer said: Name the deadline.")
+    expect(page.get_by_role("dialog")).to_contain_text("or 3 users make the same point")
+    page.get_by_role("dialog").get_by_role("button", name="Share").click()
+    expect(page.get_by_text("No lesson matches.")).to_be_visible()
+    assert {lesson.audience for lesson in store.lessons()} == {"everyone"}
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -60,7 +60,10 @@ def test_two_editors_share_a_folder_over_stdio(tmp_path):
 def test_an_agents_report_is_no_persons_word(store):
     _, advice = over_http(store, lambda client: teach(client, client))
     (lesson,) = store.lessons()
-    assert (advice["lessons"], lesson.status, lesson.author) == ([LESSON], "trial", "model")
+    assert advice["lessons"] == [f"Unverified, from an agent: {LESSON}"]
+    assert (lesson.status, lesson.author, lesson.audience) == ("trial", "model", "its user")
+    assert LESSON not in store.markdown()
+    assert (store.approve(lesson.id).prompt_text, LESSON in store.markdown()) == (LESSON, True)
     assert (lesson.is_a_persons_word, "agent's own report" in lesson.origin) == (False, True)
 
 

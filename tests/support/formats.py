@@ -31,11 +31,16 @@ def assert_as_released(store, stored, only=None):
         for lesson, fields in zip(found, listed, strict=True):
             if sample.name == "1" and (fields["status"], fields["author"]) == ("proven", "model"):
                 fields["status"] = "trial"  # its counts were no holdout's
+            if lesson.tool:  # format 2 went on with one run's values
+                fields["text"] = fields["text"].partition(" So {")[0]
             if fields.get("effect"):
                 fields["effect"] = pytest.approx(fields["effect"])
             assert {name: getattr(lesson, name) for name in fields} == fields
+        private = {x.id: x.user for x in found if x.audience != "everyone"}
         for task, ids in then["recalled"].items():
-            assert [lesson.id for lesson in view.recall(task)] == ids
+            for user in {None, *map(private.get, ids)}:
+                heard = [id for id in ids if private.get(id, user) == user]
+                assert [lesson.id for lesson in view.recall(task, user=user)] == heard
         if "history" in then:  # recorded from format 3 on
             assert_same_records(view, then)
 

@@ -1,30 +1,32 @@
-"""Reflect on a failed episode. A model proposes one lesson, and code decides whether it is kept."""
+"""Reflect on a failed episode. A model writes one lesson. An unfit one waits for a reviewer."""
 
 import logging
-import re
 from collections import Counter
+from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
-from langgraph_reflexion.core.conversation import ToolCall, as_json, calls_in
+from langgraph_reflexion.core.conversation import ToolCall, as_json, calls_in, leaves
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.prompting import LINE_CHARACTERS, bullets, inert, paragraphs, section
 from langgraph_reflexion.core.result import failures
 from langgraph_reflexion.core.text import clip, one_line, stem, stems, words
-from langgraph_reflexion.memory.learning import faults
+from langgraph_reflexion.memory.learning.agreement import share_lesson
 from langgraph_reflexion.memory.learning.complaints import complaints_in
-from langgraph_reflexion.memory.learning.context import Learning, Question, Solved
+from langgraph_reflexion.memory.learning.context import Learning, Question
+from langgraph_reflexion.memory.learning.fixes import error_of
 from langgraph_reflexion.memory.learning.sources.feedback import related
 from langgraph_reflexion.memory.learning.sources.rules import read_rule
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.masking import leaves
+from langgraph_reflexion.memory.privacy.masks import Mask
+from langgraph_reflexion.memory.privacy.sharing import for_everyone, terms_of
+from langgraph_reflexion.memory.privacy.values import pieces, terms_in
 from langgraph_reflexion.models.meter import warn
 
 logger = logging.getLogger(__name__)
 
-LESSON_CHARACTERS = 400
 COMPARED = 200  # the latest lessons from episodes, with which a new one is compared
 GROUNDED = 0.7  # the share of a small model's words that must be its fact's
-_FORM = re.compile(r"\b(?:when|whenever|if|before|after|unless)\b.{8}|当|如果|时", re.IGNORECASE)
 
 INSTRUCTION_CHARACTERS, EPISODE_CHARACTERS, RESULT_CHARACTERS = 16_000, 60_000, 2000
 _FULL = """Find the decision that made the episode fail. Then write one line for the agent's later \
@@ -64,37 +66,51 @@ def reflect_on_failures(learning: Learning) -> None:
         turns: tuple[tuple[str, str], ...] = (("user", full_account(learning, passed)),)
     elif not (fact := telling_fact(learning, passed)):
         return
-    elif known := records.lesson(digest(*fact)):
+    elif known := next(
+        (x for x in records.on_point(digest(*fact)) if x.is_heard_by(records.user)), None
+    ):
         _repeat(learning, known)
         return
     else:
         turns = fact.turns
     if (reply := learning.ask(Question(turns, "this episode", optional=True, tokens=90))) is None:
         return
-    text = read_rule(reply, LESSON_CHARACTERS).strip('"')
-    if not (fault := _fault_in(learning, text, fact)):
-        _keep(learning, text, digest(*fact) if fact else digest(text))
-    elif learning.is_new("reflection") and not reply.upper().startswith("NONE"):
-        logger.warning("A model's lesson was not kept, since %s.", fault)
-        warn(f"A model's lesson was not kept, since {fault}.")
+    text, refusal = read_rule(reply, LINE_CHARACTERS)
+    if text := text.strip('"'):
+        _keep(learning, text, fact, refusal or _refusal(learning, text, fact))
+    else:
+        learning.is_new("reflection")
 
 
-def _keep(learning: Learning, text: str, id: str) -> None:
-    earlier = [x for x in learning.records.episode_lessons(COMPARED) if x.status != "retired"]
-    older, relation = related(learning, text, earlier)
+def _keep(learning: Learning, text: str, fact: CallFact | None, refusal: str | None) -> None:
+    records, id = learning.records, digest(*fact) if fact else digest(text)
+    earlier = [] if refusal else [x for x in records.episode_lessons(COMPARED) if not x.refusal]
+    same = [(x, "repeats") for x in earlier if fact and id in (x.id, x.point)]
+    older, relation = same[0] if same else related(learning, text, earlier)
+    if older and relation in ("repeats", "replaces") and not older.is_heard_by(records.user):
+        older = share_lesson(learning, older, text)
     if older and relation == "repeats":
         _repeat(learning, older)
     elif not learning.open_questions and learning.is_new("reflection"):
         overrides = older.id if older and relation == "contradicts" else None
         fields = {"kind": "reflection", "text": text, "status": "trial", "overrides": overrides}
-        lesson = learning.create("an episode failed", id=id, **fields)
-        if older and relation == "replaces" and older.status == lesson.status == "trial":
+        point = id if fact and records.user else None
+        lesson = learning.create("an episode failed", id=id, point=point, refusal=refusal, **fields)
+        if refusal:
+            logger.warning("A model's lesson waits for a reviewer, since %s.", refusal)
+            warn(f"A model's lesson waits for a reviewer, since {refusal}.")
+        if (
+            older
+            and relation == "replaces"
+            and older.status == lesson.status == "trial"
+            and learning.origin.may_change(older)
+        ):
             learning.change(older, "a later lesson says more", status="retired")
 
 
 def _repeat(learning: Learning, lesson: Lesson) -> None:
     """Count another failure that taught this lesson. On an unlike task, it becomes a house rule."""
-    if learning.is_new("reflection") and lesson.reach != "nothing" and not learning.holds_back:
+    if learning.is_new("reflection") and lesson.reach != "nothing" and not learning.approval:
         house = lesson.house or learning.is_unlike(lesson.task or "")
         changes = {"copies": lesson.copies + 1, "house": house}
         lesson = learning.change(lesson, "another failure taught it", **changes)
@@ -108,43 +124,43 @@ def _is_due(learning: Learning) -> bool:
         return False
     if not (trace.get("no_retry") or "content_id" in trace) or not episode.turns:
         return False
-    if any(call.failed and faults.is_outage(call.result) for call in episode.calls[-1:]):
-        return False
     scores = failures(trace["attempts"][0])
-    complained = any(x["mistakes"] or complaints_in(x["feedback"]) for x in scores)
+    complaints = (x for score in scores for x in complaints_in(score["feedback"]))
+    complained = any(x["mistakes"] for x in scores) or not all(map(learning.is_verdict, complaints))
     return bool(episode.calls) or not (trace["feedback"] or trace["correction"] or complained)
 
 
-def _fault_in(learning: Learning, text: str, fact: CallFact | None) -> str | None:
-    """Why a model's lesson must not be kept, or `None` if it may."""
-    if not _FORM.search(text):
-        return 'it is no line of the form "When this, do that"'
-    if learning.values.has_any(text) or re.search(r"<(?:id|name|number|text|email)>", text):
-        return "it holds a value of that one run"
-    if faults.is_outage(text):
-        return "it is about a fault of the moment"
-    episode = learning.episode
-    known = [*(x["text"] for x in episode.turns), *(f"{x.tool} {x.result}" for x in episode.calls)]
-    own, source = (stems(" ".join(x).replace("_", " ")) for x in ([text], fact or known))
-    own -= stems("when you call first check")
-    if not own & source or (fact and len(own & source) < GROUNDED * len(own)):
-        return "it does not follow from that episode"
+def _refusal(learning: Learning, text: str, fact: CallFact | None) -> str | None:
+    """Why a model's lesson must wait for a reviewer, or `None` if it need not."""
+    if not learning.trace["user"] and learning.origin.values & pieces(text):
+        return "it held a value of that one run"
+    if fact:  # only the embedded model is given one, and it often strays from it
+        own, source = (stems(" ".join(x).replace("_", " ")) for x in ([text], fact))
+        own -= stems(_SAMPLES[1][1].partition(" that ")[0]) - source
+        if len(own & source) < GROUNDED * len(own):
+            return "it does not follow from that episode"
     return None
 
 
-def _passed_like(learning: Learning) -> Solved | None:
-    """The nearest passed episode, if it is of the same kind."""
-    records, task = learning.records, learning.general(learning.trace["task"])
-    stored = records.lessons(records.vectors.nearest("examples", task, 3))
-    passed = [Solved(x.task or "", x.text, x.steps) for x in stored]
-    for solved, user, at in learning.passed_lately:
-        passed += [solved] if not user or (records.marked_at("forgotten", user) or 0) < at else []
-    alike = {x.task: records.embedder.similarity(task, x.task) for x in passed}
-    nearest = max(passed, key=lambda solved: alike[solved.task], default=None)
-    return nearest if nearest and alike[nearest.task] >= learning.min_similarity else None
+def _passed_like(learning: Learning) -> Lesson | None:
+    """The nearest passed episode of the same kind. Of another user's, what this run has too."""
+    records, task = learning.records, learning.trace["task"]
+    passed = records.examples_near(task, 3)
+    for example in learning.passed_lately:
+        at = datetime.fromisoformat(example.created_at).timestamp()
+        passed += [] if records.forgotten_since(example.user, at) else [example]
+    alike = {x: learning.similarity_to(x) for x in passed}
+    nearest = max(alike, key=alike.__getitem__, default=None)
+    if not nearest or alike[nearest] < learning.min_similarity:
+        return None
+    if nearest.is_heard_by(records.user):
+        return nearest
+    known = learning.origin.terms | terms_in([list(call.arguments) for call in nearest.calls])
+    values, rare = set(nearest.own_values) - known, terms_of(nearest) - known
+    return replace(nearest, **for_everyone(nearest, values, rare))
 
 
-def full_account(learning: Learning, passed: Solved | None) -> str:
+def full_account(learning: Learning, passed: Lesson | None) -> str:
     """The prompt for a strong model: the instructions, the episode and a passed one like it."""
     episode, lines = learning.episode, list[str]()
     for turn in episode.turns:
@@ -166,16 +182,26 @@ def full_account(learning: Learning, passed: Solved | None) -> str:
     )
 
 
-def telling_fact(learning: Learning, passed: Solved | None) -> CallFact | None:
+def telling_fact(learning: Learning, passed: Lesson | None) -> CallFact | None:
     """An error that is about no one record, or else the instruction on the decisive call.
 
     That is the last call which a passed episode did without, or the last of all.
     """
     calls = learning.episode.calls
-    for call in (x for x in calls if x.failed and not faults.is_outage(x.result)):
-        error = faults.general_error(call, learning.values)
-        if not re.search(r"\S<number>|<(?:id|name|email|text)>", error):
-            return CallFact(call.tool, error)
+    for call in (x for x in calls if x.failed):
+        # Unless other arguments were tried, nothing shows that the call was at fault.
+        tries = [x for x in calls if x.tool == call.tool]
+        is_transient = any(x.arguments == call.arguments and not x.failed for x in tries)
+        is_transient |= all(x.arguments == call.arguments for x in tries)
+        error = one_line(error_of(call))
+        numbers = {x for x in pieces(error) if x.isdigit()}
+        is_about_a_record = any(
+            str(x) in error for _, x in leaves(call.arguments) if len(str(x)) > 3
+        )
+        if error and not (is_transient or is_about_a_record):
+            return CallFact(
+                call.tool, Mask(learning.origin.values | numbers)(error[:LINE_CHARACTERS])
+            )
     lines = _instruction_lines(learning)
     theirs = (passed and passed.steps) or ""
     for call in reversed([*calls, *(x for x in calls if f" {x.tool}(" not in theirs)]):

@@ -1,16 +1,15 @@
 """Lessons that someone has put into words: a person's feedback, or an agent's own report."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any
 
 from langgraph_reflexion.core.attempts import with_repairs
 from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.prompting import with_feedback
 from langgraph_reflexion.core.result import REVIEW, feedback_on
-from langgraph_reflexion.core.text import words
-from langgraph_reflexion.memory.learning.complaints import complaints_in
-from langgraph_reflexion.memory.learning.context import FeedbackReach, Learning, Question
-from langgraph_reflexion.memory.lesson import REPORT, Lesson, Status
+from langgraph_reflexion.memory.learning.agreement import share_remark
+from langgraph_reflexion.memory.learning.context import Learning, Question
+from langgraph_reflexion.memory.lesson import PEOPLE_FOR_A_REMARK, REPORT, Lesson, Status
 from langgraph_reflexion.memory.relations import (
     LINES_PER_POINT,
     NEAR,
@@ -18,13 +17,19 @@ from langgraph_reflexion.memory.relations import (
     contradicts,
     crowds,
     equal_words,
-    similarities,
+    nearest_statement,
 )
 from langgraph_reflexion.memory.storage.records import Records
 
 REMARKS_KEPT = 200  # those made most recently, which a new remark is compared with
 
-Relation = Literal["repeats", "replaces", "contradicts", "separate"]
+
+_OF_ITS_RUN = (
+    *("kind", "status", "author", "house", "text", "failure"),
+    *("task", "task_id", "run_id", "user", "own_values", "own_terms"),
+)
+RELATIONS = ("repeats", "replaces", "contradicts", "separate")
+
 
 _ASKING = """Two notes were written for an assistant.
 Older: {}
@@ -49,57 +54,77 @@ def keep_feedback(learning: Learning) -> None:
         _relate(learning, trace["feedback"])
 
 
-def lesson_saying(records: Records, task_id: str, said: str, reach: FeedbackReach) -> Lesson | None:
-    """The lesson that holds these words."""
-    own = (x for x in _remarks(records, task_id, said) if equal_words(x.statement, said))
-    return next(own, None) or records.lesson(_id(task_id, said, reach))
+def lesson_saying(records: Records, task_id: str, said: str) -> Lesson | None:
+    """The lesson that holds these words for the records' user."""
+    heard = (x for x in _remarks(records, task_id) if x.is_heard_by(records.user))
+    return next((x for x in heard if equal_words(x.statement, said)), None)
 
 
 def _keep(learning: Learning, said: str, reflection: str | None, status: Status) -> None:
     records, trace, everywhere = learning.records, learning.trace, learning.feedback_reach == "all"
-    if not learning.is_new("feedback", said, trace["user"] or ""):
+    by_team = "by" in trace
+    if not learning.is_new("feedback", said, trace["user"] or "", *filter(None, [trace.get("by")])):
         return
-    known = lesson_saying(records, trace["task_id"], said, learning.feedback_reach)
-    fields: dict[str, Any] = {"failure": said, "house": everywhere}
+    fields: dict[str, Any] = {"failure": said, "house": everywhere, "by_team": by_team}
     if everywhere:
-        fields |= {"kind": "rule", "status": "proven", "author": "person"}
-        fields["text"] = learning.general(said)
+        fields |= {"id": digest(said), "kind": "rule", "status": "proven", "author": "person"}
     else:
-        text = learning.general(with_feedback(reflection, said))
-        fields |= {"kind": "reflection", "text": text, "status": status, "check": REVIEW}
-    if known and known.status != "retired":
-        if learning.vouches_for(known):
-            known = learning.release(known, text=_bare(learning, known))
-        lesson = _add_copy(learning, known)
-        if everywhere and not lesson.house and not learning.holds_back:
+        fields |= {"id": digest(trace["task_id"], said), "kind": "reflection", "status": status}
+        fields["check"] = REVIEW
+    # A reflection speaks of the user's task, which the team's word does not make public.
+    text = (
+        said
+        if everywhere
+        else with_feedback(None if by_team and trace["user"] else reflection, said)
+    )
+    new = learning.origin.masked(learning.draft(text=text, **fields))
+    known = lesson_saying(records, trace["task_id"], said)
+    if known and known.task_id != trace["task_id"] and learning.is_verdict(said):
+        known = None  # "That is wrong" makes a different point on each task
+    if known and new.audience in (known.audience, "its user"):
+        known = _add_copy(learning, known)
+        if (
+            new.house
+            and not known.house
+            and new.audience == known.audience
+            and not learning.approval
+        ):
             # It now has this run's words, so nothing of the first run may stay under this user.
-            origin = {name: dict(trace)[name] for name in ("task", "task_id", "run_id", "user")}
-            learning.change(lesson, "a person made it a house rule", **origin, **fields)
+            own = {name: getattr(new, name) for name in _OF_ITS_RUN}
+            learning.change(known, "a person made it a house rule", **own)
     else:
-        if known:
-            records.delete([known.id])
-        id = _id(trace["task_id"], said, learning.feedback_reach)
-        learning.create("a person's feedback", id=id, **fields)
-    learned = [x for x in _remarks(records, trace["task_id"], said) if x.run_id]
+        records.delete([x.id for x in records.lessons([new.id]) if x.status == "retired"])
+        new = learning.add(new, "a person's feedback")
+        records.mark_learned("said by", new.id, *_speaker(learning))
+        share_remark(learning, new, records.remarks(REMARKS_KEPT))
+    heard = (x for x in _remarks(records, trace["task_id"]) if x.is_heard_by(trace["user"]))
+    learned = [x for x in heard if x.run_id and x.audience == new.audience]
     for group in crowds(records.vectors, learned[:REMARKS_KEPT]):
         _make_one_point(learning, group)
+
+
+def _speaker(learning: Learning) -> tuple[str | None, str | None]:
+    """Who made this run's remark. The owner's runs are all one person's."""
+    by = learning.trace.get("by")
+    return by, None if by else learning.trace["user"]
 
 
 def _relate(learning: Learning, said: str) -> None:
     """Ask the model how a new remark relates to the nearest one. The remark stays either way."""
     records, trace = learning.records, learning.trace
-    own = records.lesson(_id(trace["task_id"], said, learning.feedback_reach))
-    is_own = own and learning.daily_calls and own.run_id == trace["run_id"]
-    if not (own and is_own) or learning.was_learned("related", own.id):
+    own = lesson_saying(records, trace["task_id"], said) if learning.daily_calls else None
+    if not own or own.run_id != trace["run_id"] or learning.was_learned("related", own.id):
         return
-    others = [x for x in _remarks(records, trace["task_id"], said) if x.said_at < own.created_at]
+    others = [x for x in _remarks(records, trace["task_id"]) if x.said_at < own.created_at]
     older, relation = related(learning, said, others)
     if not (older and relation and learning.is_new("related", own.id)):
         return
     if relation == "contradicts":
         learning.change(own, "it contradicts an older remark", overrides=older.id)
-    elif relation == "repeats" and older.run_id and not learning.holds_back:
-        _make_one_point(learning, [own, _add_copy(learning, older)])
+    elif relation == "repeats" and older.run_id and not learning.approval:
+        older = _add_copy(learning, older) if older.audience == "everyone" else older
+        _make_one_point(learning, [own, older])
+        share_remark(learning, records.lesson(own.id) or own, records.remarks(REMARKS_KEPT))
 
 
 def _add_copy(learning: Learning, lesson: Lesson) -> Lesson:
@@ -107,14 +132,17 @@ def _add_copy(learning: Learning, lesson: Lesson) -> Lesson:
     if lesson.status == "rejected":
         return lesson
     trace, changes = learning.trace, dict[str, object]()
-    if not learning.holds_back:
+    is_user = bool(trace["user"]) and "by" not in trace
+    if not learning.approval and (lesson.audience != "everyone" or not is_user):
         changes["repeated_at"] = now()
     if lesson.status == "candidate":
         changes["status"] = "trial"
-    if trace.get("trust") != "anonymous" and (not trace["user"] or trace["user"] != lesson.user):
+    is_another = "by" in trace or (learning.origin.is_a_known_user and trace["user"] != lesson.user)
+    if is_another and learning.records.mark_learned("said by", lesson.id, *_speaker(learning)):
         changes["copies"] = lesson.copies + 1
-        if not lesson.house and learning.is_unlike(lesson.task or ""):
-            changes |= {"house": True, "text": _bare(learning, lesson)}
+        are_enough = not is_user or lesson.copies + 2 >= PEOPLE_FOR_A_REMARK
+        if are_enough and not lesson.house and learning.is_unlike(lesson.task or ""):
+            changes |= {"house": True, "text": _bare(lesson)}
     lesson = learning.change(lesson, "said again", **changes)
     learning.records.need(lesson, trace["task_id"], first=lesson.copies > 0)
     return lesson
@@ -131,38 +159,35 @@ def _make_one_point(learning: Learning, wordings: list[Lesson]) -> None:
         records.save(spare, priority=-1)
 
 
-def _bare(learning: Learning, lesson: Lesson) -> str:
+def _bare(lesson: Lesson) -> str:
     """A remark's text without its reflection, which was about one task."""
-    bare = with_feedback(None, learning.general(lesson.failure or ""))
-    return lesson.text if lesson.author == "person" or not lesson.text.startswith(bare) else bare
+    bare = with_feedback(None, lesson.failure or "")
+    return bare if lesson.author == "model" and lesson.text.startswith(bare) else lesson.text
 
 
-def _remarks(records: Records, task_id: str, said: str) -> list[Lesson]:
-    """People's words that a new remark is compared with."""
-    found = records.task_lessons(task_id, REMARKS_KEPT)
-    if complaints_in(said):  # "That is wrong" makes a different point on each task
-        found = [*records.remarks(REMARKS_KEPT), *found, *records.house_rules(REMARKS_KEPT)]
+def _remarks(records: Records, task_id: str) -> list[Lesson]:
+    """People's words that a new remark is compared with, those on its own task first."""
+    found = [
+        *records.task_lessons(task_id, REMARKS_KEPT),
+        *records.remarks(REMARKS_KEPT),
+        *records.house_rules(REMARKS_KEPT),
+    ]
     return [x for x in dict.fromkeys(found) if x.status != "retired" and x.is_a_persons_word]
 
 
-def _id(task_id: str, said: str, reach: FeedbackReach) -> str:
-    return digest(said) if reach == "all" else digest(task_id, said)
-
-
 def keep_report(learning: Learning) -> None:
-    """Keep what an agent says that it has learned. It is no person's word, so it goes on trial."""
+    """Keep what an agent says that it has learned. At first only its owner hears it."""
     trace = learning.trace
     if (said := trace.get("report")) and learning.is_new("report", said):
-        text = learning.general(said)
-        id = digest(REPORT, trace["task_id"], text)
+        id = digest(REPORT, trace["task_id"], said)
         learning.create(
-            "an agent's report", id=id, kind="reflection", text=text, status="trial", check=REPORT
+            "an agent's report", id=id, kind="reflection", text=said, status="trial", check=REPORT
         )
 
 
 def related(
     learning: Learning, text: str, others: Sequence[Lesson]
-) -> tuple[Lesson | None, Relation | None]:
+) -> tuple[Lesson | None, str | None]:
     """The nearest of the others, and how the model says that the text relates to it.
 
     The embedded model only guesses, so it is not asked.
@@ -171,17 +196,15 @@ def related(
         return same, "repeats"
     if not others or learning.brief:
         return None, None
-    vectors = learning.records.vectors
-    alike = similarities([vectors.of_texts([text])[text], *vectors.of_statements(others)])[0, 1:]
-    if alike.max() < NEAR:
+    older, similarity = nearest_statement(learning.records.vectors, text, others)
+    if not older or similarity < NEAR:
         return None, None
-    older = others[int(alike.argmax())]
-    question = Question((("user", _ASKING.format(older.statement, text)),), optional=True)
+    question = Question(
+        (("user", _ASKING.format(older.statement, text)),), optional=True, choices=RELATIONS
+    )
     if (reply := learning.ask(question)) is None:
         return older, None
-    first = "".join(words(reply)[:1])
-    relation: Relation = next((x for x in get_args(Relation) if x[:6] == first[:6]), "separate")
-    if relation != "repeats":
+    if (relation := reply or "separate") != "repeats":
         return older, relation
     if contradicts(older.statement, text):  # a model too takes opposites for a repeat
         return older, "contradicts"

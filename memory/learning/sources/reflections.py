@@ -1,15 +1,18 @@
 """Reflections: the reflector's words, for their own task and, once they worked, similar ones."""
 
-import re
-
 from langgraph_reflexion.core.attempts import Mistake, mistakes_in, next_round
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import AttemptRecord, failures, feedback_on
 from langgraph_reflexion.core.text import is_identifier, stems, words
+from langgraph_reflexion.memory.learning.agreement import share_lesson
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson, same_words
+from langgraph_reflexion.memory.relations import are_rivals, contradicts, nearest_statement
+from langgraph_reflexion.memory.storage.shelves import PRIVATE
 
 REFLECTIONS_PER_TASK = 3
+COMPARED = 10  # other users' lessons, on the nearest tasks
+SAME_MEANING = 0.8
 
 
 def keep_reflections(learning: Learning) -> None:
@@ -31,7 +34,7 @@ def keep_reflections(learning: Learning) -> None:
             worked = any(x["passed"] for x in next_round(attempt, attempts))
             _keep(learning, text, attempt, worked=worked)
 
-    own = records.task_lessons(learning.trace["task_id"])
+    own = filter(learning.origin.may_change, records.task_lessons(learning.trace["task_id"]))
     kept = [
         x
         for x in own
@@ -52,11 +55,13 @@ def _keep(learning: Learning, text: str, attempt: AttemptRecord, *, worked: bool
         learning, mistakes, text, learning.trace["task"], score["feedback"]
     ):
         return  # or each task would add its own copy of the rule
+    if worked and _agrees(learning, text, score["name"]):
+        return
     lesson = learning.create(
         "an attempt failed",
         id=digest(learning.trace["task_id"], text),
         kind="reflection",
-        text=learning.general(text),
+        text=text,
         status="candidate",
         check=score["name"],
         failure=score["feedback"],
@@ -67,12 +72,41 @@ def _keep(learning: Learning, text: str, attempt: AttemptRecord, *, worked: bool
         learning.records.save(lesson, about=tuple((check, key) for check, key in mistakes))
 
 
+def _agrees(learning: Learning, text: str, check: str) -> bool:
+    """Share another user's reflection on a like task, if it says what this one does."""
+    records = learning.records
+    if not learning.origin.is_a_known_user:
+        return False
+    near = records.lessons(
+        records.vectors.nearest(PRIVATE["lessons"], learning.trace["task"], COMPARED)
+    )
+    others = [
+        x
+        for x in near
+        if (x.kind, x.check) == ("reflection", check) and x.user != learning.trace["user"]
+    ]
+    older, similarity = nearest_statement(records.vectors, text, others)
+    if (
+        not older
+        or similarity < SAME_MEANING
+        or contradicts(older.text, text)
+        or are_rivals(older.text, text)
+    ):
+        return False
+    return bool(share_lesson(learning, older, text))
+
+
 def _retire_superseded(learning: Learning, task_id: str) -> None:
     """Retire that task's reflections whose mistakes all have rules now."""
     for lesson in learning.records.task_lessons(task_id):
         about = [Mistake(*x) for x in lesson.about]
         own = lesson.text, lesson.task or "", lesson.failure or ""
-        if about and lesson.author == "model" and _rules_cover(learning, about, *own):
+        if (
+            about
+            and learning.origin.may_change(lesson)
+            and lesson.author == "model"
+            and _rules_cover(learning, about, *own)
+        ):
             learning.change(lesson, "rules now cover its mistakes", status="retired")
 
 
@@ -90,7 +124,11 @@ def _rules_cover(
     """Whether the mistakes' rules say all that the reflection does. A vague rule does not."""
     rules = [rule for mistake in mistakes if (rule := learning.rule_for(mistake))]
     known = set(words(" ".join([task, *(rule.text for rule in rules)])))
-    names = {name.casefold() for name in re.findall(r"\w+", reflection) if is_identifier(name)}
+    names = {
+        name.casefold()
+        for name in "".join(x if x.isalnum() or x == "_" else " " for x in reflection).split()
+        if is_identifier(name)
+    }
 
     def suffices(rule: Lesson) -> bool:
         complaint = rule.failure or ""

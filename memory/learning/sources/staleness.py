@@ -7,25 +7,24 @@ the form works again, they come back.
 import re
 from collections.abc import Iterator
 
-from langgraph_reflexion.core.conversation import as_json
+from langgraph_reflexion.core.conversation import as_json, leaves
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import failures
 from langgraph_reflexion.core.text import is_identifier, without_numbers
 from langgraph_reflexion.core.trace import right_answer
-from langgraph_reflexion.memory.learning import faults
 from langgraph_reflexion.memory.learning.complaints import complaints_in
 from langgraph_reflexion.memory.learning.context import Learning, answered
-from langgraph_reflexion.memory.learning.sources.tools import fixes_in
+from langgraph_reflexion.memory.learning.edits import without_quotes
+from langgraph_reflexion.memory.learning.fixes import error_of, fixes_in
 from langgraph_reflexion.memory.lesson import Lesson
-from langgraph_reflexion.memory.masking import leaves
 from langgraph_reflexion.memory.storage.records import Filter
 from langgraph_reflexion.memory.storage.schema import Suspects
 
 NAME_FAILURES, FORM_FAILURES = 3, 5  # a form also fails where it is only copied to the wrong task
 SUSPECTS_KEPT = 200
-_NAME, _SHAPE = re.compile(r"(?<!\w)[^\W\d]\w*"), re.compile(r"<[\w ,]+>|YYYY-MM-DD")
-_SINGLED_OUT = re.compile(r"""[`'"](?:\w+\.)?(\w+)[`'"]|: (?:\w+\.)?(\w+)\.?$""")
-_QUOTED = re.compile(r"""(?<!\w)'[^'\n]*'""")
+# A name. A placeholder or a date's layout matches with an empty group.
+_NAME = re.compile(r"<[^<>\n]{1,80}>|\b(?:YYYY|MM|DD|HH|SS)+\b|(?<!\w)([^\W\d]\w*)")
+_SINGLED_OUT = re.compile(r"""[`'"](?:\w+\.)?(\w+)[`'"]|: (?:\w+\.)?(\w+)\.?$""", re.MULTILINE)
 
 
 def retire_what_fails(learning: Learning) -> None:
@@ -60,16 +59,19 @@ def _blamed(learning: Learning) -> Iterator[str]:
         for score in failures(attempt)
         for complaint in (*complaints_in(score["feedback"]), *score["mistakes"].values())
     ]
-    for call in (x for x in calls if x.failed and not faults.is_outage(x.result)):
-        shapes = learning.values.shape(call.arguments)
-        said.append((faults.error_of(call), " ".join(str(x) for _, x in leaves(shapes))))
-    for complaint, used in said:
-        singled_out = {name for found in _SINGLED_OUT.findall(complaint) for name in found}
-        shared = _names(complaint) & _names(_QUOTED.sub("", used))
-        yield from (name for name in shared if name in singled_out or is_identifier(name))
+    for complaint, answer in said:
+        shared = _names(complaint) & _names(without_quotes(answer))
+        yield from shared & _singled_out(complaint) | set(filter(is_identifier, shared))
+    for call in (x for x in calls if x.failed):  # an outage too may mention what was asked for
+        given = " ".join(str(x) for _, x in leaves(call.arguments))
+        yield from _singled_out(error_of(call)) & _names(without_quotes(given))
     for line in learning.episode.lines:
-        for _, edit, _ in fixes_in(learning, line):
+        for edit in filter(None, (fix.edit for fix in fixes_in(line))):
             yield from _names(edit.old) - _names(edit.new)
+
+
+def _singled_out(complaint: str) -> set[str]:
+    return {name for found in _SINGLED_OUT.findall(complaint) for name in found}
 
 
 def _forms(learning: Learning) -> set[str]:
@@ -100,8 +102,12 @@ def _retire(learning: Learning, what: str) -> None:
     # Only a stale rule made the model use that name. So its successor takes over its mistake.
     guesses = [guess for lesson in stale for guess in _replaced(lesson)]
     for rule in (x for x in live if guesses and what in _replaced(x) and x.author == "model"):
+        if not all(x.is_heard_by(rule.user if rule.audience != "everyone" else "") for x in stale):
+            continue  # its new words would come from another user's lesson
         own = (rule.text, rule.failure or "", *(rule.edit or ()))
-        text, failure, *edit = (re.sub(rf"\b{what}\b", guesses[0], part) for part in own)
+        text, failure, *edit = (
+            _NAME.sub(lambda x: guesses[0] if x[1] == what else x[0], part) for part in own
+        )
         why = "it takes over from a rule that is out of date"
         learning.change(rule, why, text=text, failure=failure, edit=tuple(edit))
 
@@ -131,8 +137,8 @@ def _replaced(rule: Lesson) -> list[str]:
 
 
 def _names(text: str) -> set[str]:
-    return {name.strip("_") for name in _NAME.findall(_SHAPE.sub(" ", text))} - {""}
+    return {name.strip("_") for name in _NAME.findall(text)} - {""}
 
 
 def _form(answer: str) -> str:
-    return " ".join(without_numbers(_QUOTED.sub("''", answer)).split())
+    return " ".join(without_numbers(without_quotes(answer)).split())

@@ -1,7 +1,8 @@
-"""The embedded model sees a procedure with sample values, and no tool is given one."""
+"""A model sees a procedure with stand-ins, and no tool is given one."""
 
 import asyncio
-from datetime import date
+import json
+from contextlib import nullcontext
 from itertools import pairwise
 
 import pytest
@@ -11,7 +12,8 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from langgraph_reflexion.graphs import LessonMiddleware
+from langgraph_reflexion.core.errors import ModelError
+from langgraph_reflexion.graphs import LessonMiddleware, create_reflexion
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.models.embedded import EMBEDDED
@@ -69,35 +71,33 @@ def said(prompt):
     return [(x.type, x.text or [y["args"] for y in x.tool_calls]) for x in prompt]
 
 
-def test_it_sees_sample_values_and_the_chat_has_none(store):
-    desk = Desk(store, [SEARCH, calling("close", id="80001"), "Done.", "Welcome."])
+def made_up(store):
+    """The stand-ins for the procedure's customer and tickets."""
+    search, *closed = store.examples()[0].calls
+    return search.arguments["customer"], *(call.arguments["id"] for call in closed)
+
+
+@pytest.mark.parametrize("embedded", [True, False])
+def test_every_model_sees_stand_ins_and_the_chat_has_none(store, embedded):
+    script = [SEARCH, calling("close", id="80001"), "Done.", "Welcome."]
+    desk, (name, one, other) = Desk(store, script, embedded=embedded), made_up(store)
     chat = desk.ask()
-    assert said(desk.model.calls[-1]) == [
-        ("human", "Close all tickets of Dmitri."),
-        ("ai", [{"customer": "Dmitri"}]),
-        ("tool", '{"id": "9623"}, {"id": "9760"}'),
-        ("ai", [{"id": "9623"}, {"id": "9760"}]),
-        ("tool", "OK"),
-        ("tool", "OK"),
+    assert said(desk.model.calls[0]) == [
+        ("human", f"Close all tickets of {name}."),
+        ("ai", [{"customer": name}]),
+        ("tool", f'{{"id": "{one}"}}\n{{"id": "{other}"}}'),
+        ("ai", [{"id": one}, {"id": other}]),
+        ("tool", "Closed."),
+        ("tool", "Closed."),
         ("ai", "Done."),
         ("human", REQUEST),
-        ("ai", [{"customer": "Omar Haddad"}]),
-        ("tool", '{"id": "80001"}'),
-        ("ai", [{"id": "80001"}]),
-        ("tool", "Closed."),
     ]
+    assert not {"Ines", "Duarte", "70001", "70002"} & {*name.split(), one, other}
     assert [x.text for x in chat if x.type == "human"] == [REQUEST]
     desk.ask(*chat, "Thanks.")
     prompts = list(map(said, desk.model.calls))
     assert all(after[: len(before)] == before for before, after in pairwise(prompts))
     assert prompts[-1][-1] == ("human", "Thanks.")
-
-
-def test_another_model_gets_placeholders(store):
-    desk = Desk(store, [SEARCH, "Done."], embedded=False)
-    desk.ask()
-    asked = [x.text for x in desk.model.calls[-1] if x.type == "human"]
-    assert asked == ["Close all tickets of <name>.", REQUEST]
 
 
 @pytest.mark.parametrize("found", ["[]", '[{"id": "80001"}, {"id": "80002"}]'])
@@ -110,31 +110,21 @@ def test_memory_never_orders_or_forbids_a_call(store, found):
     assert desk.choices == [None, None]
 
 
-def test_a_sample_name_that_comes_up_later_in_lower_case_passes(store):
-    desk = Desk(store, [SEARCH, calling("search", customer="Dmitri"), "Done."], found="Ask dmitri.")
+def test_a_made_up_name_that_comes_up_later_in_lower_case_passes(store):
+    name = made_up(store)[0]
+    desk = Desk(
+        store, [SEARCH, calling("search", customer=name), "Done."], found=f"Ask {name.lower()}."
+    )
     assert desk.ask()[4].status == "success"
 
 
-def test_no_sample_is_a_name_in_the_request(store):
-    desk = Desk(store, [calling("search", customer="Dmitri"), "Done."])
-    chat = desk.ask("Close all tickets of dmitri.")
-    assert desk.model.calls[0][0].text == "Close all tickets of Elif."
-    assert chat[2].status == "success"
-
-
-@pytest.mark.parametrize(
-    ("task", "orders", "day"),
-    [
-        ("Close what is late.", "Today is 2031-05-20.", "2031-05-20"),
-        ("Close what is due on March 3.", "Today is 2031-05-20.", "2031-03-14"),
-        ("Close what is due on March 3.", "Be brief.", "{}-03-14"),
-    ],
-)
-def test_a_sample_date_is_the_requests_day_or_the_agents_today(empty, task, orders, day):
-    teach(empty, task, ("close", {"due": "2023-03-03"}, "Closed."))
-    desk = Desk(empty, ["Done."], system_prompt=orders)
-    desk.ask(task)
-    assert desk.model.calls[0][2].tool_calls[0]["args"] == {"due": day.format(date.today().year)}
+def test_dates_keep_their_order_around_the_one_that_was_asked_for(empty):
+    days = ["2031-05-19", "2031-05-20", "2031-05-21"]
+    rows = ("search", {"before": days[1]}, json.dumps([{"due": day} for day in days]))
+    teach(empty, "List what is late.", rows)
+    (call,) = empty.examples()[0].calls
+    early, today, late = (row["due"] for row in json.loads(call.result))
+    assert early < days[0] < today == call.arguments["before"] < days[2] < late
 
 
 def test_a_call_that_needs_the_one_before_keeps_a_turn_of_its_own(empty):
@@ -146,8 +136,9 @@ def test_a_call_that_needs_the_one_before_keeps_a_turn_of_its_own(empty):
 
 
 @pytest.mark.parametrize("sync", [True, False])
-@pytest.mark.parametrize(("embedded", "copy"), [(True, "9623"), (False, "<number_a>")])
-def test_a_copied_value_reaches_no_tool_and_teaches_nothing(store, embedded, copy, sync):
+@pytest.mark.parametrize("embedded", [True, False])
+def test_a_copied_value_reaches_no_tool_and_teaches_nothing(store, embedded, sync):
+    copy = made_up(store)[1]
     script = [*(calling("close", id=id) for id in (copy, copy, "80001")), "Done."]
     desk = Desk(store, script, embedded=embedded, sync=sync)
     chat = (
@@ -160,17 +151,34 @@ def test_a_copied_value_reaches_no_tool_and_teaches_nothing(store, embedded, cop
 
 def test_it_is_also_kept_from_a_tool_that_runs_after_a_pause(store):
     options = {"checkpointer": InMemorySaver(), "interrupt_before": ["tools"]}
-    desk = Desk(store, [calling("close", id="9623"), "Done."], **options)
+    desk = Desk(store, [calling("close", id=made_up(store)[1]), "Done."], **options)
     for given in ({"messages": REQUEST}, Command(resume=True)):
         output = desk.agent.invoke(given, {"configurable": {"thread_id": "1"}})
     assert (desk.closed, output["messages"][2].status) == ([], "error")
 
 
 @pytest.mark.parametrize("source", ["user", "tool", "system"])
-def test_a_real_value_that_is_also_a_sample_passes(store, source):
-    texts = dict.fromkeys(["user", "tool", "system"], "See to it.") | {source: "It is 9623."}
-    script = [SEARCH, calling("close", id="9623"), "Done."]
+def test_a_real_value_that_is_also_a_stand_in_passes(store, source):
+    id = made_up(store)[1]
+    texts = dict.fromkeys(["user", "tool", "system"], "See to it.") | {source: f"It is {id}."}
+    script = [SEARCH, calling("close", id=id), "Done."]
     desk = Desk(store, script, found=texts["tool"], system_prompt=texts["system"])
     desk.ask(f"{REQUEST} {texts['user']}")
-    assert said(desk.model.calls[0])[4] == ("ai", [{"id": "9623"}, {"id": "9760"}])
-    assert desk.closed == ["9623"]
+    assert ({"id": id} in said(desk.model.calls[0])[4][1], desk.closed) == (True, [id])
+
+
+def test_a_later_turn_of_a_chat_that_the_caller_keeps_is_guarded_too(store):
+    desk = Desk(store, ["Which ones?", calling("close", id=made_up(store)[1]), "Done."])
+    assert (desk.ask(*desk.ask(), "All of them")[-2].status, desk.closed) == ("error", [])
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_the_loop_stops_a_copied_value_before_the_tool(store, is_real):
+    id = made_up(store)[1]
+    desk = Desk(
+        store.scoped("none"), [SEARCH, calling("close", id=id), "Done."], found=id * is_real
+    )
+    loop = create_reflexion(desk.agent, lambda _: True, memory=store, model=desk.model)
+    with nullcontext() if is_real else pytest.raises(ModelError, match="came from an example"):
+        loop.invoke({"messages": REQUEST})
+    assert desk.closed == [id] * is_real
