@@ -1,146 +1,159 @@
-"""How often the holdout's verdicts are right, in seeded lives of a lesson through the `Learner`.
+"""How often the holdout's verdicts are right, however a team reports its runs.
 
-A life has a temporary store of its own.
-Its lessons reach every task, so no real embeddings are needed.
+Each seeded life takes one lesson through `Learner.recall` and `learn`, until its first verdict.
+The lesson reaches every task, so no real embeddings are needed.
 """
 
 import argparse
+import json
 import random
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+import uuid
+from itertools import product
+from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
 from langchain_core.embeddings import DeterministicFakeEmbedding
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_reflexion.core.conversation.messages import marked
-from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.memory import Learner, LessonStore
-from langgraph_reflexion.memory.recall.thread import Thread
+
+# The share of runs that fail without the lesson, and with it.
+LESSONS = {"helps": (0.95, 0.05), "does nothing": (0.5, 0.5), "harms": (0.2, 0.7)}
 
 
-@dataclass(frozen=True)
-class Life:
-    """
-    Attributes:
-        failing: The chance, from the share of the life that is over and the lessons in the prompt.
-        gain: The true gain of the lesson that is watched.
-        raising: The chance that a run never answers, without that lesson and with it.
-        lag: Each grade comes up to this many runs late. It is an even draw.
-        turns: The most in a chat. Each is graded.
-        tool: Whether the lesson is a rule that stops a tool's error.
-    """
+class Team:
+    """Grades every run at once."""
 
-    failing: Callable[[float, list[str]], float]
-    gain: float
-    others: tuple[str, ...] = ()
-    raising: tuple[float, float] = (0, 0)
-    lag: int = 0
-    turns: int = 1
-    tool: bool = False
+    def __init__(self, learner, failing, dice):
+        self.learner, self.failing, self.dice, self.waiting = learner, failing, dice, []
+
+    def serve(self, number):
+        advice = self.learner.recall(f"Task {number}")
+        self.report(advice, self.passes(advice.lessons))
+
+    def passes(self, is_advised):
+        return self.dice.random() >= self.failing[bool(is_advised)]
+
+    def report(self, advice, passed):
+        chat = [*advice.conversation, ("assistant", "Done.")]
+        self.learner.learn(chat, run_id=advice.run_id, passed=passed)
 
 
-def by_lesson(without, having, name="watched"):
-    return lambda age, shown: having if name in shown else without
+class OnlyFailures(Team):
+    """Hears complaints, and reports no other run."""
+
+    def report(self, advice, passed):
+        if not passed:
+            super().report(advice, False)
 
 
-EVEN = by_lesson(0.5, 0.5)
-LIVES = {
-    "useless": Life(EVEN, 0),
-    "useless, with drift": Life(lambda age, shown: 0.95 if age < 0.25 else 0.05, 0),
-    "useless, beside a good one": Life(by_lesson(0.95, 0.05, "good"), 0, ("good",)),
-    "useless, graded late": Life(EVEN, 0, lag=30, raising=(0.2, 0.2)),
-    "useless, in chats": Life(by_lesson(0.2, 0.2), 0, turns=4),
-    "stops an error and harms, graded late": Life(by_lesson(0.2, 0.7), -0.5, lag=30, tool=True),
-    "helps but raises": Life(by_lesson(0.45, 0.1), -0.1, raising=(0, 0.5)),
-    "95% to 5%": Life(by_lesson(0.95, 0.05), 0.9),
-    "20% to 70%": Life(by_lesson(0.2, 0.7), -0.5),
+class OnlyPasses(Team):
+    """Reports every run, and grades only those that passed."""
+
+    def report(self, advice, passed):
+        super().report(advice, passed or None)
+
+
+class OnlyAdvised(Team):
+    def report(self, advice, passed):
+        if advice.lessons:
+            super().report(advice, passed)
+
+
+class OnlyTroubled(Team):
+    """Reports a run that went wrong, by then mended four times in five, and no other."""
+
+    def report(self, advice, passed):
+        if not passed:
+            super().report(advice, self.dice.random() < 0.8)
+
+
+class LateGrades(Team):
+    """Grades each run up to 30 runs later."""
+
+    def serve(self, number):
+        advice = self.learner.recall(f"Task {number}")
+        self.waiting.append(
+            (number + self.dice.randint(0, 30), advice, self.passes(advice.lessons))
+        )
+        for grade in [x for x in self.waiting if x[0] == number]:
+            self.waiting.remove(grade)
+            self.report(*grade[1:])
+
+
+class OneUserRetrying(Team):
+    """A third of the runs are one user's one task, on which the lesson does the opposite."""
+
+    def serve(self, number):
+        if number % 3:
+            super().serve(number)
+        else:
+            advice = self.learner.recall("My task", user="ann")
+            self.report(advice, self.passes(not advice.lessons))
+
+
+class Chats(Team):
+    """Sends a plain history of up to three turns, and grades only the last."""
+
+    def serve(self, number):
+        advice = self.learner.recall(history := [("user", f"Task {number}")])
+        is_advised = bool(advice.lessons)
+        for turn in range(self.dice.randrange(3)):
+            history += [("assistant", "Which one?"), ("user", f"Number {number}.{turn}")]
+            advice = self.learner.recall(history)
+            is_advised |= bool(advice.lessons)
+        self.report(advice, self.passes(is_advised))
+
+
+TEAMS = {
+    "All graded": Team,
+    "Only failures": OnlyFailures,
+    "Only passes": OnlyPasses,
+    "Only advised runs": OnlyAdvised,
+    "Only troubled runs": OnlyTroubled,
+    "Late grades": LateGrades,
+    "One user retrying": OneUserRetrying,
+    "Chats": Chats,
 }
 
 
-def served(request, *, erring):
-    """A call of the tool, after one with the wrong format if `erring`."""
-    messages = [request]
-    for id, result in [("7", "Error: Ids start with #.")] * erring + [("#7", "Found.")]:
-        call = {"name": "find", "args": {"id": id}, "id": id}
-        messages += [AIMessage("", tool_calls=[call]), ToolMessage(result, tool_call_id=id)]
-    return messages
+def live(store, team, lesson, seed, runs=200):
+    """The lesson's status at its first verdict or at the end, the runs so far, and any warning."""
+    dice = random.Random(f"{team} {lesson} {seed}")
+    with patch("uuid.uuid4", lambda: uuid.UUID(int=dice.getrandbits(128))):  # it seeds the draw
+        id, own = store.add("Watched.", trial=True).id, TEAMS[team]
+        serving = own(Learner(store), LESSONS[lesson], dice)
+        for number in range(1, runs + 1):
+            serving.serve(number)
+            if store.records().lesson(id).status != "trial":
+                break
+    found = store.get(id)
+    return found.status, number, bool(found.evidence and found.evidence.is_uneven)
 
 
-def plant(store, life, seed):
-    if life.tool:
-        return Learner(store).learn([*served("First", erring=True), AIMessage("Done.")])[0]
-    ids = (f"{seed} {number}" for number in range(len(life.others) + 1))
-    with patch("uuid.uuid4", lambda: argparse.Namespace(hex=next(ids))):  # the draw sorts by id
-        watched, *_ = (store.add(text, trial=True) for text in ["watched", *life.others])
-    return watched
-
-
-def chat(learner, life, dice, trouble, watched, name, age):
-    """Each answered turn's messages, advice and grade. A failure ends the chat."""
-    history, additions = [], {}
-    for turn in range(trouble.randint(1, life.turns)):
-        history.append(request := HumanMessage(f"Task {name} {turn}?"))
-        thread, id = (
-            Thread(list(history), "agent", dict(additions)),
-            f"{name} {turn}" if turn else name,
-        )
-        advice = run(learner.recalling(list(history), id, id, None, thread, ["find"]))
-        run(learner.drawing(advice))
-        shown = ["watched" if x.id == watched.id else x.text for x in advice.lessons]
-        if trouble.random() < life.raising["watched" in shown]:
-            return
-        addition = thread.addition([lesson.text for lesson in advice.lessons], [])
-        mark = thread.mark(id, advice.record(), addition)
-        additions[mark.get("added", "")] = addition
-        history += served(request, erring=not shown)[1:] * life.tool
-        history.append(marked(AIMessage("Done."), "agent", mark))
-        passed = dice.random() >= life.failing(age, shown)
-        yield list(history), advice, passed
-        if not passed:
-            return
-
-
-def live(store, kind, seed, runs):
-    """The first verdict, the runs that it took, and whether the interval held at every tenth."""
-    life, dice, learner = LIVES[kind], random.Random(f"{kind} {seed}"), Learner(store)
-    trouble = random.Random(f"trouble {kind} {seed}")
-    watched, covered, grades = plant(store, life, f"{kind} {seed}"), True, []
-    for number in range(1, runs + 1):
-        turns = chat(
-            learner, life, dice, trouble, watched, f"{kind} {seed} {number}", number / runs
-        )
-        for messages, advice, passed in turns:
-            if life.lag:
-                learner.learn(messages, advice=advice)
-            grades.append((number + trouble.randint(0, life.lag), messages, advice, passed))
-            for grade in [x for x in grades if x[0] <= number]:
-                grades.remove(grade)
-                learner.learn(grade[1], advice=grade[2], passed=grade[3])
-        lesson = store.get(watched.id)
-        if (number % 10 == 0 or lesson.status != "trial") and (effect := lesson.effect):
-            covered &= effect.low <= life.gain <= effect.high
-        if lesson.status != "trial":
-            break
-    return lesson.status, number, covered
+def cell(lives):
+    proven, retired = (sum(x[0] == end for x in lives) for end in ("proven", "retired"))
+    shares = " / ".join(f"{100 * count / len(lives):.3g}" for count in (proven, retired))
+    took = median(float("inf") if status == "trial" else runs for status, runs, _ in lives)
+    warned = sum(x[2] for x in lives) / len(lives)
+    return shares + f", in {took:g}" * (took < 1e9) + f", warned {100 * warned:.3g}" * (warned > 0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=LIVES, help=f"of {list(LIVES)}")
-    parser.add_argument("--lives", type=int, default=1000)
-    parser.add_argument("--runs", type=int, default=200, help="the most in a life")
+    parser.add_argument("out", type=Path, help="a folder, from which it resumes")
+    parser.add_argument("teams", nargs="*", default=TEAMS, help=f"of {list(TEAMS)}")
+    parser.add_argument("--lives", type=int, default=500)
     options = parser.parse_args()
-    print("| Lesson | Proven | Retired | Median runs | A verdict by 100 | Interval always held |")
-    for kind in options.kinds:
-        lives = []
-        for seed in range(options.lives):
-            with LessonStore(embeddings=DeterministicFakeEmbedding(size=256)) as store:
-                lives.append(live(store, kind, seed, options.runs))
-        ends = Counter(status for status, _, _ in lives)
-        took = [float("inf") if status == "trial" else runs for status, runs, _ in lives]
-        counts = ends["proven"], ends["retired"], sum(x <= 100 for x in took)
-        *shares, soon, held = (f"{x / len(lives):.1%}" for x in (*counts, sum(x[2] for x in lives)))
-        print(f"| {' | '.join([kind, *shares, f'{median(took):g}', soon, held])} |", flush=True)
+    options.out.mkdir(parents=True, exist_ok=True)
+    print(f"| % proven / retired, median runs | {' | '.join(LESSONS)} |")
+    for team, lesson in product(options.teams, LESSONS):
+        (path := options.out / f"{team}, {lesson}.jsonl").touch()
+        lives = [json.loads(line) for line in path.read_bytes().splitlines()]
+        with LessonStore(embeddings=DeterministicFakeEmbedding(size=8)) as store:
+            for seed in range(len(lives), options.lives):
+                lives.append(live(store.scoped(str(seed)), team, lesson, seed))
+                with path.open("a") as out:
+                    print(json.dumps(lives[-1]), file=out)
+        opening = f"| {team} " * (lesson == "helps")
+        print(f"{opening}| {cell(lives)}", end=" |\n" if lesson == "harms" else " ", flush=True)

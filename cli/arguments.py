@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate", "sql", "classify")
-STATUSES = ("candidate", "trial", "proven", "retired", "pending", "rejected")
+STATUSES = ("candidate", "trial", "proven", "approved", "retired", "pending", "rejected")
 _LEDGER = "beside a Chroma server, a Postgres URL or sqlite:///FILE (REFLEXION_LEDGER)"
 
 

@@ -8,7 +8,8 @@ from langgraph_reflexion.cli.terminal import Terminal
 from langgraph_reflexion.core.attempts import round_of
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import clip, headline, one_line
-from langgraph_reflexion.models.meter import tokens
+from langgraph_reflexion.experiments.wording import money
+from langgraph_reflexion.models.meter import tokens, total
 
 
 class LiveView:
@@ -93,12 +94,13 @@ def summary(results: Sequence[Mapping[str, Any]]) -> str:
     first = sum(result["passed"] and round_of(result["attempts"][-1]) == 1 for result in results)
     errors = sum(result["stop_reason"] == "error" for result in results)
     hidden = [result["hidden"]["passed"] for result in results if "hidden" in result]
-    calls = sum(result["usage"]["calls"] for result in results)
+    spent = total(*(result["usage"] for result in results))
+    price = money(spent, tokens(spent))
     parts = [
         f"{passed} of {len(results)} passed, {first} at the first attempt.",
         f"{sum(hidden)} of {len(hidden)} passed their hidden tests." if hidden else "",
         f"{errors} ended in an error." if errors else "",
-        f"{calls} model calls, {sum(tokens(result['usage']) for result in results):,} tokens.",
+        f"{spent['calls']} model calls, {tokens(spent):,} tokens{price and f', {price}'}.",
     ]
     return " ".join(filter(None, parts))
 

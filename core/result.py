@@ -23,6 +23,8 @@ class Usage(TypedDict):
     input_tokens: int
     output_tokens: int
     cached_tokens: NotRequired[int]  # of the input tokens, where a server reports any
+    cost: NotRequired[float]  # US dollars, for the `priced_tokens`: those of known models
+    priced_tokens: NotRequired[int]
 
 
 class Move(TypedDict):
@@ -113,6 +115,7 @@ class AttemptRecord(Recalled):
     usage: Usage
     trajectory: list[Move]
     scores: list[ScoreRecord]
+    model: NotRequired[str]  # that answered, as `provider:name`, if its reply says so
     unfinished: NotRequired[bool]  # its answer was cut off, refused or an error's text
     side_effects: NotRequired[list[str]]  # the tools that it called, and that must not run again
     rewrites: NotRequired[int]  # the attempt whose tool results it answered from, with no tools

@@ -18,7 +18,7 @@ from langgraph_reflexion.core.conversation import (
     task_id_of,
     trajectory,
 )
-from langgraph_reflexion.core.conversation.messages import marks_on, media_in, run_mark
+from langgraph_reflexion.core.conversation.messages import marks_on, media_in, model_of, run_mark
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import (
@@ -58,7 +58,7 @@ class Trace(TypedDict):
         no_retry: Whether a failure could not be retried, so that no fix will ever be seen.
         closing: How many of the last `messages` are only pleasantries, as its answer then is.
         earlier_draws: The chat's earlier runs that drew a holdout.
-        overruled: Whether a person has failed an answer that its evaluators passed.
+        overruled: Whether a person has failed or replaced an answer, whatever its evaluators said.
         by: Who on the team gave the feedback or the correction, which then reach everyone.
         has_media: Whether the request came with an image, a sound or a file.
         trust: For words sent to a server. `anonymous`: nothing authenticated their `user`.
@@ -92,8 +92,8 @@ class Trace(TypedDict):
 
 
 def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Trace:
-    graded = result["stop_reason"] not in ("error", "rejected")
-    best = (attempt for attempt in result["attempts"] if attempt["number"] == result["best"])
+    graded = result["stop_reason"] != "error"
+    best = [attempt for attempt in result["attempts"] if attempt["number"] == result["best"]]
     form_only = result["stop_reason"] == "passed" and all(map(checks_only_form, best))
     trace: Trace = {
         "version": 1,
@@ -110,6 +110,11 @@ def trace_of_result(result: Result, messages: Sequence[BaseMessage] = ()) -> Tra
         "correction": None,
         "form_only": form_only,
     }
+    is_replaced = result["stop_reason"] == "approved" and any(
+        x["answer"] != result["answer"] for x in best
+    )
+    if is_replaced or result["stop_reason"] == "rejected":
+        trace["overruled"] = True
     if "strategy" in result:
         trace["strategy"] = result["strategy"]
     return _in_its_chat(trace, messages, [AIMessage(result["answer"] or "")])
@@ -140,6 +145,8 @@ def trace_of_exchange(asked: Sequence[BaseMessage], added: Sequence[BaseMessage]
     }
     if not whole:
         attempt["unfinished"] = True
+    if model := next(filter(None, map(model_of, reversed(added))), None):
+        attempt["model"] = model
     content_id = digest(task_id_of([*asked, *added]), attempt["trajectory"])
     trace: Trace = {
         "version": 1,
@@ -158,6 +165,11 @@ def trace_of_exchange(asked: Sequence[BaseMessage], added: Sequence[BaseMessage]
         "request_id": mark["run"] if mark else run_id_of(asked),
     }
     return _in_its_chat(trace, asked, added)
+
+
+def trace_of_a_raise(messages: Sequence[BaseMessage], run_id: str) -> Trace:
+    """A run that broke off before it had an answer."""
+    return {**trace_of_exchange(messages, [AIMessage("")]), "run_id": run_id, "request_id": None}
 
 
 def _in_its_chat(trace: Trace, asked: Sequence[BaseMessage], added: Sequence[BaseMessage]) -> Trace:

@@ -13,7 +13,7 @@ from langgraph_reflexion.core.result import AttemptRecord, Result
 from langgraph_reflexion.experiments.arms import ARMS
 from langgraph_reflexion.experiments.pages import comparison_page
 from langgraph_reflexion.memory import Lesson
-from langgraph_reflexion.models.meter import tokens
+from langgraph_reflexion.models.meter import tokens, total
 
 Z = 1.959964
 RESAMPLES = 2000
@@ -166,7 +166,7 @@ def _tokens(results: Sequence[Result]) -> list[int]:
 
 
 def _figures(results: Sequence[Result]) -> dict[str, Any]:
-    columns = _columns(results)
+    columns, spent = _columns(results), total(*(result["usage"] for result in results))
     hidden = [result["hidden"]["passed"] for result in results if "hidden" in result]
     return {
         **{name: rate(column) for name, column in columns.items()},
@@ -174,9 +174,11 @@ def _figures(results: Sequence[Result]) -> dict[str, Any]:
         "passed": sum(columns["pass_rate"]),
         "errors": sum(result["stop_reason"] == "error" for result in results),
         "repeated_mistakes": sum(_repeats(results)),
-        "calls": sum(result["usage"]["calls"] for result in results),
+        "calls": spent["calls"],
         "tokens": sum(_tokens(results)),
-        "cached_tokens": sum(result["usage"].get("cached_tokens", 0) for result in results),
+        "cached_tokens": spent.get("cached_tokens", 0),
+        "cost": spent.get("cost"),
+        "priced_tokens": spent.get("priced_tokens", 0),
         "tokens_per_solved": quotient([_tokens(results)], [columns["pass_rate"]]),
         "first_attempts": columns["first_attempt_pass_rate"],
     }

@@ -4,9 +4,11 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
+from langgraph_reflexion.core.ids import now
 from langgraph_reflexion.core.text import headline
+from langgraph_reflexion.experiments.wording import UNEVEN, outlook
 from langgraph_reflexion.memory import Lesson, LessonStore, Summary
-from langgraph_reflexion.memory.evidence import PROOF, Counted, Effect, Evidence
+from langgraph_reflexion.memory.evidence import PROOF, Evidence
 from langgraph_reflexion.memory.lesson import Trial
 from langgraph_reflexion.memory.proof.holdout import is_tested
 from langgraph_reflexion.memory.storage.schema import GROUP, Curve, ExamplesTrial, Retries
@@ -25,8 +27,14 @@ _OWN = (
     "failure",
     "steps",
 )
-_ORDER = ("proven", "trial", "pending", "candidate", "retired", "rejected")
+_ORDER = ("proven", "trial", "approved", "pending", "candidate", "retired", "rejected")
 _OF_EXAMPLES = "from passes and corrections"
+_AGAIN = {
+    "lapsed": "On trial again, since its gain had gone",
+    "harmful": "On trial again, after it was found harmful",
+    "edited": "On trial, since it was reworded",
+    "stale": "On trial again, since what it advises works again",
+}
 _UNUSED = {
     "pending": "It waits for approval, and is not used.",
     "rejected": "A person rejected it.",
@@ -41,7 +49,7 @@ def findings(store: LessonStore, since: datetime | None = None) -> dict[str, Any
         rows.append(_lesson_row(lesson))
     examples = Counter(lesson.status for lesson in everything if lesson.kind == "example")
     group = records.setting(ExamplesTrial)
-    if (in_use := examples["trial"] + examples["proven"]) or group != ExamplesTrial():
+    if (in_use := examples["trial"] + examples["approved"]) or group != ExamplesTrial():
         rows.append(_examples_row(in_use, group, records.evidence({GROUP: group.trial})[GROUP]))
     if waiting := examples["pending"]:
         text, said = f"Examples that are pending ({waiting})", "They wait for approval, unused."
@@ -72,14 +80,18 @@ def _lesson_row(lesson: Lesson) -> dict[str, Any]:
 
 
 def overall(summary: Summary) -> dict[str, Any]:
-    found = {**vars(summary), "effect": summary.effect and summary.effect._asdict()}
-    counted = found.pop("counted")
-    return found | _counts(counted)
+    found = {name: x for name, x in vars(summary).items() if name not in ("counted", "evidence")}
+    return found | _counts(summary.evidence)
 
 
-def _counts(total: Counted) -> dict[str, int]:
-    shown = {"shown": total.shown, "shown_passed": total.shown_passed}
-    return shown | {"withheld": total.withheld, "withheld_passed": total.withheld_passed}
+def _counts(evidence: Evidence) -> dict[str, Any]:
+    arms, ends = ("shown", "withheld"), ("", "_passed", "_failed", "_unknown")
+    effect, finding = evidence.effect, evidence.finding
+    return {arm + end: getattr(evidence.total, arm + end) for arm in arms for end in ends} | {
+        "effect": effect and effect._asdict(),
+        "finding": finding,
+        "runs_needed": None if finding else evidence.runs_needed,
+    }
 
 
 def _row(
@@ -89,14 +101,12 @@ def _row(
     evidence: Evidence,
     said: str,
 ) -> dict[str, Any]:
-    effect = evidence.effect
     return {
         **about,
         "origin": headline(origin, 300),
-        **_counts(evidence.total),
-        "effect": effect and effect._asdict(),
+        **_counts(evidence),
         "verdict": said,
-        "proven": about["status"] == "proven" and record.trial.proof > 0,
+        "proven": about["status"] == "proven",
         "prompts": record.prompts,
         "tokens": record.tokens,
     }
@@ -104,10 +114,10 @@ def _row(
 
 def _examples_row(count: int, examples: ExamplesTrial, evidence: Evidence) -> dict[str, Any]:
     status, group = "proven" if examples.trial.proof else "trial", "used"
-    said = _measured(examples.trial, evidence.effect)
+    said = _measured(examples.trial, evidence)
     if examples.withdrawn_at:
         status, group, again = "retired", "harmful", 2 * examples.withdrawn_at
-        said = f"Withdrawn: fewer attempts pass with them. They get a new trial at {again}."
+        said = f"Withdrawn: runs go worse with them. They get a new trial at {again}."
     text = f"The examples, as a group ({count})"
     about = {"id": GROUP, "status": status, "group": group, "text": text}
     return _row(about, _OF_EXAMPLES, examples, evidence, said)
@@ -117,9 +127,9 @@ def _verdict(lesson: Lesson) -> str:
     if lesson.status in _UNUSED:
         return _UNUSED[lesson.status]
     if lesson.group == "harmful":
-        return "Harmful: fewer attempts pass with it, so it was retired."
+        return "Harmful: runs go worse with it, so it was retired."
     if lesson.status == "retired":
-        return "Retired without a trial. Its history says why."
+        return _why_retired(lesson)
     if lesson.kind == "example":
         return "A solved task. Examples are measured together, and not one by one."
     if not is_tested(lesson):
@@ -128,18 +138,29 @@ def _verdict(lesson: Lesson) -> str:
     note = f" Its earlier count, {lesson.helped} of {lesson.uses}, was not random." if older else ""
     if lesson.tool and lesson.evidence and not lesson.trial.graded:
         note += " No run is graded, so a pass means only that its tool gave no error."
-    return _measured(lesson.trial, lesson.effect) + note
+    return _measured(lesson.trial, lesson.evidence or Evidence()) + note
 
 
-def _measured(trial: Trial, effect: Effect | None) -> str:
+def _why_retired(lesson: Lesson) -> str:
+    kept = " It was proven, and is so again if you approve it." if lesson.trial.proof else ""
+    if lesson.stale:
+        return "Retired, since what it advises has begun to fail."
+    if lesson.expires and lesson.expires <= now():
+        return f"Retired, since it has expired.{kept}"
+    return f"Retired, and not for harm. Its history says why.{kept}"
+
+
+def _measured(trial: Trial, evidence: Evidence) -> str:
     if trial.proof:
-        return "Proven: more attempts pass with it."
-    opening = "On trial again, since its gain had gone" if trial.number else "On trial"
-    if effect is None:
+        return "Proven: runs go better with it."
+    opening = _AGAIN.get(trial.after or "", "On trial")
+    if evidence.is_uneven:
+        return f"{opening}, with no verdict. {UNEVEN}"
+    if (effect := evidence.effect) is None:
         return f"{opening}: there is nothing to compare yet."
     if effect.low > -0.1 and effect.high < 0.1:
         return f"{opening}: any effect is below 10 points."
-    return f"{opening}: too few runs to tell."
+    return f"{opening}: too few runs to tell.{outlook(evidence.runs_needed)}"
 
 
 def _caveat(tried: int) -> str:

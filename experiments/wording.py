@@ -1,14 +1,19 @@
 """Figures as text, for the terminal and the page alike."""
 
 from collections.abc import Mapping, Sequence
-from math import ceil
+from math import ceil, floor, log10
 from typing import Any
 
 Table = list[list[str]]
 
 METHOD = (
     "A random share of first attempts lacks one lesson, and is compared with those that had "
-    "everything. The 95% intervals hold however often you look."
+    "everything. A point is one failure less in a hundred runs, or where no failure is known, one "
+    "pass more. The 95% intervals hold however often you look."
+)
+UNEVEN = (
+    "Runs with it and without it are reported or graded differently. Report every run, also with "
+    "no grade, and grade without regard to its advice."
 )
 GROUPS = {
     "pending": "Waiting for approval",
@@ -29,6 +34,7 @@ STOPS = {
 STATUSES = {
     "candidate": "for its own task only",
     "trial": "in use, not proven",
+    "approved": "in use, on a person's word",
     "pending": "waits for approval",
 }
 
@@ -46,6 +52,15 @@ def ending(result: Mapping[str, Any]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def money(spent: Mapping[str, Any], tokens: int) -> str:
+    """The price of these tokens: a lower bound if some models are unknown, and empty if all are."""
+    if not spent.get("priced_tokens"):
+        return ""
+    cost = spent["cost"]
+    places = max(2, 1 - floor(log10(cost))) if cost > 0 else 2
+    return f"{'at least ' * (spent['priced_tokens'] < tokens)}${cost:,.{places}f}"
 
 
 def estimate(found: Mapping[str, Any], form: str) -> str:
@@ -75,11 +90,13 @@ def arms_table(summary: Mapping[str, Any]) -> Table:
     for name in ("errors", "cached_tokens"):
         if not any(arm.get(name) for arm in summary["arms"].values()):
             del totals[name]
-    return [["Arm", *rates.values(), *totals.values(), "Tokens per solved"]] + [
+    priced = ["Cost"] * any(arm.get("priced_tokens") for arm in summary["arms"].values())
+    return [["Arm", *rates.values(), *totals.values(), *priced, "Tokens per solved"]] + [
         [
             name,
             *(estimate(arm[rate], "{:.0%}") for rate in rates),
             *(f"{arm[total]:,}" for total in totals),
+            *(money(arm, arm["tokens"]) or "-" for _ in priced),
             estimate(arm["tokens_per_solved"], "{:,.0f}"),
         ]
         for name, arm in summary["arms"].items()
@@ -153,17 +170,37 @@ def overall(summary: Mapping[str, Any]) -> list[str]:
         return []
     days = " to ".join(dict.fromkeys([summary["first_day"], summary["last_day"]]))
     graded = f"{summary['passed']:,} of {summary['graded']:,} graded passed at the first attempt"
+    if summary["graded"] and not summary["passed"] and summary["graded"] < summary["runs"]:
+        graded = (
+            f"{100 * summary['graded'] / summary['runs']:.3g} in a hundred are known to have failed"
+        )
     calls = f"{summary['learning_tokens']:,} in {counted(summary['model_calls'], 'model call')}"
-    whole = "not measured. Serve with LessonStore(control=0.05) to compare with no memory"
-    if summary["effect"]:
-        whole = f"{effect(summary['effect'])}; {counts(summary)}"
-    elif summary["shown"] or summary["withheld"]:
-        whole = "there is nothing to compare yet"
+    price = money(summary, summary["tokens"])
+    spent = counted(summary["tokens"], "token") + (price and f" ({price})")
     return [
         f"{days} (UTC): {counted(summary['runs'], 'run')}; {graded}.",
-        f"Memory cost about {counted(summary['tokens'], 'token')}, of which {calls}.",
-        f"Memory as a whole: {whole}.",
+        f"Memory cost about {spent}, of which {calls}.",
+        f"Memory as a whole: {_as_a_whole(summary)}",
     ]
+
+
+def _as_a_whole(summary: Mapping[str, Any]) -> str:
+    if not summary["shown"] + summary["withheld"]:
+        return "not measured. Serve with LessonStore(control=0.05) to compare with no memory."
+    lacks = "A control run lacks what was learned, and keeps the rules that a person added."
+    if not summary["learned"]:
+        return f"there is nothing to compare, as nothing has been learned. {lacks}"
+    if summary["finding"] == "uneven":
+        return f"no verdict. {UNEVEN} {counts(summary)}."
+    if not summary["effect"]:
+        return f"there is nothing to compare yet. {counts(summary)}."
+    return (
+        f"{effect(summary['effect'])}; {counts(summary)}.{outlook(summary['runs_needed'])} {lacks}"
+    )
+
+
+def outlook(runs: int | None) -> str:
+    return f" At these rates, a verdict takes about {counted(runs, 'more run')}." if runs else ""
 
 
 def effect(found: Mapping[str, float]) -> str:
@@ -172,8 +209,19 @@ def effect(found: Mapping[str, float]) -> str:
 
 
 def counts(row: Mapping[str, Any]) -> str:
-    without = f"{row['withheld_passed']} of {row['withheld']} without"
-    return f"{row['shown_passed']} of {row['shown']} passed with it, {without}"
+    """Both sides' outcomes. With unknown ones, a share of the graded would mislead."""
+    if not row["shown_unknown"] + row["withheld_unknown"]:
+        without = f"{row['withheld_passed']} of {row['withheld']} without"
+        return f"{row['shown_passed']} of {row['shown']} passed with it, {without}"
+
+    def side(arm: str) -> str:
+        passed, failed, unknown = (row[f"{arm}_{x}"] for x in ("passed", "failed", "unknown"))
+        share = f" ({100 * failed / row[arm]:.3g} in a hundred)" if failed else ""
+        return (
+            f"{failed:,} of {row[arm]:,} failed{share}, {passed:,} passed and {unknown:,} unknown"
+        )
+
+    return f"With it, {side('shown')}. Without it, {side('withheld')}"
 
 
 def cost(row: Mapping[str, Any]) -> str:

@@ -15,7 +15,7 @@ from langgraph_reflexion.nodes.actor import actor
 from langgraph_reflexion.nodes.candidates import branches, candidate, ends_round, gather
 from langgraph_reflexion.nodes.evaluator import evaluator
 from langgraph_reflexion.nodes.learn import learn
-from langgraph_reflexion.nodes.loop import Loop, run_node
+from langgraph_reflexion.nodes.loop import Loop, counting_a_raise, run_node
 from langgraph_reflexion.nodes.recall import recall
 from langgraph_reflexion.nodes.reflector import reflector
 from langgraph_reflexion.nodes.retrying.stopping import reached, stop_reason
@@ -56,7 +56,8 @@ def wire(loop: Loop) -> Builder:
     else:
         acts, grades = "candidate", "gather"
         add(recall, reflector, review, learn)
-        graph.add_node("candidate", inline(candidate)).add_node("gather", inline(gather))
+        graph.add_node("candidate", inline(candidate))
+        graph.add_node("gather", Inline("gather", partial(counting_a_raise, gather, loop)))
         graph.add_conditional_edges("recall", inline(after_recall), ["candidate"])
 
     if loop.policy:

@@ -34,6 +34,7 @@ class Advice:
         vote: Memory's view of the task's label, where it was given labels.
         withheld: The lesson, or all the examples, left out this once to measure the effect.
         holdout: The draw that decided that, if there was one.
+        turn, earlier: Digests of its request and of its chat's earlier runs, for the chat's draws.
         reasons: Why each of all those was chosen or left out, by id.
     """
 
@@ -50,6 +51,8 @@ class Advice:
     vote: Vote | None = None
     withheld: Sequence[Lesson] = ()
     holdout: Holdout | None = None
+    turn: str | None = field(default=None, repr=False)
+    earlier: tuple[str, ...] = field(default=(), repr=False)
     reasons: Mapping[str, str]
 
     @property

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from langchain_core.messages import BaseMessage
 
@@ -12,6 +13,7 @@ from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.memory.privacy.sharing import as_heard_by
+from langgraph_reflexion.memory.proof.chats import earlier_runs, is_a_retry, turn_key
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
 from langgraph_reflexion.memory.recall.examples import Room, Selector, choose_examples
 from langgraph_reflexion.memory.recall.lessons import (
@@ -41,6 +43,7 @@ def advise(
     selector: Selector | None,
     labels: Sequence[str],
     user: str | None,
+    follows: str | None,
 ) -> Advice:
     """The advice for an attempt. A retry passes the `mistakes` just made, and has no holdout."""
     request, floor = request_of(messages), memory.min_similarity
@@ -59,13 +62,20 @@ def advise(
     lessons = dict(zip(records.measured(list(lessons)), lessons.values(), strict=True))
     holdout: Holdout | None = None
     withheld: list[Lesson] = []
-    if control := is_control(memory.control, run_id, thread):
+    measures, turn = memory.holdout or memory.control, turn_key(messages, user)
+    if measures and not thread.marks:
+        thread = replace(thread, earlier=earlier_runs(records, messages, follows))
+    draws = measures and not is_a_retry(records, turn, run_id)
+    if control := is_control(memory.control if draws else 0, run_id, thread):
         withheld = [x for x in (*lessons, *examples) if x.run_id is not None]
     elif mistakes is None:
-        own = {"task": task, "task_id": task_id, "run_id": run_id}
-        holdout = hold_out(records, lessons, list(examples), thread, share=memory.holdout, **own)
+        own, share = (
+            {"task": task, "task_id": task_id, "run_id": run_id},
+            memory.holdout if draws else 0,
+        )
+        holdout = hold_out(records, lessons, list(examples), thread, share=share, **own)
         withheld = withheld_by(holdout, thread, lessons, examples)
-    if memory.control and mistakes is None and not thread.has_begun:
+    if memory.control and draws and mistakes is None and not thread.has_begun:
         holdout = holdout or {"chances": {}, "without": CONTROL if control else None}
         holdout["control"] = memory.control
 
@@ -90,6 +100,8 @@ def advise(
         vote=vote_on(records, task, labels) if votes else None,
         withheld=heard(withheld),
         holdout=holdout,
+        turn=turn,
+        earlier=tuple(run.run for run in thread.earlier),
         reasons={lesson.id: why for lesson, why in reasons.items()},
     )
 

@@ -114,20 +114,32 @@ class Learner:
         self._passed = deque[Lesson](maxlen=PASSES_KEPT)
 
     def recall(
-        self, task: str | Sequence[Any], *, tools: Collection[str] = (), user: str | None = None
+        self,
+        task: str | Sequence[Any],
+        *,
+        tools: Collection[str] = (),
+        user: str | None = None,
+        follows: str | None = None,
     ) -> Advice:
         """The advice for a task, given as text or as a conversation.
 
         Args:
             tools: The names of the agent's tools, whose rules it then gets for any task.
             user: Whose run it is. They hear their own lessons beside the shared ones.
+            follows: The `run_id` of the chat's previous turn, so that the chat keeps its draw.
+                Without it, that run is looked for by the conversation's words.
         """
-        return run(self._recalling(task, tools, user))
+        return run(self._recalling(task, tools, user, follows))
 
     async def arecall(
-        self, task: str | Sequence[Any], *, tools: Collection[str] = (), user: str | None = None
+        self,
+        task: str | Sequence[Any],
+        *,
+        tools: Collection[str] = (),
+        user: str | None = None,
+        follows: str | None = None,
     ) -> Advice:
-        return await arun(self._recalling(task, tools, user))
+        return await arun(self._recalling(task, tools, user, follows))
 
     def learn(
         self,
@@ -140,6 +152,7 @@ class Learner:
         by: str | None = None,
         advice: Advice | None = None,
         run_id: str | None = None,
+        agent_model: str | None = None,
     ) -> list[Lesson]:
         """Learn from a finished run, and return the new lessons and examples.
 
@@ -147,16 +160,18 @@ class Learner:
 
         Args:
             conversation: Messages that end with the answer, a loop's result, or a `Trace`.
-            passed: Whether the answer was right, if anyone knows.
+            passed: Whether the answer was right, if anyone knows. For a run that raised, give
+                `False` and its request.
             feedback: What a person said was wrong with it.
             correction: The right answer.
             user: Whose run it was. What it teaches reaches only them, until it is shared.
             by: Who on your team gave the feedback or the correction, which then reach everyone.
             advice: What `recall` gave for this run.
             run_id: In place of `advice`, its `run_id`, from any process.
+            agent_model: The model that answered, to price the advice, if its reply does not say.
         """
         trace, namespace = as_trace(
-            conversation, passed, feedback, correction, user, advice, run_id, by
+            conversation, passed, feedback, correction, user, advice, run_id, by, agent_model
         )
         return run(
             self._for_result(namespace).learning(
@@ -175,9 +190,10 @@ class Learner:
         by: str | None = None,
         advice: Advice | None = None,
         run_id: str | None = None,
+        agent_model: str | None = None,
     ) -> list[Lesson]:
         trace, namespace = as_trace(
-            conversation, passed, feedback, correction, user, advice, run_id, by
+            conversation, passed, feedback, correction, user, advice, run_id, by, agent_model
         )
         return await arun(
             self._for_result(namespace).learning(
@@ -203,6 +219,7 @@ class Learner:
         tools: Collection[str] = (),
         labels: Sequence[str] = (),
         user: str | None = None,
+        follows: str | None = None,
     ) -> Steps[Advice]:
         """Choose an attempt's advice. A retry passes the `mistakes` just made."""
         own: dict[str, Any] = {"run_id": run_id, "task_id": task_id, "mistakes": mistakes}
@@ -211,6 +228,7 @@ class Learner:
             "tools": tools,
             "labels": labels,
             "user": user,
+            "follows": follows,
         }
         with observed("recall", run_id=run_id, namespace=self.memory.namespace) as facts:
             advice = yield from self._in_time(
@@ -222,8 +240,14 @@ class Learner:
 
     def drawing(self, advice: Advice) -> Steps[None]:
         """Note the run, in case it never answers or its user is forgotten meanwhile."""
-        if (advice.holdout or advice.user) and not self.memory.is_frozen:
+        if (advice.holdout or advice.user or advice.earlier) and not self.memory.is_frozen:
             yield from self._noting(advice)
+
+    def counting(self, trace: Trace) -> Steps[None]:
+        """Count a run that teaches nothing: one that broke off, or that a person rejected."""
+        view = copy.copy(self)
+        view.sources = []
+        yield from view.learning(trace)
 
     def restoring(self, thread: Thread, user: str | None) -> Steps[Thread]:
         """The chat with its earlier advice, less what has been erased or rejected since."""
@@ -277,18 +301,19 @@ class Learner:
             yield from writer.answering(learning.open_questions)
         return learned
 
-    def _recalling(self, task: Any, tools: Collection[str], user: str | None) -> Steps[Advice]:
+    def _recalling(
+        self, task: Any, tools: Collection[str], user: str | None, follows: str | None
+    ) -> Steps[Advice]:
         if isinstance(tools, str) or not all(isinstance(name, str) for name in tools):
             raise InputError(f"tools is {tools!r}. Use a list of the tools' names.")
-        if not isinstance(user, str | None):
-            raise InputError(f"user is {user!r}. Use str, or None.")
+        for name, value in (("user", user), ("follows", follows)):
+            if not isinstance(value, str | None):
+                raise InputError(f"{name} is {value!r}. Use str, or None.")
         messages, run_id = as_messages(task), str(uuid.uuid4())
         advice = yield from self.recalling(
-            messages, run_id, task_id_of(messages), tools=tools, user=user or None
+            messages, run_id, task_id_of(messages), tools=tools, user=user or None, follows=follows
         )
-        if (
-            advice.holdout or advice.lessons or advice.examples or user
-        ) and not self.memory.is_frozen:
+        if not self.memory.is_frozen:
             yield from self._noting(advice)
         return advice if isinstance(task, str | BaseMessage) else replace(advice, given=list(task))
 

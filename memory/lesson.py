@@ -15,10 +15,11 @@ from langgraph_reflexion.core.text import clip, headline, one_line
 from langgraph_reflexion.memory.evidence import Effect, Evidence
 
 Kind = Literal["reflection", "rule", "example"]
-Status = Literal["candidate", "trial", "proven", "retired", "pending", "rejected"]
+Status = Literal["candidate", "trial", "proven", "approved", "retired", "pending", "rejected"]
 Audience = Literal["everyone", "its user"]
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 Group = Literal["pending", "harmful", "used", "unused"]
+Ending = Literal["lapsed", "harmful", "edited", "stale"]
 Count = Annotated[int, Field(ge=0, lt=2**53, strict=True)]
 Amount = Annotated[float, Field(ge=0, lt=1e11)]
 
@@ -43,6 +44,7 @@ class Trial(Stored):
         number: How many trials ended before this one.
         proof: While it is proven, how many attempts without it the proof took.
         before_round: The evidence as it stood when the current round began.
+        after: Why the trial before this one ended.
         graded: For a rule about a tool, whether grades have replaced the tool's errors as evidence.
     """
 
@@ -51,9 +53,10 @@ class Trial(Stored):
     before_round: Evidence = field(default_factory=Evidence)
     harmful: bool = False
     graded: bool = False
+    after: Ending | None = None
 
-    def restarted(self) -> "Trial":
-        return Trial(number=self.number + 1, graded=self.graded)
+    def restarted(self, after: Ending) -> "Trial":
+        return Trial(number=self.number + 1, graded=self.graded, after=after)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +66,8 @@ class TrackRecord(Stored):
     Attributes:
         uses: Graded first attempts of other tasks that had it in their prompt.
         helped: Those of `uses` in which its failure did not occur.
-        own_uses, own_misses: The uses on its own task, and those in which its failure occurred.
-        prompts, tokens: The first attempts that had it, graded or not, and what it cost them.
+        own_uses, own_misses: The uses on its own task or in a retry, and those with its failure.
+        prompts, tokens: The first attempts that had it, reported or not, and what it cost them.
         priority, needed_at: The order in which house rules and rules about tools get a place.
         cased_at: When an example joined the casebook.
     """
@@ -224,7 +227,7 @@ class Lesson(TrackRecord):
 
     @property
     def effect(self) -> Effect | None:
-        """The gain in first-attempt pass rate with its interval, once it has been withheld."""
+        """The gain at the first attempt with its interval, once it has been withheld."""
         return self.evidence.effect if self.evidence else None
 
     @property
@@ -232,7 +235,7 @@ class Lesson(TrackRecord):
         """The status that it gets once it no longer waits for approval."""
         if self.author == "model":
             return "trial"
-        return "candidate" if self.kind == "reflection" and not self.failure else "proven"
+        return "candidate" if self.kind == "reflection" and not self.failure else "approved"
 
     @property
     def origin(self) -> str:
@@ -278,7 +281,7 @@ class Event(NamedTuple):
 
     Attributes:
         at: The time, in ISO 8601 and UTC, as `Lesson.created_at` has it.
-        what: Such as `approved`, or `retired: fewer attempts pass with it`.
+        what: Such as `approved`, or `retired: runs go worse with it`.
         by: Who did it, if a person did and gave a name.
         replaced: The words that an edit replaced.
     """

@@ -154,7 +154,7 @@ class LessonStore:
             id=digest(uuid.uuid4().hex),
             kind="rule",
             text=self._checked_text(text, "rule"),
-            status="trial" if trial else "proven",
+            status="trial" if trial else "approved",
             author="person",
             task=None if task is None else redacted(_text(task, "task"), self.redact),
             task_id=None if task is None else digest(task),

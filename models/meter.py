@@ -12,6 +12,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from langgraph_reflexion.core.result import Usage
+from langgraph_reflexion.models.prices import price_of
 
 
 class Meter(BaseCallbackHandler):
@@ -90,6 +91,9 @@ def total(*usages: Usage) -> Usage:
         found["output_tokens"] += usage["output_tokens"]
         if cached := usage.get("cached_tokens"):
             found["cached_tokens"] = found.get("cached_tokens", 0) + cached
+        if priced := usage.get("priced_tokens"):
+            found["priced_tokens"] = found.get("priced_tokens", 0) + priced
+            found["cost"] = found.get("cost", 0) + usage.get("cost", 0)
     return found
 
 
@@ -98,12 +102,13 @@ def tokens(usage: Usage) -> int:
 
 
 def _reported(replies: Sequence[object]) -> Usage:
-    found = (getattr(reply, "usage_metadata", None) for reply in replies)
-    calls: list[Any] = [
-        {**x, "calls": 1, "cached_tokens": (x.get("input_token_details") or {}).get("cache_read")}
-        for x in found
-        if x
-    ]
+    calls: list[Any] = []
+    for reply in replies:
+        if usage := getattr(reply, "usage_metadata", None):
+            cached = (usage.get("input_token_details") or {}).get("cache_read")
+            calls.append({**usage, "calls": 1, "cached_tokens": cached})
+            if (cost := price_of(reply)) is not None:
+                calls[-1] |= {"cost": cost, "priced_tokens": tokens(usage)}
     return total(*calls)
 
 

@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from langgraph_reflexion.core.conversation import full_text, is_notice, judged
 from langgraph_reflexion.core.conversation.calls import with_call
+from langgraph_reflexion.core.conversation.messages import model_of
 from langgraph_reflexion.core.errors import EmptyReplyError, InputError, RefusalError, describe
 from langgraph_reflexion.core.result import TYPED, AttemptRecord, Move
 from langgraph_reflexion.core.steps import Steps, call
@@ -170,6 +171,8 @@ def _record(
         attempt["withheld"] = withheld
     if not brief.attempts and (holdout := progress.get("holdout")):
         attempt["holdout"] = holdout
+    if model := model_of(current_meter().last_reply):
+        attempt["model"] = model
     if brief.vote:
         attempt["vote"] = brief.vote
     if side_effects:

@@ -102,12 +102,14 @@ def _remember(loop: Loop, state: State, result: Result, who: Caller) -> Steps[No
         usage = total(state["progress"]["usage"], current_meter().usage)
         return not spent(usage, state["progress"]["seconds"], loop.limits)
 
-    if loop.learner and result["stop_reason"] not in ("error", "rejected"):
+    if loop.learner:
         trace = who.signing(trace_of_result(result, state["messages"]))
         learner = loop.learner.scoped(result["namespace"])
         try:
-            yield from learner.learning(
-                trace, within_budget, time.time() - state["progress"]["seconds"]
-            )
+            if result["stop_reason"] in ("error", "rejected"):
+                yield from learner.counting(trace)
+            else:
+                began = time.time() - state["progress"]["seconds"]
+                yield from learner.learning(trace, within_budget, began)
         except Exception as error:
             warn(f"Memory is unavailable, so this run's lessons may be lost. {describe(error)}")

@@ -2,19 +2,22 @@
 
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
+
+from langgraph.errors import GraphBubbleUp
 
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.steps import Steps
+from langgraph_reflexion.core.trace import trace_of_a_raise
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.models.meter import metering, total
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.actors.effects import Tools
 from langgraph_reflexion.nodes.evaluators.grading import Grader
-from langgraph_reflexion.nodes.policy import Policy
+from langgraph_reflexion.nodes.policy import Policy, caller
 from langgraph_reflexion.nodes.settings import Limits, Settings, validated
 from langgraph_reflexion.nodes.state import State, Update
 
@@ -83,11 +86,26 @@ def run_node(node: Callable[[Loop, State], Any], loop: Loop, state: State) -> St
     """
     began, before = time.monotonic(), state["progress"]
     with loop.policy.enforced(state) if loop.policy else nullcontext(), metering() as meter:
-        result = node(loop, state)
-        update: Update = (yield from result) if isinstance(result, Generator) else result
+        update = yield from counting_a_raise(node, loop, state)
     spent = {
         "usage": total(before["usage"], meter.usage),
         "seconds": before["seconds"] + time.monotonic() - began,
         "warnings": [*before["warnings"], *meter.warnings],
     }
     return {**update, "progress": {**before, **spent, **update.get("progress", {})}}
+
+
+def counting_a_raise(node: Callable[[Loop, Any], Any], loop: Loop, state: State) -> Steps[Update]:
+    """Run a node. If it raises, the run counts as failed until it is resumed and answers."""
+    try:
+        result = node(loop, state)
+        update: Update = (yield from result) if isinstance(result, Generator) else result
+    except Exception as error:
+        is_pause, run = isinstance(error, GraphBubbleUp), state["run"]
+        if loop.learner and not (is_pause or state["progress"]["memory_down"]):
+            with suppress(Exception):  # the run's own error matters more
+                who = caller(run["settings"]["namespace"], run["settings"].get("user"))
+                trace = who.signing(trace_of_a_raise(state["messages"], run["id"]))
+                yield from loop.learner.scoped(who.namespace).counting(trace)
+        raise
+    return update

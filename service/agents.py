@@ -21,7 +21,9 @@ def recall(body: RecallBody, caller: Calling) -> Reply:
     """The advice for a task. Give `run_id` back to `/v1/learn`, on any replica."""
     with _blaming_the_messages():
         sent = body.messages or [{"role": "user", "content": body.task}]
-        advice = caller.learner(body.namespace).recall(sent, tools=body.tools, user=body.user)
+        advice = caller.learner(body.namespace).recall(
+            sent, tools=body.tools, user=body.user, follows=body.follows
+        )
         messages = advice.added_to_dicts(sent)
     shown = advice.record().get("examples", [])
     return Reply(
@@ -52,6 +54,7 @@ def learn(body: LearnBody, caller: Calling) -> Reply:
             feedback=body.feedback or "",
             correction=body.correction,
             user=body.user,
+            agent_model=body.agent_model,
             by=caller.token.name if caller.token.reviews else None,
         )
     return Reply({"learned": [advised(lesson) for lesson in learned]})

@@ -61,6 +61,7 @@ class RecallBody(Body):
     task: Text | None = None
     messages: Messages | None = None
     tools: list[Name] = Field(default=[], max_length=256, description="The agent's, by name.")
+    follows: Name | None = Field(default=None, description="The chat's previous `run_id`.")
     user: Name | None = None
     namespace: Name | None = None
 
@@ -77,6 +78,7 @@ class LearnBody(Body):
     passed: bool | None = None
     feedback: Remark | None = None
     correction: Remark | None = None
+    agent_model: Name | None = Field(default=None, description="To price the advice.")
     user: Name | None = None
     namespace: Name | None = None
 
@@ -163,9 +165,17 @@ class Counted(BaseModel):
 
     shown: int
     shown_passed: int
+    shown_failed: int
+    shown_unknown: int
     withheld: int
     withheld_passed: int
+    withheld_failed: int
+    withheld_unknown: int
     effect: Effect | None
+    finding: Literal["helps", "harms", "uneven"] | None = Field(
+        description="`uneven` means that the two sides are reported or graded differently."
+    )
+    runs_needed: int | None = Field(description="Roughly how many more a verdict takes.")
 
 
 class Reviewed(Advised, Counted):
@@ -220,6 +230,9 @@ class Summary(Counted):
     tokens: int
     learning_tokens: int
     model_calls: int
+    cost: float | None = Field(description="US dollars for the `priced_tokens`, at list prices.")
+    priced_tokens: int
+    learned: int = Field(description="Lessons and examples. A control run lacks only those.")
     first_day: str | None
     last_day: str | None
 

@@ -74,6 +74,9 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
     def recall(
         task: Annotated[Text, Field(description="What you were asked to do, in the user's words.")],
         context: Context[Any, Any],
+        follows: Annotated[
+            Name | None, Field(description="The run_id of your last recall in this conversation.")
+        ] = None,
     ) -> Advice:
         """Call this first, before you start any task. It gives this project's rules and the
         lessons from similar tasks, so that you do not repeat a mistake. Follow those that apply,
@@ -81,7 +84,7 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
         """
         with _told_to_the_agent():
             learner, user = agent_of(context)
-            advice = learner.recall(task, user=user)
+            advice = learner.recall(task, user=user, follows=follows)
         examples = advice.record().get("examples", [])
         return Advice(
             run_id=advice.run_id,
@@ -111,7 +114,7 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
         ] = "",
     ) -> Stored:
         """Call this last, once for every task, whether it succeeded or not. Without it, memory
-        counts the task as failed and learns nothing from it.
+        cannot tell which lessons help, and learns nothing from the task.
         """
         with _told_to_the_agent():
             chat = [HumanMessage(task), AIMessage(answer)]
@@ -136,7 +139,9 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
             learner, user = agent_of(context)
             store = learner.memory
             found = store.records().search(Filter(text), newest=True)
-        in_use = (x for x in found if x.status in ("trial", "proven") and x.kind != "example")
+        in_use = (
+            x for x in found if x.status in ("trial", "proven", "approved") and x.kind != "example"
+        )
         # By their own words only, or a search would reveal what other users had asked.
         newest = [
             x for x in in_use if x.is_heard_by(user) and text.casefold() in x.text.casefold()

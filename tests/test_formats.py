@@ -23,7 +23,7 @@ def assert_whole(store):
     assert records == [
         *[("rule", "trial", 4, 4, 2)] * 3,
         ("reflection", "retired", 0, 0, 6),
-        ("rule", "proven", 0, 0, 6),
+        ("rule", "approved", 0, 0, 6),
     ]
     recalled = store.recall("How can I have my money refunded?")
     assert [lesson.house for lesson in recalled] == [True, True, True, False]

@@ -44,6 +44,13 @@ def media_in(messages: Sequence[BaseMessage]) -> list[Any]:
     return [x for x in blocks if isinstance(x, dict) and x.get("type") not in TEXT_BLOCKS]
 
 
+def model_of(reply: object) -> str | None:
+    """The model that a reply says it came from, as `provider:name`."""
+    said = getattr(reply, "response_metadata", None) or {}
+    name = said.get("model_name") or said.get("model")
+    return f"{said.get('model_provider') or ''}:{name}" if name else None
+
+
 def own_words(message: BaseMessage) -> str:
     """A user's message without the advice, which a history or a log may still hold."""
     return _ADVICE.sub("", full_text(message))

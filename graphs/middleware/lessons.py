@@ -225,7 +225,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
                         as_turns,
                         self._timeout,
                     )
-                if advice and (advice.holdout or advice.user):
+                if advice and (advice.holdout or advice.user or advice.earlier):
                     self._backlog.add(partial(run, learner.drawing(advice)))
             except Exception as error:
                 log_failure("A run goes without memory", error)

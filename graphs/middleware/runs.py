@@ -119,7 +119,7 @@ class Run:
         self._paused = True
 
     def failed(self) -> None:
-        self._end()
+        self.on_end(self)
 
     def stopped(self, output: Mapping[str, Any]) -> None:
         """Take the agent's final output, in which other middleware may have changed the answer."""
@@ -133,10 +133,16 @@ class Run:
         if getattr(last, "tool_calls", None) or (isinstance(last, ToolMessage) and not by_tool):
             return  # it waits at its tools
         self.answered = (by_tool or by_text) and not is_notice(text)
-        self._end()
+        if self.has_replied:
+            self.on_end(self)
+
+    @property
+    def has_replied(self) -> bool:
+        return any(isinstance(message, AIMessage) for message in self.added)
 
     def trace(self) -> Trace:
-        trace, mark = trace_of_exchange(self.asked, as_messages(self.added)), self.saved["mark"]
+        added = as_messages(self.added) if self.has_replied else [AIMessage("")]
+        trace, mark = trace_of_exchange(self.asked, added), self.saved["mark"]
         (attempt,) = trace["attempts"]
         trace["run_id"] = trace["request_id"] = mark["run"]
         trace["task_id"], trace["no_retry"] = mark["task_id"], True
@@ -153,10 +159,6 @@ class Run:
         answers = all(x.type == "ai" and not getattr(x, "tool_calls", None) for x in result)
         named = self.asked[-1].id and not self.added and not any(map(is_made_up, result))
         return bool(unadvised and answers and named)
-
-    def _end(self) -> None:
-        if any(isinstance(message, AIMessage) for message in self.added):
-            self.on_end(self)
 
 
 def _identity(message: BaseMessage) -> str:

@@ -33,11 +33,12 @@ def edit(
     trial: bool = False,
     what: str = "edited",
 ) -> None:
-    """Make it a person's lesson. Its trial starts again, since the words are new."""
-    changes = {"text": text, "author": "person", "status": "trial" if trial else "proven"}
-    _decide(
-        records, lesson, what, by, **changes, was_on_trial=trial, trial=lesson.trial.restarted()
-    )
+    """Make it a person's lesson. New words start a new trial. The same keep their proof."""
+    is_kept = text == lesson.text and not lesson.trial.harmful
+    own = lesson.trial if is_kept else lesson.trial.restarted("edited")
+    status = "proven" if own.proof else "trial" if trial else "approved"
+    changes = {"text": text, "author": "person", "status": status, "trial": own}
+    _decide(records, lesson, what, by, **changes, was_on_trial=trial)
 
 
 def approve(records: Records, lesson: Lesson, by: str | None) -> None:
@@ -52,19 +53,20 @@ def approve(records: Records, lesson: Lesson, by: str | None) -> None:
             if is_shown and other.audience == "everyone" and other.id != lesson.id:
                 what = "retired: another answer took its place"
                 _decide(records, other, what, by, status="retired")
-    measured = bool(records.evidence({lesson.id: lesson.trial})[lesson.id].by_chance)
     stored = records.get(LESSONS, lesson.id) or lesson  # an expiry hides the stored status
-    tested = measured or lesson.was_on_trial or stored.status == "trial"
+    is_tried = lesson.was_on_trial or stored.status == "trial"
+    tested, trial = is_tried or lesson.trial.harmful, lesson.trial
+    if trial.harmful or lesson.stale:
+        trial = trial.restarted("harmful" if trial.harmful else "stale")
     changes = {} if lesson.audience == "everyone" else for_everyone(lesson)
     changes |= {
-        "status": "trial" if tested else lesson.status_in_use,
+        "status": "proven" if trial.proof else "trial" if tested else lesson.status_in_use,
+        "trial": trial,
         "stale": None,
         "refusal": None,
     }
     if lesson.expires and lesson.expires <= now():
         changes["expires"] = None
-    if measured and is_out:
-        changes["trial"] = lesson.trial.restarted()
     _decide(records, lesson, "approved", by, **changes)
 
 

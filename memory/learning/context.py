@@ -129,7 +129,7 @@ class Learning:
         trace = self.trace
         self.records.user = trace["user"]
         run = self.records.run(trace["run_id"])
-        self.is_first_heard = not run or run.outcome in (None, "open")
+        self.is_first_heard = not run or run.outcome in (None, "open", "unfinished")
         graded = [x for x in trace["attempts"] if x["score"] is not None]
         counts = graded and trace["passed"] is not None
         self.attempts = copy.deepcopy(graded) if counts and self.is_new() else ()
@@ -168,6 +168,16 @@ class Learning:
     def is_new(self, *what: str) -> bool:
         """Whether this part of the run is being learned for the first time."""
         return self.records.mark_learned(self.trace["run_id"], *what)
+
+    def is_new_witness(self, *what: str, by_task: bool = False) -> bool:
+        """Whether this is fresh evidence. Each day a user counts once, and so does an owner's task.
+
+        Args:
+            by_task: Whether each of a user's tasks counts too.
+        """
+        user, task = self.trace["user"], self.trace["task_id"]
+        witness = (user, task if by_task or not user else None, day_of(time.time()))
+        return self.records.mark_learned("witness", *what, *witness)
 
     def was_learned(self, *what: str) -> bool:
         return self.records.marked_at("learned", self.trace["run_id"], *what) is not None

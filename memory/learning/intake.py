@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from langchain_core.messages import AIMessage, BaseMessage
+
 from langgraph_reflexion.core.attempts import latest
-from langgraph_reflexion.core.conversation import as_json, as_messages
+from langgraph_reflexion.core.conversation import as_json, as_messages, exchange
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import RecalledExample
@@ -34,6 +36,7 @@ def as_trace(
     advice: Advice | None,
     run_id: str | None = None,
     by: str | None = None,
+    agent_model: str | None = None,
 ) -> tuple[Trace, str | None]:
     """The trace, and the namespace if a loop's result names one."""
     for name, value, kind in (
@@ -44,6 +47,7 @@ def as_trace(
         ("advice", advice, Advice),
         ("run_id", run_id, str),
         ("by", by, str),
+        ("agent_model", agent_model, str),
     ):
         if not isinstance(value, kind | None):
             raise InputError(f"{name} is {clip(repr(value), 80)}. Use {kind.__name__}, or None.")
@@ -57,7 +61,10 @@ def as_trace(
     if run_id and (advice or isinstance(given, Mapping)):
         raise InputError("run_id goes with a conversation, in place of advice. Leave one out.")
     if not isinstance(given, Mapping):
-        trace = _of_conversation(given, typed, advice)
+        messages = as_messages(given)
+        if passed is False and (advice or run_id) and not exchange(messages)[1]:
+            messages.append(AIMessage(""))  # it raised
+        trace = _of_conversation(messages, typed, advice)
         if run_id:
             trace["run_id"], trace["request_id"] = run_id, None
     elif "version" in given:
@@ -71,7 +78,9 @@ def as_trace(
             attempt["passed"], attempt["score"] = passed, float(passed)
         elif passed is False and attempt["passed"]:
             trace["overruled"] = True
-    # This grades no attempt, since people report failures more readily than successes.
+    for attempt in trace["attempts"] if agent_model else []:
+        attempt["model"] = agent_model or ""
+    # A complaint fails the run's draw. It grades no attempt, whose counts need passes too.
     if passed is None and (feedback or correction):
         passed = correction == (trace["answer"] or "").strip() != ""
     if passed is not None:
@@ -86,8 +95,10 @@ def as_trace(
     return trace, namespace
 
 
-def _of_conversation(given: object, typed: object, advice: Advice | None) -> Trace:
-    trace = trace_of_messages(as_messages(given))
+def _of_conversation(
+    messages: Sequence[BaseMessage], typed: object, advice: Advice | None
+) -> Trace:
+    trace = trace_of_messages(messages)
     (attempt,) = trace["attempts"]
     if typed is not None and not attempt.get("unfinished"):
         trace["answer"] = attempt["answer"] = as_json(typed)
@@ -118,7 +129,7 @@ def joined_to_its_run(records: Records, trace: Trace, began: float) -> Trace | N
     )  # at its recall, and not by its words
     if records.forgotten_since(user, min(began, known.at) if known and was_named else began):
         for id in filter(None, (run_id, alias)):
-            records.save_run(id, forgotten=True, user=None, lessons=(), holdout=None)
+            records.save_run(id, forgotten=True, user=None, lessons=(), holdout=None, turn=None)
         return None
     if known and known.forgotten:
         return None

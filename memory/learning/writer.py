@@ -15,6 +15,7 @@ from langgraph_reflexion.memory.recall.lessons import tokens
 from langgraph_reflexion.models.asking import object_schema, reply_in_json, reply_to, text_of
 from langgraph_reflexion.models.embedded import is_embedded, terse
 from langgraph_reflexion.models.meter import origin, warn
+from langgraph_reflexion.models.prices import nanodollars, price_of
 from langgraph_reflexion.models.wrappers import Model
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,9 @@ class Writer:
             return None
         usage = getattr(reply, "usage_metadata", None) or {}
         estimate = tokens(" ".join([*(said for _, said in turns), text]))
-        self.spent["learning_tokens"] += usage.get("total_tokens") or estimate
+        self.spent["learning_tokens"] += (used := usage.get("total_tokens") or estimate)
+        if (cost := nanodollars(price_of(reply))) is not None:
+            self.spent.update(priced_tokens=used, nanodollars=cost)
         if is_cut_off(origin(reply)) and (question.optional or not is_embedded(model)):
             return ""
         return _answer(question, parsed, text)

@@ -9,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from string import ascii_lowercase
 from typing import Any
 
@@ -19,9 +19,11 @@ from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.memory.evidence import Counted
 from langgraph_reflexion.memory.lesson import PEOPLE_FOR_A_REMARK, REPORT, USE_COUNTS, Trial
 from langgraph_reflexion.memory.privacy.masks import Mask
+from langgraph_reflexion.memory.proof.outcomes import draws_of
 from langgraph_reflexion.memory.storage.records import evidence_in
-from langgraph_reflexion.memory.storage.schema import CONTROL, GROUP, Draws
+from langgraph_reflexion.memory.storage.schema import CONTROL, DRAWS, GROUP, Draws, Run
 from langgraph_reflexion.memory.storage.snapshot import Line
+from langgraph_reflexion.memory.storage.tables import adapter_of
 
 Record = dict[str, Any]
 
@@ -67,7 +69,9 @@ def converted(name: str, record: Record, records: Mapping[str, Record]) -> Itera
             fields = {name: x for name, x in record.items() if name != "tallies"}
             yield {"row": "mistakes", "digest": key, **fields, **_total(record)}
         case "ungraded":
-            yield from ({"row": "runs", "run": id, **x} for id, x in record.get("runs", {}).items())
+            runs = [{"run": id, **x} for id, x in record.get("runs", {}).items()]
+            yield from ({"row": "runs", **run} for run in runs)
+            yield from _unknown_draws([adapter_of(Run).validate_python(x) for x in runs], name)
         case "day":
             yield from _day(record)
         case "seen":
@@ -157,6 +161,17 @@ def _draws(subject: str, record: Record, day: str = "") -> Iterator[Line]:
     for source, counts in record.get("tallies", {}).items():
         for fields in _cells(counts):
             yield {"row": "draws", "subject": subject, "day": day, "source": source, **fields}
+
+
+def _unknown_draws(runs: list[Run], source: str) -> Iterator[Line]:
+    """A run that nobody reported had counted as failed, and an ungraded one had not counted."""
+    sums = defaultdict[tuple[Any, ...], Counter[str]](Counter)
+    for run in (x for x in runs if x.outcome in ("open", "answered")):
+        undone = draws_of(replace(run, outcome="failed"), -1) if run.outcome == "open" else ()
+        for row in (*draws_of(run), *undone):
+            sums[DRAWS.key_of(row)].update({x: getattr(row, x) for x in Counted._fields})
+    for key, counts in sums.items():
+        yield {"row": "draws", **dict(zip(DRAWS.key, key, strict=True)), **counts, "source": source}
 
 
 def _cells(counts: Mapping[str, int]) -> Iterator[Record]:

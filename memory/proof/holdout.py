@@ -30,7 +30,7 @@ def hold_out(
     A lesson from this very task is never withheld. A chat draws once for each lesson, since what it
     was shown stays in its prompt.
     """
-    new = [x for x in lessons if x.task_id != task_id and not thread.has_lesson(x.prompt_text)]
+    new = [x for x in lessons if x.task_id != task_id and not thread.was_shown(x)]
     tested = {x.id: (x.trial, max(x.prompts, x.uses)) for x in new if is_tested(x)}
     if examples and all(x.search_text != task for x in examples) and not thread.has_examples:
         group = records.setting(ExamplesTrial)
@@ -74,5 +74,5 @@ def chance_shown(holdout: Holdout, name: str) -> float:
 def is_tested(lesson: Lesson) -> bool:
     """Whether it may be withheld. A person's words never are, unless they put them on trial."""
     if lesson.author == "person":
-        return lesson.status == "trial" or bool(lesson.trial.proof)
+        return lesson.status in ("trial", "proven")
     return lesson.check != REVIEW

@@ -4,23 +4,24 @@ A retry is no evidence, since it also had feedback.
 """
 
 import time
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any, Literal
 
 from langgraph_reflexion.core.attempts import Mistake, checks_of, failed, mistakes_in
+from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.memory.evidence import Evidence
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.learning.sources.tools import tool_mistakes, tools_that_failed
 from langgraph_reflexion.memory.lesson import REPORT, Lesson, Trial
 from langgraph_reflexion.memory.privacy.sharing import for_everyone
-from langgraph_reflexion.memory.proof.outcomes import count_by_tool, settle
-from langgraph_reflexion.memory.recall.lessons import cost_of_examples, cost_of_lesson
+from langgraph_reflexion.memory.proof.chats import reply_key
+from langgraph_reflexion.memory.proof.outcomes import count_by_tool, count_cost, settle
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import (
     DAYS,
     GROUP,
+    RUNS,
     Curve,
     Day,
     ExamplesTrial,
@@ -28,18 +29,18 @@ from langgraph_reflexion.memory.storage.schema import (
     Run,
     day_of,
 )
+from langgraph_reflexion.models.prices import nanodollars, price
 
 CURVE_POINTS = 64
 
-Uses = defaultdict[str, dict[str, int]]  # by lesson, what to add to its counts
 
 SHORTEST_ROUND = 6  # attempts without it
 KEPT = 1 / 3  # of its gain, for a proven lesson to stay so
 
 Verdict = Literal["proven", "harmful", "lapsed"]
 _WHY = {
-    "proven": ("proven", "more attempts pass with it"),
-    "harmful": ("retired", "fewer attempts pass with it"),
+    "proven": ("proven", "runs go better with it"),
+    "harmful": ("retired", "runs go worse with it"),
     "lapsed": ("trial", "its gain has gone, so a new trial begins"),
 }
 
@@ -55,23 +56,27 @@ def count_first_attempt(learning: Learning) -> None:
     advised = first["lessons"] or first.get("holdout") or first.get("examples")
     shown = records.lessons(lesson["id"] for lesson in first["lessons"])
     changes: dict[str, Any] = {"lessons": tuple(lesson["id"] for lesson in first["lessons"])}
-    uses = defaultdict[str, dict[str, int]](dict)
-    if advised and learning.is_new("advice"):
-        changes["tokens"] = _count_cost(records, first, shown, uses)
+    if tokens := (before and before.tokens) or count_cost(records, trace["run_id"], shown, first):
+        changes["tokens"] = tokens
+        if (cost := nanodollars(price(first.get("model"), tokens))) is not None:
+            changes["nanodollars"] = cost
     if newly_graded and first["score"] is not None:
-        _count_mistakes(learning, first, shown, uses)
-        _extend_curve(records, first["passed"], advised=bool(advised))
-    records.count_uses(uses)
+        _count_mistakes(learning, first, shown)
+        _extend_curve(records, first["passed"])
     outcome = _outcome(learning, first)
-    if outcome in ("passed", "failed"):
+    if is_graded := outcome in ("passed", "failed"):
         changes["grade"] = outcome == "passed" and not (before and before.grade is False)
-    run = settle(records, trace["run_id"], outcome, holdout=first.get("holdout"), **changes)
+        if advised:
+            records.set(Curve, has_advised=True)
+    if before and before.turn and not first.get("unfinished"):
+        changes["reply"] = reply_key(trace["answer"] or "")
+    run = settle(records, digest(trace["run_id"]), outcome, holdout=first.get("holdout"), **changes)
     if outcome == "answered" and learning.is_first_heard:
         erred = tools_that_failed(first)
         for rule in (x for x in records.lessons(run.trials or ()) if x.tool):
             count_by_tool(records, run, rule, passed=rule.tool not in erred)
-    earlier = _settle_the_chat(learning, first, outcome)
-    if advised or newly_graded or earlier:
+    earlier = _settle_the_chat(learning, first, run, outcome)
+    if advised or is_graded or earlier:
         ids = (id for one in (run, *earlier) for id in (*one.lessons, *(one.trials or ())))
         _judge_lessons(learning, records.lessons(ids))
         _judge_examples(records)
@@ -85,33 +90,31 @@ def count_spending(learning: Learning) -> None:
 
 
 def _outcome(learning: Learning, first: AttemptRecord) -> Outcome:
+    """A person's complaint or correction fails a run, whatever its checks said."""
+    trace = learning.trace
+    has_complaint = trace["passed"] is False and (trace["feedback"] or trace["correction"])
+    if has_complaint or trace.get("overruled"):
+        return "failed"
     if first["score"] is None:
-        return "open" if first.get("unfinished") else "answered"
-    return "passed" if first["passed"] and not learning.trace.get("overruled") else "failed"
+        return "unfinished" if first.get("unfinished") else "answered"
+    return "passed" if first["passed"] else "failed"
 
 
-def _settle_the_chat(learning: Learning, first: AttemptRecord, outcome: Outcome) -> list[Run]:
+def _settle_the_chat(
+    learning: Learning, first: AttemptRecord, run: Run, outcome: Outcome
+) -> list[Run]:
     """Give this outcome to the draws of the chat's earlier turns, whose advice is still in it."""
-    if outcome == "answered" or (learning.trace.get("closing") and first["scores"]):
+    records, trace = learning.records, learning.trace
+    if trace.get("closing") and first["scores"]:
         return []
-    known = filter(learning.records.run, learning.trace.get("earlier_draws", ()))
-    shared: Outcome = "passed" if outcome == "passed" else "failed"
-    return [settle(learning.records, run_id, shared) for run_id in known]
+    shared: Outcome = "failed" if outcome == "unfinished" else outcome
+    keys = (*run.earlier, *map(digest, trace.get("earlier_draws", ())))
+    drawn = [x for x in records.get_all(RUNS, keys) if x.holdout and x.outcome != shared]
+    settled = [settle(records, x.run, shared) for x in drawn]
+    return [new for old, new in zip(drawn, settled, strict=True) if new != old]
 
 
-def _count_cost(records: Records, first: AttemptRecord, shown: list[Lesson], uses: Uses) -> int:
-    """Count what each part of the advice cost in tokens, and return the sum."""
-    for lesson in shown:
-        uses[lesson.id] |= {"prompts": 1, "tokens": cost_of_lesson(lesson)}
-    if cost := cost_of_examples(first.get("examples", ())):
-        group = records.setting(ExamplesTrial)
-        records.set(ExamplesTrial, prompts=group.prompts + 1, tokens=group.tokens + cost)
-    return cost + sum(uses[lesson.id]["tokens"] for lesson in shown)
-
-
-def _count_mistakes(
-    learning: Learning, first: AttemptRecord, shown: list[Lesson], uses: Uses
-) -> None:
+def _count_mistakes(learning: Learning, first: AttemptRecord, shown: list[Lesson]) -> None:
     """Count uses and baselines. They prove nothing, since a new model moves them too."""
     records, tools = learning.records, tool_mistakes(first)
     records.count_checks({x: bool(failed(first, x)) for x in (None, *checks_of(first), *tools)})
@@ -122,19 +125,23 @@ def _count_mistakes(
     )
     for mistake in (*mistakes_in(first), *of_tools):
         records.save_mistake(mistake, failed=records.mistake(mistake).failed + 1)
+    uses = {}
     for lesson in shown:
         missed = failed(first, lesson.check, lesson.mistake)
         if lesson.check in tools:
             missed = lesson.mistake in tools[lesson.check]
         if missed is None:
             continue
-        if lesson.task_id == learning.trace["task_id"]:
-            uses[lesson.id] |= {"own_uses": 1, "own_misses": missed}
+        by_task = lesson.audience != "everyone"
+        is_repeat = missed and not learning.is_new_witness("missed", lesson.id, by_task=by_task)
+        if is_repeat or lesson.task_id == learning.trace["task_id"]:
+            uses[lesson.id] = {"own_uses": 1, "own_misses": missed}
         else:
-            uses[lesson.id] |= {"uses": 1, "helped": not missed}
+            uses[lesson.id] = {"uses": 1, "helped": not missed}
+    records.count_uses(uses)
 
 
-def _extend_curve(records: Records, passed: bool, *, advised: bool) -> None:
+def _extend_curve(records: Records, passed: bool) -> None:
     """Add an attempt to the learning curve. When it is full, each two points become one."""
     curve = records.setting(Curve)
     width, passes = curve.width, list(curve.passes)
@@ -148,7 +155,6 @@ def _extend_curve(records: Records, passed: bool, *, advised: bool) -> None:
         attempts=curve.attempts + 1,
         width=width,
         passes=tuple(passes),
-        has_advised=curve.has_advised or advised,
     )
 
 
@@ -186,7 +192,7 @@ def _judge_examples(records: Records) -> None:
     group = records.setting(ExamplesTrial)
     if group.withdrawn_at:
         if records.count_examples() >= 2 * group.withdrawn_at:
-            records.set(ExamplesTrial, withdrawn_at=0, trial=group.trial.restarted())
+            records.set(ExamplesTrial, withdrawn_at=0, trial=group.trial.restarted("harmful"))
     elif group.prompts:
         verdict, trial = _advance(group.trial, records.evidence({GROUP: group.trial})[GROUP])
         count = max(1, records.count_examples()) if verdict == "harmful" else 0
@@ -208,11 +214,13 @@ def _advance(trial: Trial, whole: Evidence) -> tuple[Verdict | None, Trial]:
         return "harmful", replace(trial, harmful=True, proof=0)
     if not trial.proof and whole.helps:
         return "proven", replace(trial, proof=whole.total.withheld, before_round=whole)
-    if trial.proof and (whole.gain or 0) <= 0:  # late grades have undone it
+    if trial.proof and (whole.margin <= 0 or whole.is_uneven):  # later reports have undone it
         return "lapsed", replace(trial, proof=0, before_round=Evidence())
     if trial.proof and recent.total.withheld >= max(trial.proof, SHORTEST_ROUND):
-        holds = (recent.gain or 0) >= KEPT * (whole.gain or 0) > 0
+        holds = recent.margin >= KEPT * whole.margin
         return (
-            (None, replace(trial, before_round=whole)) if holds else ("lapsed", trial.restarted())
+            (None, replace(trial, before_round=whole))
+            if holds
+            else ("lapsed", trial.restarted("lapsed"))
         )
     return None, trial

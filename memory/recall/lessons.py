@@ -65,7 +65,7 @@ def choose_lessons(
             reasons[lesson.id] = similar(similarity)
         ranks[lesson.id] = (
             lesson.id in needed,
-            lesson.status == "proven",
+            lesson.status in ("proven", "approved"),
             lesson.id in own,
             similarity,
         )

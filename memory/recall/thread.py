@@ -30,6 +30,7 @@ from langgraph_reflexion.memory.recall.prompt import (
     with_stand_ins,
 )
 from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import Run
 
 MOST_RESTORED = 2000  # ids, since a server's caller can send any marks
 _BOUND = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
@@ -50,11 +51,13 @@ class Thread:
     Attributes:
         owner: Whose marks on the replies count: the loop's, or a middleware's.
         additions: Those that the marks name, by `key_of`.
+        earlier: Where it has no marks, its earlier runs as the store knows them.
     """
 
     messages: Sequence[BaseMessage]
     owner: str = ""
     additions: Mapping[str, Addition] = field(default_factory=dict)
+    earlier: Sequence[Run] = ()
 
     @cached_property
     def marks(self) -> dict[int, Mark]:
@@ -69,7 +72,8 @@ class Thread:
 
     @property
     def withheld(self) -> set[str]:
-        return {mark["without"] for mark in self.marks.values() if "without" in mark}
+        draws = (*self.marks.values(), *(run.holdout for run in self.earlier if run.holdout))
+        return {name for draw in draws if (name := draw.get("without"))}
 
     @property
     def opens(self) -> bool:
@@ -81,11 +85,23 @@ class Thread:
     @property
     def has_begun(self) -> bool:
         """Whether memory has served an earlier turn."""
-        return bool(self.marks) or not self._lines.isdisjoint((EXAMPLES, NOTES, LESSONS))
+        return bool(self.marks or self.earlier) or not self._lines.isdisjoint(
+            (EXAMPLES, NOTES, LESSONS)
+        )
 
     @property
     def has_examples(self) -> bool:
-        return any(mark.get("examples") for mark in self.marks.values()) or EXAMPLES in self._lines
+        shown = (
+            *(x.get("examples") for x in self.marks.values()),
+            *(x.examples for x in self.earlier),
+        )
+        return any(shown) or EXAMPLES in self._lines
+
+    def was_shown(self, lesson: Lesson) -> bool:
+        """Whether an earlier turn had it, even if the caller's history does not."""
+        return self.has_lesson(lesson.prompt_text) or any(
+            lesson.id in x.lessons for x in self.earlier
+        )
 
     def has_lesson(self, text: str) -> bool:
         return advice_lines([text]) in self._lines

@@ -65,15 +65,18 @@ S = TypeVar("S", bound=Stored)
 
 RUNS_KEPT, MARKS_KEPT = 130_000, 1_000_000
 PRUNE_EVERY = 4096  # rows, on average, since finding the oldest is slow
-TASKS_OF_A_LESSON, FORMS_OF_A_POINT = 100, 50
+TASKS_OF_A_LESSON, FORMS_OF_A_POINT, ALIKE_TURNS = 100, 50, 50
 
 _EVERYWHERE = ""  # in place of a space, for a mark that holds in all
 _UNLINKED: dict[Table[Any], str] = {
     MISTAKES: 'task = NULL, task_id = NULL, "user" = NULL',
-    RUNS: 'forgotten = TRUE, "user" = NULL, lessons = NULL, holdout = NULL',
+    RUNS: 'forgotten = TRUE, "user" = NULL, lessons = NULL, holdout = NULL, '
+    "turn = NULL, reply = NULL",
 }
 _SETTING_NAMES = {kind: name for name, kind in SETTING_TYPES.items()}
-_IN_USE = "status IN ('candidate', 'trial', 'proven') AND (expires IS NULL OR expires > ?)"
+_IN_USE = (
+    "status IN ('candidate', 'trial', 'proven', 'approved') AND (expires IS NULL OR expires > ?)"
+)
 _HEARD = "AND (audience = 'everyone' OR COALESCE(\"user\", '') = ?)"
 _BY_NEED = "ORDER BY priority DESC, needed_at DESC"
 _STATUS = "CASE WHEN expires <= ? AND status <> 'rejected' THEN 'retired' ELSE status END"
@@ -81,7 +84,7 @@ _GROUP = (
     f"CASE {_STATUS} WHEN 'pending' THEN 'pending' WHEN 'rejected' THEN 'unused' "
     "WHEN 'retired' THEN (CASE WHEN harmful THEN 'harmful' ELSE 'unused' END) ELSE 'used' END"
 )
-# Retired lessons go first, then untried ones, and last those that are proven or house rules.
+# Retired lessons go first, then untried ones, and last the proven, approved and house rules.
 _LEAST_USEFUL = """
     AND (status IN ('retired', 'pending') OR expires <= ? OR author <> 'person' OR kind <> 'rule'
         OR audience <> 'everyone')
@@ -368,13 +371,25 @@ class Records(Rows):
         return self.get(RUNS, digest(run_id))
 
     def save_run(self, run_id: str, **changes: Any) -> Run:
-        known = self.run(run_id)
-        run = replace(known or Run(run=digest(run_id), at=time.time()), **changes)
+        return self.change_run(
+            self.run(run_id) or Run(run=digest(run_id), at=time.time()), **changes
+        )
+
+    def change_run(self, run: Run, **changes: Any) -> Run:
+        known, run = self.get(RUNS, run.run), replace(run, **changes)
         if run != known:
             self.put(RUNS, run)
         if not known and int(run.run, 16) % PRUNE_EVERY == 0:
             self.keep_newest(RUNS, RUNS_KEPT)
         return run
+
+    def runs_of_turn(self, turn: str) -> list[Run]:
+        """The latest runs that served a turn with this digest, the latest first."""
+        return self.select(RUNS, "AND turn = ? ORDER BY at DESC LIMIT ?", turn, ALIKE_TURNS)
+
+    def count_learned(self) -> int:
+        """The lessons and examples that runs have taught, and that are or were in use."""
+        return self.total(LESSONS, "AND run_id IS NOT NULL AND status <> 'pending'")
 
     def runs_between(self, start: float, end: float) -> list[Run]:
         return self.select(RUNS, "AND at >= ? AND at < ?", start, end)
@@ -505,6 +520,9 @@ def evidence_in(draws: Iterable[Draws], trial: Trial) -> Evidence:
     for row in draws:
         if row.trial == trial.number and not (row.by_tool and trial.graded):
             sums[row.chance].update({name: getattr(row, name) for name in Counted._fields})
+            if row.by_tool:  # these runs are also counted as ungraded
+                sums[row.chance]["shown_ungraded"] -= row.shown_passed + row.shown_failed
+                sums[row.chance]["withheld_ungraded"] -= row.withheld_passed + row.withheld_failed
     return Evidence(tuple((x, Counted(**+sums[x])) for x in sorted(sums) if +sums[x]))
 
 

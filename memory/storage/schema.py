@@ -87,16 +87,20 @@ CREATE TABLE reflexion_mistakes (
 CREATE TABLE reflexion_runs (
     space TEXT, run TEXT, at DOUBLE PRECISION NOT NULL, "user" TEXT, forgotten BOOLEAN NOT NULL,
     task_id TEXT, lessons TEXT, examples TEXT, tokens BIGINT NOT NULL,
-    holdout TEXT, trials TEXT, outcome TEXT, grade BOOLEAN,
+    nanodollars BIGINT, holdout TEXT, trials TEXT, outcome TEXT, grade BOOLEAN,
+    turn TEXT, reply TEXT, earlier TEXT,
     PRIMARY KEY (space, run)
 );
 CREATE INDEX reflexion_runs_by_age ON reflexion_runs (space, at);
+CREATE INDEX reflexion_runs_by_turn ON reflexion_runs (space, turn, at) WHERE turn IS NOT NULL;
 
 CREATE TABLE reflexion_draws (
     space TEXT, subject TEXT, trial BIGINT, day TEXT, chance DOUBLE PRECISION, by_tool BOOLEAN,
     source TEXT, revision BIGINT NOT NULL,
     shown_passed BIGINT NOT NULL, shown_failed BIGINT NOT NULL,
     withheld_passed BIGINT NOT NULL, withheld_failed BIGINT NOT NULL,
+    shown_ungraded BIGINT NOT NULL, withheld_ungraded BIGINT NOT NULL,
+    shown_silent BIGINT NOT NULL, withheld_silent BIGINT NOT NULL,
     PRIMARY KEY (space, subject, trial, day, chance, by_tool, source)
 );
 
@@ -104,6 +108,7 @@ CREATE TABLE reflexion_days (
     space TEXT, day TEXT, source TEXT, revision BIGINT NOT NULL,
     runs BIGINT NOT NULL, graded BIGINT NOT NULL, passed BIGINT NOT NULL,
     advice_tokens BIGINT NOT NULL, model_calls BIGINT NOT NULL, learning_tokens BIGINT NOT NULL,
+    priced_tokens BIGINT NOT NULL, nanodollars BIGINT NOT NULL,
     PRIMARY KEY (space, day, source)
 );
 
@@ -141,7 +146,7 @@ CREATE TABLE reflexion_statements (
 
 Key = Annotated[str, Field(max_length=200)]
 Net = Annotated[int, Field(gt=-(2**53), lt=2**53, strict=True)]
-Outcome = Literal["open", "answered", "passed", "failed"]
+Outcome = Literal["open", "unfinished", "answered", "passed", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,10 +273,12 @@ class Run(Stored):
         at: When it was first counted, or until then, first stored.
         forgotten: Whether its user was forgotten, so that late feedback stores nothing.
         task_id, lessons, examples: As they were at its recall, for a `learn` that has only its id.
-        tokens: The size of its advice.
+        tokens, nanodollars: The size of its advice, and its price if the model's is known.
         trials: For each subject of its holdout, the number of the trial that it counts in.
         outcome: How it counts in those trials, which includes the later turns of its chat.
         grade: Whether its own first attempt passed.
+        turn, reply: Digests of its request and its answer, by which the next turn finds it.
+        earlier: The earlier runs of its chat that drew, or showed something new.
     """
 
     run: Key
@@ -282,10 +289,14 @@ class Run(Stored):
     lessons: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
     tokens: Count = 0
+    nanodollars: Count | None = None
     holdout: Holdout | None = None
     trials: dict[str, Count] | None = None
     outcome: Outcome | None = None
     grade: bool | None = None
+    turn: Key | None = None
+    reply: Key | None = None
+    earlier: tuple[Key, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -318,6 +329,10 @@ class Draws(Counts):
     shown_failed: Net = 0
     withheld_passed: Net = 0
     withheld_failed: Net = 0
+    shown_ungraded: Net = 0
+    withheld_ungraded: Net = 0
+    shown_silent: Net = 0
+    withheld_silent: Net = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -331,6 +346,8 @@ class Day(Counts):
     advice_tokens: Net = 0
     model_calls: Net = 0
     learning_tokens: Net = 0
+    priced_tokens: Net = 0
+    nanodollars: Net = 0
 
 
 MarkKind = Literal["learned", "rejected", "forgotten", "erasure"]

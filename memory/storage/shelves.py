@@ -26,7 +26,8 @@ PRIVATE: dict[str, ShelfName] = {"lessons": "private lessons", "examples": "priv
 
 LARGE = 5000  # up to this size, a shelf is searched exactly
 REMOVALS_KEPT = 7 * 86_400 * 10**6  # microseconds. An index that is further behind starts afresh
-SHELVED = "status IN ('trial', 'proven') AND NOT house"  # the lessons that reach similar tasks
+# The lessons that reach similar tasks.
+SHELVED = "status IN ('trial', 'proven', 'approved') AND NOT house"
 SEARCH_TEXT = "COALESCE(filed_under, task)"
 _SHELF = (
     "CASE audience WHEN 'everyone' THEN '' ELSE 'private ' END || "

@@ -111,16 +111,15 @@ class Snapshot:
                 self._rows[MISTAKES][key] = replace(row, task=None, task_id=None, user=None)
         for key, run in self._rows[RUNS].items():
             if forgotten_since(run.user, run.at):
-                self._rows[RUNS][key] = replace(
-                    run, forgotten=True, user=None, lessons=(), holdout=None
-                )
+                blank: dict[str, Any] = dict.fromkeys(["user", "holdout", "turn", "reply"])
+                self._rows[RUNS][key] = replace(run, forgotten=True, lessons=(), **blank)
 
     def lessons(self) -> list[Lesson]:
-        """A model's lesson is only proven where its record has the proof."""
+        """A lesson is only proven where its record has the proof."""
         whole = (replace(x, **self._records.get(id, {})) for id, x in self._lessons.items())
         return [
-            replace(x, status="trial")
-            if (x.status, x.author, x.trial.proof) == ("proven", "model", 0)
+            replace(x, status="trial" if x.author == "model" else "approved")
+            if x.status == "proven" and not x.trial.proof
             else x
             for x in whole
         ]

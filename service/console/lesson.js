@@ -58,7 +58,8 @@ async function show(id) {
     part(
       "Does it help?",
       h("p", {}, lesson.verdict),
-      lesson.effect && [h("p", {}, comparison(lesson, "it")), range(lesson.effect)],
+      lesson.withheld > 0 && h("p", {}, comparison(lesson, "it")),
+      lesson.effect && range(lesson.effect),
       lesson.prompts > 0 && h("p.facts", {}, `Used ${counted(lesson.prompts, "time")}. ${cost}`),
     ),
     part("Who hears it", h("p", {}, `${AUDIENCES[lesson.audience]}. ${lesson.how_to_share ?? ""}`)),

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { addRule, decide } from "./decisions.js";
 import { button, fill, h } from "./dom.js";
 import { card, selectable } from "./lesson.js";
-import { comparison, counted, number, percent, points } from "./words.js";
+import { UNEVEN, comparison, counted, money, number, percent, points } from "./words.js";
 
 const SHOWN = 10;
 
@@ -41,32 +41,43 @@ export async function reviewPage() {
 function figures(week) {
   const tile = (title, figure, note, colour = "even") =>
     h("div.tile", {}, h("h2", {}, title), h(`p.figure.${colour}`, {}, figure), h("p.facts", {}, note));
-  const right = `${counted(week.graded, "answer")} checked, of ${number(week.runs)}.`;
+  const tokens = counted(week.tokens, "token");
+  const price = money(week);
   const each = `About ${number(Math.round(week.tokens / week.runs))} a request. A token is most of a word.`;
   return h(
     "div.tiles",
     {},
     tile("Has memory helped?", ...verdict(week)),
-    week.graded
-      ? tile("Right the first time", percent(week.passed, week.graded), right)
-      : tile("Right the first time", "Not known", "No answer was checked."),
-    tile("What it cost", counted(week.tokens, "token"), week.runs ? each : "There was no request."),
+    tile(...firstAttempts(week)),
+    price
+      ? tile("What it cost", price, `At list prices, for ${tokens}. ${each}`)
+      : tile("What it cost", tokens, week.runs ? each : "There was no request."),
   );
 }
 
+function firstAttempts({ runs, graded, passed }) {
+  const checked = `${counted(graded, "answer")} checked, of ${number(runs)}.`;
+  if (!graded) return ["Right the first time", "Not known", "No answer was checked."];
+  if (passed || graded === runs) return ["Right the first time", percent(passed, graded), checked];
+  const rate = `${((100 * graded) / runs).toLocaleString("en", { maximumSignificantDigits: 2 })} in 100`;
+  return ["Known to be wrong", rate, `${number(graded)} of ${counted(runs, "answer")}. No pass was recorded.`];
+}
+
 function verdict(week) {
-  if (!week.effect && (week.shown || week.withheld)) {
-    return ["Too early to say", "There is nothing to compare yet."];
+  if (!week.shown && !week.withheld) {
+    return ["Not measured", "To find out, have an engineer start the service with --control 0.05."];
   }
-  if (!week.effect) {
-    const how = "To find out, have an engineer start the service with --control 0.05.";
-    return ["Not measured", how];
-  }
+  const lacks = "Requests without memory still get the rules that a person added.";
+  if (!week.learned) return ["Nothing to compare", `Nothing has been learned yet. ${lacks}`];
+  if (week.finding === "uneven") return ["Cannot tell", `${UNEVEN} ${comparison(week, "memory")}`];
+  if (!week.effect) return ["Too early to say", "There is nothing to compare yet."];
   const { gain, low, high } = week.effect;
   const likely = `The gain is likely between ${points(low)} and ${points(high)} points.`;
-  const note = `${comparison(week, "memory")} ${likely}`;
-  if (low > 0) return [`Yes, ${points(gain)} points`, note, "good"];
-  return high < 0 ? [`No, ${points(gain)} points`, note, "bad"] : ["Too early to say", note];
+  const note = `${comparison(week, "memory")} ${likely} ${lacks}`;
+  if (week.finding === "helps") return [`Yes, ${points(gain)} points`, note, "good"];
+  if (week.finding === "harms") return [`No, ${points(gain)} points`, note, "bad"];
+  const more = week.runs_needed ? ` It takes about ${counted(week.runs_needed, "more request")}.` : "";
+  return ["Too early to say", note + more];
 }
 
 function section(title, total, explanation, group, content) {

@@ -23,13 +23,27 @@ export function standing({ status, group, verdict }) {
   if (group === "harmful") return ["Harmful", "bad"];
   if (group === "pending") return ["Waiting", "waiting"];
   if (group === "unused") return [capital(status), "off"];
-  if (verdict.startsWith("Proven")) return ["Proven to help", "good"];
+  if (status === "proven") return ["Proven to help", "good"];
   return [verdict.startsWith("On trial") ? "On trial" : "In use", "on"];
 }
 
-export function comparison({ shown, shown_passed, withheld, withheld_passed }, what) {
-  const share = (passed, all) =>
-    all < 20 ? `${passed} of ${all}` : `${percent(passed, all)} of ${number(all)}`;
-  const without = `${share(withheld_passed, withheld)} without`;
-  return `${share(shown_passed, shown)} answers were right with ${what}, and ${without}.`;
+export const UNEVEN =
+  "Runs with it and without it are reported differently. Have an engineer report every run.";
+
+export function money({ cost, priced_tokens, tokens }) {
+  const digits = cost < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  const amount = cost?.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+  return amount && (priced_tokens < tokens ? `At least ${amount}` : amount);
+}
+
+export function comparison(counts, what) {
+  const share = (part, all) =>
+    all < 20 ? `${part} of ${all}` : `${percent(part, all)} of ${number(all)}`;
+  const { shown, withheld, shown_unknown, withheld_unknown } = counts;
+  const isAllKnown = !shown_unknown && !withheld_unknown;
+  const end = !isAllKnown && counts.shown_failed + counts.withheld_failed ? "failed" : "passed";
+  const [had, lacked] = [share(counts[`shown_${end}`], shown), share(counts[`withheld_${end}`], withheld)];
+  const were = `${isAllKnown ? "were" : "are known to be"} ${end === "failed" ? "wrong" : "right"}`;
+  const unknown = ` Nobody checked ${number(shown_unknown)} with and ${number(withheld_unknown)} without.`;
+  return `${had} answers ${were} with ${what}, and ${lacked} without.${isAllKnown ? "" : unknown}`;
 }

@@ -29,7 +29,7 @@ def memory(tmp_path_factory):
 def test_the_terminal_has_each_verdict_with_its_counts_effect_cost_and_origin(reflexion, memory):
     out = reflexion("lessons", "report", "--memory", memory).out
     for part in (
-        "Proven: more",
+        "Proven: runs go better",
         "Harmful: fewer",
         "On trial",
         "not measured",

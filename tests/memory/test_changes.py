@@ -108,7 +108,7 @@ def test_retire_finds_lessons_and_examples_by_their_calls_and_approve_undoes_it(
     )
     assert (store.retire(mentioning="nm_last"), store.history(retired[0].id)[-1].by) == ([], "ann")
     assert [lesson.text for lesson in store.recall("What is the surname of 2?")] == ["Be brief."]
-    assert [store.approve(x.id).status for x in retired] == ["trial", "trial", "proven"]
+    assert [store.approve(x.id).status for x in retired] == ["trial", "trial", "approved"]
     with pytest.raises(InputError, match="text to look for"):
         store.retire(mentioning=" ")
 

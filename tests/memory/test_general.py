@@ -75,7 +75,7 @@ def test_a_remark_or_a_correction_keeps_its_point_and_loses_the_customers_values
     said = "Ines asked for QXZPLM on a window seat. Ask which seat."
     Learner(store).learn(CHAT, feedback=said, correction="Moved QXZPLM, Ms Okafor.")
     assert leaked(store, "Please move my booking to Friday.") == []
-    assert [(x.failure, "Ask which seat." in x.text) for x in store.lessons()[1:]] == [(said, True)]
+    assert [(x.failure, "Ask which seat." in x.text) for x in store.lessons()] == [(said, True)]
 
 
 def test_a_lone_question_of_nobodys_stays_as_it_is(store):
@@ -159,7 +159,12 @@ def test_a_fault_of_the_moment_teaches_nothing_however_often(store, error, old, 
     ("error", "old", "new", "says"),
     [
         ("Bad input.", {"order": "2210"}, {"order": "ORD-2210"}, "ORD-<number>"),
-        ("No shop 'Oslo'.", {"town": "Oslo"}, {"town": "shop:oslo"}, "shop:<town in lower case>"),
+        (
+            "No shop 'Oslo'.",
+            {"town": "Oslo"},
+            {"town": "shop:oslo"},
+            'town must start with "shop:"',
+        ),
         (
             "A currency is needed.",
             {"sum": 2210},

@@ -37,7 +37,10 @@ def store():
 def through_the_learner(store, model):
     def ask(task):
         advice = Learner(store).recall(task)
-        Learner(store).learn([task, model.invoke(advice.messages)], advice=advice, passed=True)
+        try:
+            Learner(store).learn([task, model.invoke(advice.messages)], advice=advice, passed=True)
+        except OSError:
+            Learner(store).learn([task], advice=advice, passed=False)
 
     return ask
 
@@ -92,18 +95,20 @@ def test_a_run_is_counted_once_whatever_befalls_it(store, tmp_path):
     advice, chat = learner.recall("Task"), ["Task", AIMessage("So.")]
 
     def counts(of=store):
-        total = of.get(rule.id).evidence.total if of.get(rule.id).evidence else (0,) * 4
-        return total[0] + total[2], total[1] + total[3]
+        total = of.get(rule.id).evidence.total
+        ends = ("passed", "failed", "ungraded", "silent")
+        counted = {x: getattr(total, f"shown_{x}") + getattr(total, f"withheld_{x}") for x in ends}
+        return " ".join(end for end in ends for _ in range(counted[end]))
 
     seen = [counts()]
     for passed in (None, None, True, True, False, True):
         learner.learn(chat, advice=advice, passed=passed)
         seen.append(counts())
-    assert seen == [(0, 1), (0, 0), (0, 0), (1, 0), (1, 0), (0, 1), (0, 1)]
+    assert seen == ["silent", "ungraded", "ungraded", "passed", "passed", "failed", "failed"]
     store.export(tmp_path / "x")
     for _ in range(2):
         store.scoped("copy").load(tmp_path / "x")
-    assert (counts(store.scoped("copy")), store.summary().runs) == ((0, 1), GRACE + 1)
+    assert (counts(store.scoped("copy")), store.summary().runs) == ("failed", GRACE + 1)
 
 
 def test_a_grade_at_the_end_of_a_chat_counts_for_the_draw_at_its_start(store):
@@ -148,7 +153,7 @@ def test_the_summary_has_the_effect_of_all_memory_its_cost_and_any_start():
         whole, middle = store.summary(), datetime.now(UTC)
         stream(store, 10, lambda shown: False, start=40)
         late = store.summary(since=middle)
-        assert (whole.runs, whole.graded, whole.passed) == (41, 40, whole.counted.shown)
+        assert (whole.runs, whole.graded, whole.passed) == (41, 41, whole.counted.shown)
         assert (whole.effect.gain, whole.effect.low > 0) == (1, True)
         assert whole.tokens == 3 * whole.counted.shown
         assert (late.runs, late.passed, late.effect.gain) == (10, 0, 0)

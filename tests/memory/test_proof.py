@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.proof import live
@@ -40,33 +41,43 @@ def eager(store):
 
 
 @pytest.mark.parametrize(
-    ("kind", "verdict"),
+    ("team", "lesson", "status", "warns"),
     [
-        ("95% to 5%", "proven"),
-        ("20% to 70%", "retired"),
-        ("useless, with drift", "trial"),
-        ("useless, beside a good one", "trial"),
+        ("All graded", "helps", "proven", False),
+        ("Only failures", "helps", "proven", False),
+        ("Only failures", "harms", "retired", False),
+        ("Only passes", "harms", "retired", False),
+        ("Only advised runs", "harms", "trial", True),
+        ("Only troubled runs", "helps", "trial", True),
+        ("Late grades", "helps", "proven", False),
+        ("One user retrying", "harms", "retired", False),
+        ("Chats", "helps", "proven", False),
     ],
 )
-@pytest.mark.slow
-def test_lives_through_the_learner(kind, verdict):
-    store, runs = LessonStore(), 60 if verdict == "trial" else 300
-    lives = [live(store.scoped(str(seed)), kind, seed, runs) for seed in range(10)]
-    # One life in forty may go wrong by chance.
-    assert [(status, covered) for status, _, covered in lives].count((verdict, True)) >= 9
+def test_a_life_through_the_learner(team, lesson, status, warns):
+    with LessonStore(embeddings=DeterministicFakeEmbedding(size=8), holdout=0.4) as store:
+        assert live(store, team, lesson, seed=0, runs=100)[::2] == (status, warns)
+        assert ("graded differently" in findings(store)["lessons"][0]["verdict"]) == warns
 
 
 @pytest.mark.parametrize(
-    ("chance", "rates"), list(product((0.5, 0.9, 0.99), [(0.9, 0.1), (0.3, 0.3), (0.2, 0.6)]))
+    ("chance", "rates", "heard"),
+    list(product((0.5, 0.9, 0.99), [(0.9, 0.1), (0.3, 0.3), (0.2, 0.6)], [(1, 1), (0.1, 0.7)])),
 )
-def test_the_game_is_fair_at_the_true_gain(chance, rates):
+def test_the_game_is_fair_at_the_true_gain_whatever_goes_unreported(chance, rates, heard):
     """The whole guarantee rests on this."""
-    with_it, without = rates
-    shares = np.outer([chance, 1 - chance], [1, 1]) * [[x, 1 - x] for x in rates]
-    for harm, gain in ((False, with_it - without), (True, without - with_it)):
-        outcomes = [Evidence(((chance, Counted(*row)),)) for row in np.eye(4, dtype=int)]
-        wealth = [outcome._wealth(gain, harm=harm) for outcome in outcomes]
-        assert shares.ravel() @ wealth == pytest.approx(1)
+    passed, failed = np.multiply(rates, heard[0]), np.subtract(1, rates) * heard[1]
+    ends = {"passed": passed, "failed": failed, "silent": 1 - passed - failed}
+    shares = {
+        f"{arm}_{end}": share * rate
+        for end, both in ends.items()
+        for arm, share, rate in zip(("shown", "withheld"), (chance, 1 - chance), both, strict=True)
+    }
+    gains = {"passed": passed[0] - passed[1], "failed": failed[1] - failed[0]}
+    for (cell, gain), way in product(gains.items(), (1, -1)):
+        draws = {name: Evidence(((chance, Counted(**{name: 1})),)) for name in shares}
+        wealth = sum(shares[x] * draws[x]._wealth(cell, way, way * gain) for x in shares)
+        assert wealth == pytest.approx(1)
 
 
 def test_a_useless_lesson_is_seldom_ever_proven_however_often_it_is_read():
@@ -94,7 +105,7 @@ def test_the_interval_leaves_zero_just_when_it_is_proven_and_narrows():
 
 def test_drift_and_a_changing_chance_make_no_gain():
     evidence = Evidence(((0.5, Counted(0, 50, 0, 50)), (0.9, Counted(90, 0, 10, 0))))
-    assert evidence.gain == pytest.approx(0)
+    assert evidence.effect.gain == pytest.approx(0)
 
 
 def test_the_draw_is_repeatable_recorded_and_takes_one_lesson(store):
@@ -143,7 +154,7 @@ def test_a_replayed_run_is_counted_once_and_its_retry_has_everything(eager):
         (point,) = (x for x in graph.get_state_history(config) if x.next == ("learn",))
         graph.invoke(None, point.config)
         Learner(eager).learn(json.loads(json.dumps(result)))
-    assert eager.get(rule.id).evidence.total == (20 - lacked, 0, 0, lacked)
+    assert eager.get(rule.id).evidence.total == Counted(20 - lacked, 0, 0, lacked)
 
 
 def test_two_clients_of_a_server_count_a_run_once(chroma, tmp_path):

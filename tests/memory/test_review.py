@@ -221,7 +221,7 @@ def test_an_expiry_that_is_typed_into_an_export_is_read_or_refused(store, tmp_pa
     file.write_text(lines.replace('"house": true', f'"house": true, "expires": "{typed}"'))
     with nullcontext() if stored else pytest.raises(InputError, match="line 2: expires"):
         store.load(file, replace=True)
-    assert (store.get(lesson.id).expires, store.get(lesson.id).status) == (stored, "proven")
+    assert (store.get(lesson.id).expires, store.get(lesson.id).status) == (stored, "approved")
 
 
 def test_an_example_that_a_correction_replaced_is_another_version(store):
@@ -229,4 +229,4 @@ def test_an_example_that_a_correction_replaced_is_another_version(store):
     (new,) = Learner(store).learn([REFUND, ("ai", "Never.")], correction="In 30 days.")
     with pytest.raises(StaleLessonError):
         store.reject(seen.id, version=seen.version)
-    assert (new.id, store.get(new.id).status) == (seen.id, "proven")
+    assert (new.id, store.get(new.id).status) == (seen.id, "approved")

@@ -29,7 +29,7 @@ def teach(store, tasks):
 def test_add_get_edit_delete(store):
     lesson = store.add("Old \0\ud800 text", task=REFUND)
     assert store.get(lesson.id) == lesson
-    assert (lesson.status, lesson.reach, lesson.author) == ("proven", "similar tasks", "person")
+    assert (lesson.status, lesson.reach, lesson.author) == ("approved", "similar tasks", "person")
     store.edit(lesson.id, "New text")
     assert [found.text for found in store.recall(AGAIN)] == ["New text"]
     store.delete(lesson.id)
@@ -116,7 +116,7 @@ def test_export_and_load_keep_everything_and_count_nothing_twice(store, tmp_path
     ("spoil", "named"),
     [
         (lambda lines: [*lines[:2], "{oops", *lines[3:]], "line 3: it is not JSON"),
-        (lambda lines: [x.replace('"proven"', '"great"') for x in lines], "line 2: status"),
+        (lambda lines: [x.replace('"approved"', '"great"') for x in lines], "line 2: status"),
         (lambda lines: [x.replace('"priority": 1', '"uses": -1') for x in lines], "4: uses"),
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: lines[1:], "line 1: it is not the header"),

@@ -39,7 +39,7 @@ def test_every_route_needs_a_token_and_an_agents_reviews_nothing(client, store):
             for x in ({}, bearing("a"), bearing("b2"))
         ]
         assert [x.status_code for x in replies] == [401, 401, 422 if for_agents else 403], path
-    assert (client.post("/mcp", json={}).status_code, store.get(id).status) == (401, "proven")
+    assert (client.post("/mcp", json={}).status_code, store.get(id).status) == (401, "approved")
 
 
 def test_a_token_is_held_to_its_namespaces_and_history_names_who_acted(client, store):

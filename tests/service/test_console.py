@@ -81,7 +81,7 @@ def test_an_empty_store_says_what_to_do_and_a_rule_can_be_added_and_tried(visit,
     page.get_by_label("What might someone ask?").fill("What does shipping cost?")
     press(page, "Show the advice")
     expect(page.locator(".card")).to_contain_text("Give prices in euros.")
-    assert (statuses(store), store.summary().runs) == (["proven"], 0)
+    assert (statuses(store), store.summary().runs) == (["approved"], 0)
 
 
 def test_it_opens_on_what_needs_her_and_she_settles_all_of_it(visit, store):
@@ -103,7 +103,7 @@ def test_it_opens_on_what_needs_her_and_she_settles_all_of_it(visit, store):
     expect(page.locator("section h2")).to_have_text(["Found harmful1"])
     press(page.locator(".card", has_text=HARMFUL), "Reject for good")
     expect(page.get_by_text("Nothing needs you")).to_be_visible()
-    assert statuses(store) == ["rejected", "proven", "retired", "proven", *["trial"] * 3]
+    assert statuses(store) == ["rejected", "proven", "retired", "approved", *["trial"] * 3]
 
 
 @pytest.mark.parametrize(

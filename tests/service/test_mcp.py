@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore
 from tests.support.servers import PROGRAMS
-from tests.support.service import remark, serving
+from tests.support.service import chat, remark, serving
 
 mcp = pytest.importorskip("mcp")
 
@@ -127,3 +127,28 @@ def test_half_an_emoji_is_read_over_stdio_and_http(store, tmp_path):
             replies = [child.stdout.readline(), posted.text]
         child.stdin.close()
     assert ([LESSON in reply for reply in replies], child.returncode) == ([True, True], 0)
+
+
+def test_a_chat_is_one_draw_over_mcp_and_http():
+    async def chats(client):
+        for number in range(8):
+            first = await call(client, "recall", task=f"Task {number}")
+            second = await call(client, "recall", task="Go on.", follows=first["run_id"])
+            assert first["lessons"] == second["lessons"]
+            report = {"task": "Go on.", "answer": "Done.", "run_id": second["run_id"]}
+            await call(client, "report", **report, passed=True)
+
+    with LessonStore(holdout=0, control=0.5) as store:
+        Learner(store, feedback_reach="all").learn(chat("A"), feedback="Say when.")
+        over_http(store, chats)
+        with serving(store) as http:
+            for number in range(8):
+                first = http.post("/v1/recall", json={"task": f"Order {number}"}).json()
+                said = [*chat(f"Order {number}", "Which?"), *chat("The last.")]
+                second = http.post("/v1/recall", json={"messages": said[:-1]}).json()
+                assert first["lessons"] == second["lessons"]
+                report = {"messages": said, "run_id": second["run_id"], "passed": True}
+                http.post("/v1/learn", json=report | {"agent_model": "gpt-4o"})
+            found = http.get("/v1/summary").json()
+    assert found["shown"] + found["withheld"] == 16
+    assert found["shown_passed"] + found["withheld_passed"] == 16

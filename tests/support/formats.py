@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 
+from langgraph_reflexion.memory.evidence import Counted, Evidence
 from tests.support.servers import ROOT
 
 SAMPLES = sorted(ROOT.glob("tests/formats/*"))
@@ -31,6 +32,9 @@ def assert_as_released(store, stored, only=None):
         for lesson, fields in zip(found, listed, strict=True):
             if sample.name == "1" and (fields["status"], fields["author"]) == ("proven", "model"):
                 fields["status"] = "trial"  # its counts were no holdout's
+            if fields["status"] == "proven" and not lesson.trial.proof:
+                assert fields["author"] == "person"
+                fields["status"] = "approved"
             if lesson.tool:  # format 2 went on with one run's values
                 fields["text"] = fields["text"].partition(" So {")[0]
             if fields.get("effect"):
@@ -50,6 +54,11 @@ def assert_same_records(view, then):
         assert [[x.at, x.what, x.by] for x in view.history(id)] == events
     assert [[older.id, newer.id] for older, newer in view.conflicts()] == then["conflicts"]
     summary, counts = view.summary(), then["summary"]
-    counts["effect"] = counts["effect"] and pytest.approx(counts["effect"])
+    effect, draws = counts.pop("effect"), summary.evidence.by_chance
     assert {name: getattr(summary, name) for name in counts} == counts
+    # That release took a run that nobody had reported for a failure.
+    as_then = [
+        (p, Counted(x[0], x[1] + x.shown_silent, x[2], x[3] + x.withheld_silent)) for p, x in draws
+    ]
+    assert Evidence(tuple(as_then)).effect == (effect and pytest.approx(effect))
     assert view.approval == then["approval"]

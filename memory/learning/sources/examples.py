@@ -82,7 +82,7 @@ def example_of(learning: Learning) -> Lesson | None:
     steps = "\n".join(map(call_line, calls) if calls else _turns(learning)) or None
     own: dict[str, Any] = {"kind": "example", "status": "trial", "steps": steps, "calls": calls}
     if trace["correction"]:
-        own |= {"author": "person", "status": "proven", "by_team": "by" in trace}
+        own |= {"author": "person", "status": "approved", "by_team": "by" in trace}
     draft, rare, choices = (
         learning.draft(id=_id(learning), text=text, **own),
         set[str](),

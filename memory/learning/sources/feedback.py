@@ -67,7 +67,7 @@ def _keep(learning: Learning, said: str, reflection: str | None, status: Status)
         return
     fields: dict[str, Any] = {"failure": said, "house": everywhere, "by_team": by_team}
     if everywhere:
-        fields |= {"id": digest(said), "kind": "rule", "status": "proven", "author": "person"}
+        fields |= {"id": digest(said), "kind": "rule", "status": "approved", "author": "person"}
     else:
         fields |= {"id": digest(trace["task_id"], said), "kind": "reflection", "status": status}
         fields["check"] = REVIEW

@@ -132,7 +132,7 @@ def _rules_cover(
 
     def suffices(rule: Lesson) -> bool:
         complaint = rule.failure or ""
-        if rule.status == "proven" or (rule.edit and complaint in feedback):
+        if rule.status in ("proven", "approved") or (rule.edit and complaint in feedback):
             return True
         topic = {word[:4] for word in stems(complaint)} & {word[:4] for word in stems(rule.text)}
         return bool(topic) and names <= known | set(words(" ".join(x.key for x in mistakes)))

@@ -177,7 +177,8 @@ def _new_rule(learning: Learning, mistake: Mistake, wording: Wording, why: str) 
 
     if refusal:  # it waits for a reviewer, and is in the way of no later rule
         create(digest(*mistake, "refused"))
-    if refusal or not text or (retired and same_words(retired.text, text)):
+    is_same = retired and same_words(retired.text, text)
+    if refusal or not text or (is_same and not (retired and _may_return(learning, retired, edit))):
         # The model has nothing new to say, so it is asked ever more rarely.
         pause = min(2 ** min(record.refusals, 6) - 1, 32)
         records.save_mistake(mistake, refusals=record.refusals + 1, pause=pause)
@@ -190,6 +191,13 @@ def _new_rule(learning: Learning, mistake: Mistake, wording: Wording, why: str) 
         if not differs and (shared := share_lesson(learning, other, text)):
             return shared
     return create(id)
+
+
+def _may_return(learning: Learning, retired: Lesson, edit: Edit | None) -> bool:
+    """Whether a fix brings back a rule that neither a person nor the holdout has ruled out."""
+    is_decided = any(x.version == retired.version for x in learning.records.history(retired.id))
+    is_open = edit and not (is_decided or retired.trial.harmful)
+    return bool(is_open) and learning.is_new_witness("mended", retired.point or retired.id)
 
 
 def rules_from_fixes(learning: Learning) -> None:

@@ -42,7 +42,7 @@ def retire_what_fails(learning: Learning) -> None:
         if counts.pop(key) >= NAME_FAILURES:
             _bring_back(learning, key)
     for key, what in failed.items():
-        if learning.is_new("failed", key):
+        if learning.is_new("failed", key) and learning.is_new_witness("failed", key):
             counts[key] = counts.pop(key, 0) + 1
             if counts[key] % (NAME_FAILURES if what in names else FORM_FAILURES) == 0:
                 _retire(learning, what)
@@ -92,9 +92,7 @@ def _working(learning: Learning) -> Iterator[str]:
 
 
 def _retire(learning: Learning, what: str) -> None:
-    live = [
-        x for x in learning.records.search(Filter()) if x.status in ("trial", "proven", "candidate")
-    ]
+    live = [x for x in learning.records.search(Filter()) if x.reach != "nothing"]
     stale = [x for x in live if what in _advised(x)]
     for lesson in stale:
         learning.change(lesson, "what it advises has begun to fail", status="retired")
@@ -114,7 +112,11 @@ def _retire(learning: Learning, what: str) -> None:
 
 def _bring_back(learning: Learning, key: str) -> None:
     for lesson in learning.records.retired_as_stale(key):
-        changes = {"status": lesson.status_in_use, "stale": None, "trial": lesson.trial.restarted()}
+        changes = {
+            "status": lesson.status_in_use,
+            "stale": None,
+            "trial": lesson.trial.restarted("stale"),
+        }
         learning.change(lesson, "what it advises works again", **changes)
 
 
