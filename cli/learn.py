@@ -34,6 +34,7 @@ from langgraph_reflexion.memory import SOURCES, Learner, Lesson, LessonStore
 from langgraph_reflexion.memory.learning.context import calls_today
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
+from langgraph_reflexion.memory.learning.sources.guards import try_guards
 from langgraph_reflexion.models.meter import metering
 from langgraph_reflexion.models.wrappers import DeferredModel
 from langgraph_reflexion.nodes.evaluators.grading import Grader, grade_trace, graders
@@ -145,7 +146,7 @@ def _learn(
             learner.sources.append(methodcaller("is_new", mark))  # in the same write
             learned += run(learner.learning(trace))
         failed += [trace] if trace["passed"] is False else []
-    learner.sources = [reflect_on_failures]
+    learner.sources = [reflect_on_failures, try_guards]
     for trace in (
         tqdm(failed, "Reflecting", unit=" episodes", mininterval=1) if options.model else ()
     ):

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from langgraph_reflexion.cli.backtest import show_backtest
 from langgraph_reflexion.cli.objects import exists, open_store, require
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.errors import InputError
@@ -21,7 +22,7 @@ from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
 _SHOWN = """id text kind status refusal reach audience effect record origin author user task steps
-    check failure fix copies run_id created_at expires"""
+    tool guard proposed_guard check failure fix copies run_id created_at expires"""
 
 REACH = 20  # characters on each side of zero
 
@@ -53,10 +54,12 @@ def main(options: Namespace) -> int:
             case "history":
                 output.history(store.history(_find(store, options.id).id))
             case "add":
-                how = {"trial": options.trial, "by": _by(options)}
-                output.whole(
-                    store.add(options.text, task=options.task, expires=options.expires, **how)
-                )
+                given = {
+                    x: getattr(options, x) for x in ("task", "tool", "guard", "trial", "expires")
+                }
+                output.whole(store.add(options.text, by=_by(options), **given))
+            case "backtest":
+                show_backtest(_find(store, options.id), options)
             case "edit":
                 how = {"trial": options.trial, "by": _by(options)}
                 output.whole(store.edit(_find(store, options.id).id, options.text, **how))

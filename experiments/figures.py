@@ -13,9 +13,9 @@ from langgraph_reflexion.core.result import AttemptRecord, Result
 from langgraph_reflexion.experiments.arms import ARMS
 from langgraph_reflexion.experiments.pages import comparison_page
 from langgraph_reflexion.memory import Lesson
+from langgraph_reflexion.memory.evidence import Z, wilson
 from langgraph_reflexion.models.meter import tokens, total
 
-Z = 1.959964
 RESAMPLES = 2000
 
 FORMAT = 1
@@ -37,10 +37,8 @@ def rate(outcomes: Sequence[bool]) -> Estimate:
     """A share, with Wilson's interval."""
     if not outcomes:
         return {"value": None, "low": None, "high": None}
-    hits, n = sum(outcomes), len(outcomes)
-    middle, spread = hits + Z**2 / 2, Z * sqrt(hits * (n - hits) / n + Z**2 / 4)
-    low, high = (middle - spread) / (n + Z**2), (middle + spread) / (n + Z**2)
-    return {"value": hits / n, "low": low if hits else 0.0, "high": high if hits < n else 1.0}
+    value, low, high = wilson(sum(outcomes), len(outcomes))
+    return {"value": value, "low": low, "high": high}
 
 
 def difference(wins: int, losses: int, n: int) -> Estimate:

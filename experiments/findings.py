@@ -19,6 +19,9 @@ _OWN = (
     "audience",
     "how_to_share",
     "refusal",
+    "tool",
+    "guard",
+    "proposed_guard",
     "author",
     "created_at",
     "expires",
@@ -32,6 +35,7 @@ _OF_EXAMPLES = "from passes and corrections"
 _AGAIN = {
     "lapsed": "On trial again, since its gain had gone",
     "harmful": "On trial again, after it was found harmful",
+    "guarded": "On trial, since its guard has passed a backtest",
     "edited": "On trial, since it was reworded",
     "stale": "On trial again, since what it advises works again",
 }
@@ -136,7 +140,7 @@ def _verdict(lesson: Lesson) -> str:
         return "A person's word. It is never withheld, so its effect is not measured."
     older = lesson.uses and not lesson.prompts
     note = f" Its earlier count, {lesson.helped} of {lesson.uses}, was not random." if older else ""
-    if lesson.tool and lesson.evidence and not lesson.trial.graded:
+    if lesson.tool and lesson.mistake and lesson.evidence and not lesson.trial.graded:
         note += " No run is graded, so a pass means only that its tool gave no error."
     return _measured(lesson.trial, lesson.evidence or Evidence()) + note
 

@@ -6,6 +6,7 @@ from langgraph_reflexion.core.conversation import ToolCall
 from langgraph_reflexion.core.errors import StaleLessonError, StoreError
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.checking import Check
 from langgraph_reflexion.memory.evidence import Effect
 from langgraph_reflexion.memory.learner import Learner
 from langgraph_reflexion.memory.learning.context import Question
@@ -18,6 +19,7 @@ from langgraph_reflexion.memory.store import LessonStore
 __all__ = [
     "SOURCES",
     "Advice",
+    "Check",
     "Effect",
     "Event",
     "Learner",

@@ -16,7 +16,7 @@ or passes come out of silence, and that gambler's winnings are not counted.
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from math import ceil
+from math import ceil, sqrt
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+Z = 1.959964
 PROOF = 40  # 2.5% on each side, so a lesson is proven just when its 95% interval leaves zero
 HARM = 20  # 5%: dropping a lesson needs less than claiming that it works
 SLACK = 0.25  # how far the other outcome may move along with one, as a share of that one's move
@@ -217,3 +218,10 @@ def _bets(chance: float) -> tuple[Floats, Floats]:
     failing = 1 - passing
     returns = [_HIGHER / passing, (1 - _HIGHER) / failing, _LOWER / passing, (1 - _LOWER) / failing]
     return np.log(returns), chance * (returns[0] - returns[1])
+
+
+def wilson(hits: int, count: int) -> tuple[float, float, float]:
+    """A share of a fixed sample, with Wilson's 95% interval."""
+    middle, spread = hits + Z**2 / 2, Z * sqrt(hits * (count - hits) / count + Z**2 / 4)
+    low, high = (middle - spread) / (count + Z**2), (middle + spread) / (count + Z**2)
+    return hits / count, low if hits else 0.0, high if hits < count else 1.0

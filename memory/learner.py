@@ -25,7 +25,9 @@ from langgraph_reflexion.core.steps import Steps, arun, bounded, call, run
 from langgraph_reflexion.core.telemetry import advice_facts, note_attempt, note_learned, observed
 from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.memory.advice import Advice
+from langgraph_reflexion.memory.checking import Check, as_call, check_call
 from langgraph_reflexion.memory.choice import advise, log_event, room_in
+from langgraph_reflexion.memory.guards.backtest import RecentRuns
 from langgraph_reflexion.memory.learning.context import (
     FeedbackReach,
     Learning,
@@ -112,6 +114,7 @@ class Learner:
         self.selector, self.tool_failed, self.daily_calls = selector, tool_failed, daily_calls
         # To set beside a failure where the store keeps no examples.
         self._passed = deque[Lesson](maxlen=PASSES_KEPT)
+        self._graded = RecentRuns()  # to backtest a model's guard on
 
     def recall(
         self,
@@ -200,6 +203,33 @@ class Learner:
                 trace, began=advice.recalled_at if advice else None
             )
         )
+
+    def check(
+        self,
+        messages: Sequence[Any],
+        call: Any,
+        *,
+        user: str | None = None,
+        run_id: str | None = None,
+    ) -> Check:
+        """Whether a tool's call may run. If not, give the model its `message` as the result.
+
+        Args:
+            messages: The conversation so far, with the tools' results.
+            call: Its `name` and `args`, or the call as a provider gave it.
+            run_id: The advice's, so that a lesson that was withheld is not checked either.
+        """
+        return run(self._checking(messages, call, user, run_id))
+
+    async def acheck(
+        self,
+        messages: Sequence[Any],
+        call: Any,
+        *,
+        user: str | None = None,
+        run_id: str | None = None,
+    ) -> Check:
+        return await arun(self._checking(messages, call, user, run_id))
 
     def scoped(self, namespace: str) -> "Learner":
         """The same learner, on another namespace of its store."""
@@ -306,9 +336,7 @@ class Learner:
     ) -> Steps[Advice]:
         if isinstance(tools, str) or not all(isinstance(name, str) for name in tools):
             raise InputError(f"tools is {tools!r}. Use a list of the tools' names.")
-        for name, value in (("user", user), ("follows", follows)):
-            if not isinstance(value, str | None):
-                raise InputError(f"{name} is {value!r}. Use str, or None.")
+        _check_texts(user=user, follows=follows)
         messages, run_id = as_messages(task), str(uuid.uuid4())
         advice = yield from self.recalling(
             messages, run_id, task_id_of(messages), tools=tools, user=user or None, follows=follows
@@ -316,6 +344,22 @@ class Learner:
         if not self.memory.is_frozen:
             yield from self._noting(advice)
         return advice if isinstance(task, str | BaseMessage) else replace(advice, given=list(task))
+
+    def _checking(
+        self, messages: Any, call: Any, user: str | None, run_id: str | None
+    ) -> Steps[Check]:
+        _check_texts(user=user, run_id=run_id)
+        chat = [] if messages == [] else as_messages(messages)
+        work = partial(
+            check_call,
+            self.memory,
+            chat,
+            as_call(call),
+            user=user or None,
+            run_id=run_id,
+            weighed=None,
+        )
+        return (yield from bounded(MEMORY_SECONDS, work))[0]
 
     def _noting(self, advice: Advice) -> Steps[None]:
         note = partial(note_recall, advice=advice)
@@ -344,6 +388,7 @@ class Learner:
         """Run the sources, and count the run. If one needs an answer first, nothing is changed."""
         memory = self.memory
         answers = {x: redacted(said, memory.redact) for x, said in writer.answers.items()}
+        details = {x: redacted(own, memory.redact) for x, own in writer.details.items()}
         passed = [x for x in list(self._passed) if x.namespace == memory.namespace]
         given = with_closing(given, memory.database.embedder.vectors, memory.min_similarity)
 
@@ -362,12 +407,16 @@ class Learner:
                 brief=bool(self.model and is_embedded(self.model)),
                 spent=writer.spent.copy(),
                 passed_lately=passed,
+                recent=self._graded,
+                details=details,
             )
             for source in (*self.sources, count_first_attempt, count_retries, count_vote):
                 source(learning)
             score_selectors(room_in(memory), learning)
             if last or learning.is_complete:
                 self._note_a_pass(learning)
+                if learning.daily_calls and not learning.brief:
+                    self._graded.note(records.namespace, learning.recorded)
                 count_spending(learning)
                 make_room(learning, memory.capacity)
                 learning.learned = records.measured(records.lessons(x.id for x in learning.learned))
@@ -386,6 +435,12 @@ class Learner:
         if load := self.memory.database.embedder.pending_load:
             yield from call(load)  # a first download may take minutes, and shows its progress
         return (yield from bounded(MEMORY_SECONDS, work))
+
+
+def _check_texts(**given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, str | None):
+            raise InputError(f"{name} is {value!r}. Use str, or None.")
 
 
 def checked_reach(argument: str, value: FeedbackReach) -> FeedbackReach:

@@ -19,7 +19,7 @@ Status = Literal["candidate", "trial", "proven", "approved", "retired", "pending
 Audience = Literal["everyone", "its user"]
 Reach = Literal["nothing", "same task", "similar tasks", "every task"]
 Group = Literal["pending", "harmful", "used", "unused"]
-Ending = Literal["lapsed", "harmful", "edited", "stale"]
+Ending = Literal["lapsed", "harmful", "edited", "stale", "guarded"]
 Count = Annotated[int, Field(ge=0, lt=2**53, strict=True)]
 Amount = Annotated[float, Field(ge=0, lt=1e11)]
 
@@ -97,6 +97,8 @@ class Lesson(TrackRecord):
         refusal: Why a model's lesson was not put to use, and waits for a reviewer.
         check: The name of the score that failed; `None` for a person's lesson.
         tool: The tool that a rule is about.
+        guard: A condition in CEL that must hold before its `tool` runs.
+        proposed_guard: A model's guard that no backtest has borne out yet. It is not checked.
         mistake: The key of the mistake that a rule is about.
         failure: What that check said.
         edit: The old and the new text of the edit that mended the failure.
@@ -136,6 +138,8 @@ class Lesson(TrackRecord):
     refusal: str | None = None
     check: str | None = None
     tool: str | None = None
+    guard: str | None = None
+    proposed_guard: str | None = None
     mistake: str | None = None
     failure: str | None = None
     house: bool = False
@@ -201,6 +205,17 @@ class Lesson(TrackRecord):
         return self.check == REVIEW or (self.author, self.kind) == ("person", "rule")
 
     @property
+    def forbids(self) -> bool:
+        """Whether its guard refuses a call. A learned one only sends it back, edited or not."""
+        return bool(self.guard) and self.run_id is None
+
+    @property
+    def addressed_text(self) -> str:
+        """Its text, which names its tool if it has one."""
+        is_bare = self.tool and self.tool not in self.text
+        return ON_CALLING.format(self.tool) + self.text if is_bare else self.text
+
+    @property
     def is_procedure(self) -> bool:
         """Whether it is an example in which tools were called."""
         return bool(self.calls)
@@ -217,7 +232,7 @@ class Lesson(TrackRecord):
         if self.kind == "example":
             return inert(self.text)
         unverified = self.check == REPORT and self.audience != "everyone"
-        line = "Unverified, from an agent: " * unverified + advice_line(self.text)
+        line = "Unverified, from an agent: " * unverified + advice_line(self.addressed_text)
         written = self.author == "person" and self.status != "candidate"  # which is a correction
         return line if written else clip(line, LINE_CHARACTERS)
 

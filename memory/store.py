@@ -23,6 +23,7 @@ from langgraph_reflexion.memory.curation.exports import (
     roll_back,
 )
 from langgraph_reflexion.memory.curation.markdown import as_markdown, write_markdown
+from langgraph_reflexion.memory.guards.expressions import checked_guard
 from langgraph_reflexion.memory.lesson import Audience, Event, Kind, Lesson, Status
 from langgraph_reflexion.memory.locations import Location, ServerAndLedger, connect
 from langgraph_reflexion.memory.migrations.chroma import move
@@ -140,25 +141,35 @@ class LessonStore:
         text: str,
         *,
         task: str | None = None,
+        tool: str | None = None,
+        guard: str | None = None,
         trial: bool = False,
         expires: datetime | None = None,
         by: str | None = None,
     ) -> Lesson:
-        """Store a person's lesson for tasks like `task`; without one, a house rule.
+        """Store a person's lesson for tasks like `task`, or for a `tool`; else a house rule.
 
         It is taken on their word. With `trial`, it is measured and judged like a learned one.
-        When it `expires`, it is retired.
+        When it `expires`, it is retired. A call of the tool is refused unless its `guard` holds:
+        an expression in CEL, of `args`, `results` and `now`.
         """
+        if guard is not None and tool is None:
+            raise InputError("A guard needs its tool. Name that too.")
+        if guard is not None and redacted(checked_guard(guard), self.redact) != guard:
+            raise InputError("The guard holds a secret, or text that redact changes. Leave it out.")
         ending = None if expires is None else _moment(expires, "expires")
         lesson = Lesson(
             id=digest(uuid.uuid4().hex),
             kind="rule",
-            text=self._checked_text(text, "rule"),
+            text=(text := self._checked_text(text, "rule")),
             status="trial" if trial else "approved",
             author="person",
             task=None if task is None else redacted(_text(task, "task"), self.redact),
             task_id=None if task is None else digest(task),
-            house=task is None,
+            tool=None if tool is None else _text(tool, "tool"),
+            guard=guard,
+            filed_under=text if tool and task is None else None,
+            house=task is None and tool is None,
             namespace=self.namespace,
             created_at=now(),
             expires=ending.isoformat(timespec="microseconds") if ending else None,

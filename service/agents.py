@@ -1,4 +1,4 @@
-"""The routes for agents: ask before a task, and report after it."""
+"""The routes for agents: ask before a task, check before a call, and report afterwards."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +9,17 @@ from fastapi import APIRouter
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.prompting import inert
 from langgraph_reflexion.memory import Lesson
+from langgraph_reflexion.memory.checking import as_call
 from langgraph_reflexion.service.access import Calling
 from langgraph_reflexion.service.replies import Reply
-from langgraph_reflexion.service.schemas import LearnBody, Learned, RecallBody, Recalled
+from langgraph_reflexion.service.schemas import (
+    CheckBody,
+    Checked,
+    LearnBody,
+    Learned,
+    RecallBody,
+    Recalled,
+)
 
 router = APIRouter(tags=["agents"])
 
@@ -38,6 +46,17 @@ def recall(body: RecallBody, caller: Calling) -> Reply:
             "tool_notes": advice.tool_notes,
         }
     )
+
+
+@router.post("/check", response_model=Checked)
+def check(body: CheckBody, caller: Calling) -> Reply:
+    """Whether a tool's call may run."""
+    call = as_call(body.call)
+    with _blaming_the_messages():
+        learner = caller.learner(body.namespace)
+        found = learner.check(body.messages, call, user=body.user, run_id=body.run_id)
+    lessons = list(map(advised, found.lessons))
+    return Reply({"ok": found.ok, "lessons": lessons, "message": found.message})
 
 
 @router.post("/learn", response_model=Learned)

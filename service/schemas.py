@@ -83,9 +83,21 @@ class LearnBody(Body):
     namespace: Name | None = None
 
 
+class CheckBody(Body):
+    messages: list[dict[str, Any]] = Field(max_length=5000, description="The chat so far.")
+    call: dict[str, Any] = Field(description="Its `name` and `args`, or as a provider gave it.")
+    run_id: Name | None = None
+    user: Name | None = None
+    namespace: Name | None = None
+
+
 class NewRule(Body):
     text: Text
-    task: Text | None = Field(default=None, description="Without one, it reaches every task.")
+    tool: Name | None = None
+    guard: Text | None = Field(default=None, description="In CEL. The tool runs only if it holds.")
+    task: Text | None = Field(
+        default=None, description="Without this or a tool, it reaches every task."
+    )
     trial: bool = False
     expires: AwareDatetime | None = None
 
@@ -150,6 +162,12 @@ class Recalled(BaseModel):
     tool_notes: dict[str, str]
 
 
+class Checked(BaseModel):
+    ok: bool
+    lessons: list[Advised]
+    message: str = Field(description="Unless `ok`, give the model this as the tool's result.")
+
+
 class Learned(BaseModel):
     learned: list[Advised]
 
@@ -186,6 +204,9 @@ class Reviewed(Advised, Counted):
     reach: str
     how_to_share: str | None = Field(description="What would make it reach everyone.")
     refusal: str | None = Field(description="Why a model's lesson waits for a reviewer.")
+    tool: str | None
+    guard: str | None
+    proposed_guard: str | None = Field(description="A model's, which waits for its backtest.")
     origin: str
     author: str
     created_at: str

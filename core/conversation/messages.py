@@ -14,7 +14,7 @@ EXAMPLES = "Solved tasks from other chats. Their values are only examples:"
 NOTES = "Advice from earlier tasks. Its values are only examples. Use it where it applies:"
 TASK = "The task:"
 LESSONS = "Advice from earlier tasks. Follow it:"
-NOT_CALLED = "Error: the tool was not called, as a value came from an example."
+NOT_CALLED = "Error: the tool was not called"  # opens the result of a call that was sent back
 _ADVICE = re.compile(
     rf"\A(?:{re.escape(EXAMPLES)}|{re.escape(NOTES)})\n(?s:.*?)\n\n{TASK}\n*"
     rf"|\n{{0,2}}{re.escape(LESSONS)}(?:\n- .*)+\Z"
@@ -66,6 +66,7 @@ class Mark(TypedDict):
         added: A digest of what it added for this run, from these `lessons`, `examples` and `cases`.
         aside: Those of the `lessons` that only a tool's description has.
         drawn: Whether this run had a holdout, and `without` what that withheld.
+        drafts: A digest of the failed answers and their feedback that came just before this reply.
         task_id: Set by the middleware, so that later feedback finds its task.
         request: The user's words, once a summary has replaced them.
         typed: The id of the call whose arguments are the answer.
@@ -81,6 +82,7 @@ class Mark(TypedDict):
     aside: NotRequired[list[str]]
     drawn: NotRequired[bool]
     without: NotRequired[str]
+    drafts: NotRequired[str]
     task_id: NotRequired[str]
     request: NotRequired[str]
     typed: NotRequired[str]

@@ -1,10 +1,10 @@
 """`LessonMiddleware`: recall into an agent's prompt, and learn once it has answered."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from contextvars import Context
-from dataclasses import replace
 from functools import partial
 from operator import or_
 from types import new_class
@@ -20,7 +20,6 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
@@ -28,16 +27,18 @@ from langgraph_reflexion.core.conversation import full_text
 from langgraph_reflexion.core.errors import InputError, StoreError
 from langgraph_reflexion.core.steps import Step, Steps, arun, run
 from langgraph_reflexion.core.threads import detach
+from langgraph_reflexion.graphs.middleware.answers import AnswerCheck, Reflector
 from langgraph_reflexion.graphs.middleware.backlog import EXIT_SECONDS, Backlog, log_failure
+from langgraph_reflexion.graphs.middleware.calls import Gate, repeated, sent_back
 from langgraph_reflexion.graphs.middleware.endings import watchers
 from langgraph_reflexion.graphs.middleware.runs import Run, Saved, starting
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.recall.procedures import copied, refusal
-from langgraph_reflexion.memory.recall.thread import Prompt, Thread
+from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.models.names import as_model
-from langgraph_reflexion.models.providers import caching, takes_made_up_calls
+from langgraph_reflexion.models.providers import takes_made_up_calls
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.grading import Evaluators, grade_trace, graders, listed
 from langgraph_reflexion.nodes.policy import Tenant, caller_of
@@ -50,12 +51,16 @@ class LessonState(AgentState[Any]):
 
 
 class LessonMiddleware(AgentMiddleware[Any, Any]):
-    """Gives an agent a memory. It never retries, and adds no node.
+    """Gives an agent a memory, and checks its calls and its answer. It adds no node.
 
     Args:
         memory: A store, or a `Learner` with one. With `store.frozen()`, it only recalls.
         model: Words rules, reflects on failures and by default judges, after the reply.
         evaluators: As in `create_reflexion`. Without any, tool errors and feedback teach.
+        max_attempts: Above 1, an answer that fails the evaluators goes back to the agent unseen.
+        reflector: Explains such a failure, as in `create_reflexion`. By default `model`, or else
+            the agent's.
+        irreversible_tools: The names of tools whose first call is sent back with their lessons.
         tenant: On a server, a function from the authenticated user to a namespace that several
             users share. Without it, each of them has their own.
         timeout: The seconds that a request waits for a store that does not answer.
@@ -78,6 +83,9 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         model: Model | str | None = None,
         *,
         evaluators: Evaluators = (),
+        max_attempts: int = 1,
+        reflector: Reflector | str | None = None,
+        irreversible_tools: Collection[str] = (),
         tenant: Tenant | None = None,
         timeout: float = 5.0,
         backlog: int = 1000,
@@ -87,10 +95,29 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
                 raise InputError(f"{name} is {value!r}. Use a number above 0.")
         if tenant is not None and not callable(tenant):
             raise InputError(f"tenant is {tenant!r}. Use a function from a user to a namespace.")
+        names = irreversible_tools
+        if (
+            isinstance(names, str)
+            or not isinstance(names, Collection)
+            or not all(isinstance(x, str) for x in names)
+        ):
+            raise InputError(f"irreversible_tools is {names!r}. Use a list of the tools' names.")
+        self._gate = Gate(set(names), timeout)
         own = None if model is None else as_model(model, "model")
         self.state_schema = new_class("State", (self.state_schema, LessonState))  # and a subclass's
         self.learner = as_learner(memory, own, "similar")
         self._graders = graders(evaluators, own or self.learner.model) if listed(evaluators) else []
+        if type(max_attempts) is not int or max_attempts < 1:
+            raise InputError(f"max_attempts is {max_attempts!r}. Use a whole number from 1.")
+        if max_attempts > 1 and not self._graders:
+            raise InputError(
+                "max_attempts above 1 needs evaluators, to tell that an answer failed."
+            )
+        if reflector is not None and not callable(reflector):
+            reflector = as_model(reflector, "reflector")
+        self._answers = AnswerCheck(
+            self._graders, reflector or own or self.learner.model, max_attempts
+        )
         self._tenant, self._timeout, self._backlog = tenant, timeout, Backlog(backlog)
         self._unlearned = WeakValueDictionary[str, Run]()  # for as long as they are queued
         self.learner.memory.warm_up()
@@ -159,10 +186,8 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
             bare: Response = yield Step(*[partial(handler, request)] * 2)
             return bare
         own.see(request.state)
-        mark, additions = own.saved["mark"], own.saved["additions"]
+        additions = own.saved["additions"]
         thread = Thread(request.messages, self.name, additions)
-        prompt = thread.prompt(mark["run"], additions.get(mark.get("added", "")))
-        advised = _advised(request, prompt)
         if shown := {x for addition in additions.values() for x in addition.get("stand_ins", ())}:
             real = (
                 copied(full_text(request.system_message), shown)
@@ -170,9 +195,7 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
                 else set()
             )
             own.saved = {**own.saved, "stand_ins": sorted(shown - real)}
-        with caching(advised.messages):
-            response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
-        response = replace(response, result=own.replied(self.name, prompt.sent, request, response))
+        response = yield from self._answers.replying(own, thread, request, handler)
         if watchers() is None:  # so the reply is the last that will be heard of this run
             own.stopped({"messages": [*own.asked, *own.added]})
         if not own.leaves_a_trace or self._saved(request.state) == own.saved:
@@ -188,8 +211,18 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
         if saved and self.name not in (watchers() or {}):
             yield from self._run_of(request, state["messages"], [], None)
         shown = saved.get("stand_ins") if saved else None
-        if shown and (said := refusal(call := request.tool_call, shown, state["messages"])):
-            return ToolMessage(said, tool_call_id=call["id"], name=call["name"], status="error")
+        call, messages = request.tool_call, state["messages"]
+        if shown and (said := refusal(call, shown, messages)):
+            return sent_back(call, said)
+        if saved and (done := repeated(call, request.tool, saved.get("failed", []))):
+            return done
+        memory, user = self.learner.memory, None
+        with suppress(InputError):  # a run with bad settings goes without advice, but not unguarded
+            runtime: Any = request.runtime
+            caller = caller_of(runtime, memory.namespace, self._tenant)
+            memory, user = memory.scoped(caller.namespace), caller.user
+        if result := (yield from self._gate.checking(memory, user, messages, call)):
+            return result
         return (yield Step(*[partial(handler, request)] * 2))
 
     def _saved(self, state: Mapping[str, Any]) -> Saved | None:
@@ -253,18 +286,6 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
 
     def _learning(self, own: Run) -> Steps[None]:
         trace = own.trace()
-        if own.answered:
+        if own.answered and not trace["attempts"][-1]["scores"]:
             yield from grade_trace(trace, self._graders, own.asked, own.state)
         yield from self.learner.scoped(own.caller.namespace).learning(trace, began=own.began)
-
-
-def _advised(request: ModelRequest[Any], prompt: Prompt) -> ModelRequest[Any]:
-    notes = prompt.tool_notes
-    tools = [
-        tool.model_copy(update={"description": f"{tool.description} {notes[tool.name]}"})
-        if isinstance(tool, BaseTool) and tool.name in notes
-        else tool
-        for tool in request.tools
-    ]
-    messages: list[Any] = prompt.messages
-    return request.override(messages=messages, tools=tools)

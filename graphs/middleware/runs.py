@@ -25,7 +25,7 @@ from langgraph_reflexion.core.conversation import (
 from langgraph_reflexion.core.conversation.answers import is_made_up
 from langgraph_reflexion.core.conversation.messages import Mark, marked, marks_on, run_mark
 from langgraph_reflexion.core.ids import digest
-from langgraph_reflexion.core.result import Recalled
+from langgraph_reflexion.core.result import AttemptRecord, Recalled
 from langgraph_reflexion.core.steps import Steps, bounded, run
 from langgraph_reflexion.core.trace import Trace, trace_of_exchange
 from langgraph_reflexion.graphs.middleware.backlog import log_failure
@@ -38,10 +38,10 @@ from langgraph_reflexion.memory.recall.prompt import (
     with_calls,
     with_stand_ins,
 )
-from langgraph_reflexion.memory.recall.thread import Thread
+from langgraph_reflexion.memory.recall.thread import Thread, key_of
 from langgraph_reflexion.nodes.policy import Caller
 
-_OF_ONE_REPLY = ("request", "typed", "direct")
+_OF_ONE_REPLY = ("request", "typed", "direct", "drafts")
 
 
 class Saved(TypedDict):
@@ -52,6 +52,7 @@ class Saved(TypedDict):
         recalled: What the run was shown, for its lessons' trials.
         additions: All that the chat's prompts have been given, by digest.
         stand_ins: The values in the procedures that it was shown.
+        failed: The answers that a check sent back.
     """
 
     mark: Mark
@@ -59,6 +60,7 @@ class Saved(TypedDict):
     recalled: Recalled
     additions: dict[str, Addition]
     stand_ins: NotRequired[list[str]]
+    failed: NotRequired[list[AttemptRecord]]
 
 
 @dataclass
@@ -74,6 +76,7 @@ class Run:
     began: float = field(default_factory=time.time)
     answered: bool = False
     leaves_a_trace: bool = False  # in marks and in the state
+    graded: AttemptRecord | None = None  # its answer, if that was checked before the user had it
     is_learned: bool = False
     learning: threading.Lock = field(default_factory=threading.Lock)
     _final: bool = False  # whether its messages are as the user saw them
@@ -83,6 +86,10 @@ class Run:
     @property
     def id(self) -> str:
         return self.saved["mark"]["run"]
+
+    @property
+    def task_data(self) -> dict[str, Any]:
+        return self.state.get("task_data") or {}
 
     def see(self, state: Mapping[str, Any]) -> None:
         """Take note of the agent's state, and of the messages that have followed the request."""
@@ -98,10 +105,17 @@ class Run:
             self.added = [*removed, *(x for x in messages if _identity(x) not in before)]
 
     def replied(
-        self, owner: str, sent: str, request: ModelRequest[Any], response: ModelResponse[Any]
+        self,
+        owner: str,
+        sent: str,
+        drafts: Addition | None,
+        request: ModelRequest[Any],
+        response: ModelResponse[Any],
     ) -> list[BaseMessage]:
         """The response's messages, with a mark on the reply."""
         mark: Mark = {**self.saved["mark"], "sent": sent}
+        if drafts:
+            mark["drafts"] = key_of(drafts)
         if self._summarized:
             mark["request"] = self.saved["request"]
         self.leaves_a_trace |= not self._is_plain(mark, response.result)
@@ -140,17 +154,29 @@ class Run:
     def has_replied(self) -> bool:
         return any(isinstance(message, AIMessage) for message in self.added)
 
-    def trace(self) -> Trace:
+    def trace(self, *, is_draft: bool = False) -> Trace:
+        """The run with its attempts. Each has all the calls so far, which none of them undoes."""
         added = as_messages(self.added) if self.has_replied else [AIMessage("")]
         trace, mark = trace_of_exchange(self.asked, added), self.saved["mark"]
-        (attempt,) = trace["attempts"]
+        (attempt,), failed = trace["attempts"], self.saved.get("failed", [])
         trace["run_id"] = trace["request_id"] = mark["run"]
-        trace["task_id"], trace["no_retry"] = mark["task_id"], True
+        trace["task_id"], trace["no_retry"] = mark["task_id"], not failed
         attempt.update(self.saved["recalled"])  # type: ignore[typeddict-item]
-        if not (self.answered and self._final):
+        if failed:
+            attempt["number"], attempt["parent"] = len(failed) + 1, len(failed)
+            attempt.pop("holdout", None)
+        if not (is_draft or (self.answered and self._final)):
             attempt["unfinished"] = True
-        if self.answered and (typed := self.state.get("structured_response")) is not None:
+        if (is_draft or self.answered) and (
+            typed := self.state.get("structured_response")
+        ) is not None:
             trace["answer"] = attempt["answer"] = as_json(typed)
+        if self.answered and (graded := self.graded) and graded["answer"] == attempt["answer"]:
+            attempt.update(
+                {"passed": graded["passed"], "score": graded["score"], "scores": graded["scores"]}
+            )
+            trace["passed"] = None if graded["score"] is None else graded["passed"]
+        trace["attempts"] = [*failed, attempt]
         return self.caller.signing(trace)
 
     def _is_plain(self, mark: Mark, result: Sequence[BaseMessage]) -> bool:

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.memory.curation.decisions import edit
+from langgraph_reflexion.memory.guards.expressions import checked_guard
 from langgraph_reflexion.memory.lesson import USE_COUNTS, Lesson
 from langgraph_reflexion.memory.migrations.records import INVALID, converted
 from langgraph_reflexion.memory.privacy.redaction import Redact
@@ -77,6 +78,7 @@ def read_export(path: Path, namespace: str, redact: Redact | None) -> Snapshot:
                 continue
             if header["format"] == FORMAT:
                 snapshot.add(_with_checked_times(line))
+                _check_guard(line)
             else:
                 record = {name: value for name, value in line.items() if name != "row"}
                 for one in converted(str(line.get("row")), record, by_name):
@@ -86,6 +88,11 @@ def read_export(path: Path, namespace: str, redact: Redact | None) -> Snapshot:
     _check_whole(path, [line for _, line in lines])
     snapshot.redact(redact)
     return snapshot
+
+
+def _check_guard(line: Line) -> None:
+    if line.get("guard") is not None and checked_guard(line["guard"]) and not line.get("tool"):
+        raise ValueError('a lesson with a "guard" needs its "tool"')
 
 
 def merge(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
@@ -135,11 +142,13 @@ def roll_back(records: Records, snapshot: Snapshot, by: str | None) -> Loaded:
 
 
 def _in_prompts(lesson: Lesson) -> tuple[str, ...]:
-    return lesson.text, lesson.reach, lesson.audience
+    return lesson.text, lesson.reach, lesson.audience, lesson.guard or ""
 
 
 def _differs(one: Lesson, other: Lesson) -> bool:
-    return (one.text, one.status, one.audience) != (other.text, other.status, other.audience)
+    return any(
+        getattr(one, x) != getattr(other, x) for x in ("text", "status", "audience", "guard")
+    )
 
 
 def _next_version(loaded: Lesson, known: Lesson | None) -> int:

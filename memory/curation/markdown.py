@@ -29,7 +29,7 @@ def in_use(lessons: Sequence[Lesson]) -> list[Lesson]:
 def as_markdown(lessons: Sequence[Lesson]) -> str:
     standing = [x for x in in_use(lessons) if x.house or x.tool]
     shown = current(standing)
-    house = [_item("", x.text) for x in standing if x.id in shown]
+    house = [_item("", x.addressed_text) for x in standing if x.id in shown]
     similar = [_item(_scope(x), x.text) for x in in_use(lessons) if x not in standing]
     return paragraphs("## Lessons", "\n".join([*house, *similar])) + "\n"
 

@@ -43,7 +43,9 @@ def share_lesson(learning: Learning, lesson: Lesson, text: str) -> Lesson | None
     ):
         return None
     rare = set(lesson.own_terms) - origin.terms - terms(text)
-    if not lesson.tool and len(rare) > MOST_MASKED * len(terms(lesson.text)):
+    if not (lesson.tool and lesson.kind == "rule") and len(rare) > MOST_MASKED * len(
+        terms(lesson.text)
+    ):
         return None
     changes = for_everyone(lesson, rare=rare) | (
         {"status": "trial"} if lesson.status == "candidate" else {}

@@ -13,6 +13,7 @@ from langgraph_reflexion.core.conversation import ToolCall, calls_in
 from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.core.result import AttemptRecord, Move
 from langgraph_reflexion.core.trace import Trace, Turn
+from langgraph_reflexion.memory.guards.backtest import RecentRuns, Recorded
 from langgraph_reflexion.memory.learning.meaning import is_verdict
 from langgraph_reflexion.memory.learning.origin import Origin
 from langgraph_reflexion.memory.lesson import REPORT, Lesson
@@ -91,6 +92,7 @@ class Question:
     optional: bool = False  # the rest of the run is stored first, and it needs a budget
     tokens: int = 48  # the most that the embedded model writes
     choices: tuple[str, ...] = ()  # if the answer is one of these words
+    details: tuple[str, ...] = ()  # further fields of a reply in JSON, each a text or empty
     embedded_turns: tuple[tuple[str, str], ...] = ()  # a shorter prompt for the embedded model
 
 
@@ -121,6 +123,8 @@ class Learning:
     brief: bool = False
     spent: Counter[str] = field(default_factory=Counter)
     passed_lately: Sequence[Lesson] = ()  # examples that were not stored
+    recent: RecentRuns = field(default_factory=RecentRuns)
+    details: Mapping[Question, Mapping[str, str]] = field(default_factory=dict)
     open_questions: list[Question] = field(default_factory=list)
     learned: list[Lesson] = field(default_factory=list)
     events: list[tuple[Lesson, str]] = field(default_factory=list)
@@ -161,6 +165,16 @@ class Learning:
     @cached_property
     def origin(self) -> Origin:
         return Origin(self.trace)
+
+    @cached_property
+    def recorded(self) -> Recorded | None:
+        """Its whole chat's calls, if it is graded."""
+        trace = self.trace
+        if trace["passed"] is None or trace.get("form_only"):
+            return None
+        earlier = answered([move for turn in trace["messages"] for move in turn.get("calls", ())])
+        own = self.episode.calls[len(self.episode.earlier_calls) :]
+        return Recorded(trace["run_id"], trace["passed"], [*earlier, *own])
 
     def is_verdict(self, text: str) -> bool:
         return is_verdict(text, self.records.vectors.of_texts, self.min_similarity)

@@ -70,7 +70,7 @@ class Origin:
                 self.all_values - set(choices),
                 held | terms_in([x.result for x in lesson.calls]),
             )
-        elif lesson.tool:
+        elif lesson.tool and lesson.kind == "rule":
             values = set()  # such a rule is worded without them
         else:
             names = names_in(self._said("human")) if self.user else []
@@ -78,7 +78,9 @@ class Origin:
         if lesson.audience == "everyone":
             return replace(lesson, **for_everyone(lesson, values, rare))
         own_values = sorted(x for x in values if x in held or (not x.isascii() and x in text))
-        own_terms = terms(text) if lesson.tool else terms(text) & self.terms
+        own_terms = (
+            terms(text) if lesson.tool and lesson.kind == "rule" else terms(text) & self.terms
+        )
         own_terms = set() if lesson.kind == "example" else own_terms  # all of an example's are
         return replace(lesson, own_values=tuple(own_values), own_terms=tuple(sorted(own_terms)))
 

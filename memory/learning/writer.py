@@ -27,11 +27,13 @@ class Writer:
     """Asks the model one run's questions. An answer of `None` is one that will not come.
 
     Attributes:
+        details: For each answer, the further fields that its question asked for.
         spent: The calls and tokens that have yet to be counted in the store.
     """
 
     def __init__(self, model: Model | None, may_ask: Callable[[], bool]) -> None:
         self.answers, self.spent = dict[Question, str | None](), Counter[str]()
+        self.details = dict[Question, dict[str, str]]()
         self._model, self._may_ask = model, may_ask
 
     def answering(self, questions: Sequence[Question]) -> Steps[None]:
@@ -69,7 +71,11 @@ class Writer:
             self.spent.update(priced_tokens=used, nanodollars=cost)
         if is_cut_off(origin(reply)) and (question.optional or not is_embedded(model)):
             return ""
-        return _answer(question, parsed, text)
+        # A provider that enforces no schema may send the JSON, or the bare answer, as text.
+        typed = (x for x in (parsed, *json_objects(text)) if isinstance(x, dict) and "answer" in x)
+        fields = {name: str(x or "").strip() for name, x in next(typed, {"answer": text}).items()}
+        self.details[question] = {name: fields.get(name, "") for name in question.details}
+        return _answer(question, fields["answer"])
 
 
 def _schema(question: Question) -> dict[str, Any]:
@@ -79,13 +85,11 @@ def _schema(question: Question) -> dict[str, Any]:
         if question.choices
         else {"type": "string"}
     )
-    return object_schema({"reason": {"type": "string"}, "answer": answer})
+    details = {name: {"type": "string"} for name in question.details}
+    return object_schema({"reason": {"type": "string"}, "answer": answer, **details})
 
 
-def _answer(question: Question, parsed: Any, text: str) -> str:
-    """The answer in a reply. A provider that enforces no schema may send it as plain text."""
-    typed = (x for x in (parsed, *json_objects(text)) if isinstance(x, dict) and "answer" in x)
-    answer = next((str(x["answer"] or "").strip() for x in typed), text)
+def _answer(question: Question, answer: str) -> str:
     if question.choices:
         return next((x for x in question.choices if [x] == words(answer)[:1]), "")
     return "" if words(answer) == ["none"] else answer

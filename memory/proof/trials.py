@@ -73,7 +73,7 @@ def count_first_attempt(learning: Learning) -> None:
     run = settle(records, digest(trace["run_id"]), outcome, holdout=first.get("holdout"), **changes)
     if outcome == "answered" and learning.is_first_heard:
         erred = tools_that_failed(first)
-        for rule in (x for x in records.lessons(run.trials or ()) if x.tool):
+        for rule in (x for x in records.lessons(run.trials or ()) if x.tool and x.mistake):
             count_by_tool(records, run, rule, passed=rule.tool not in erred)
     earlier = _settle_the_chat(learning, first, run, outcome)
     if advised or is_graded or earlier:
@@ -179,7 +179,11 @@ def _judge_lessons(learning: Learning, lessons: list[Lesson]) -> None:
 
 def _with_grades_first(learning: Learning, rule: Lesson) -> Lesson:
     """Once advised runs are graded, a tool's rule is no longer judged by the tool's errors."""
-    if not rule.tool or rule.trial.graded or not learning.records.setting(Curve).has_advised:
+    if (
+        not (rule.tool and rule.mistake)
+        or rule.trial.graded
+        or not learning.records.setting(Curve).has_advised
+    ):
         return rule
     if rule.trial.proof:
         learning.change(rule, "grades have come, and outrank its tool's errors", status="trial")

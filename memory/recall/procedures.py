@@ -65,5 +65,5 @@ def refusal(call: ToolCall, stand_ins: Collection[str], chat: Sequence[BaseMessa
     for name, value in call["args"].items():
         own = copied(as_json(value), stand_ins)
         if own and own - copied("\n".join(full_text(x) for x in chat if x.type != "ai"), own):
-            return f"{NOT_CALLED} Find the real value of {name}."
+            return f"{NOT_CALLED}, as a value came from an example. Find the real value of {name}."
     return None

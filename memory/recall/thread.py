@@ -67,7 +67,9 @@ class Thread:
     @property
     def in_use(self) -> dict[str, Addition]:
         """The additions that a summary has not made needless."""
-        keys = (mark.get("added", "") for mark in self.marks.values())
+        keys = (
+            key for x in self.marks.values() for key in (x.get("added", ""), x.get("drafts", ""))
+        )
         return {key: self.additions[key] for key in keys if key in self.additions}
 
     @property
@@ -168,8 +170,10 @@ class Thread:
                     found[key] = with_stand_ins(same, shown)
         return replace(self, additions=found)
 
-    def prompt(self, run: str = "", addition: Addition | None = None) -> Prompt:
-        """The messages with every addition in its place, and with this run's."""
+    def prompt(
+        self, run: str = "", addition: Addition | None = None, drafts: Addition | None = None
+    ) -> Prompt:
+        """The messages with every addition in its place, with this run's, and with its `drafts`."""
         messages, placed = list(self.messages), dict[tuple[str, str], tuple[int, Addition]]()
         requests = request_places(messages)
 
@@ -185,10 +189,15 @@ class Thread:
             if key in self.additions and (mark["run"], key) not in placed:
                 add(mark["run"], self.additions[key], place)
                 sent = digest(*placed)
+            if (key := mark.get("drafts", "")) in self.additions and place:
+                placed[mark["run"], f"{key} {len(placed)}"] = place - 1, self.additions[key]
+                sent = digest(*placed)
             if mark["sent"] != sent:
                 messages[place] = _without_thinking(messages[place])
         if addition and not is_empty(addition):
             add(run, addition, len(messages))
+        if drafts:
+            placed[run, f"{key_of(drafts)} {len(placed)}"] = len(messages) - 1, drafts
         additions = list(placed.values())
         notes = {tool: note for _, own in additions for tool, note in own.get("tools", {}).items()}
         return Prompt(with_additions(messages, additions), notes, digest(*placed))

@@ -175,6 +175,17 @@ class Records(Rows):
         where = f"AND tool IS NOT NULL AND tool IN ({placeholders(tools)}) AND {_IN_USE}"
         return self._heard(f"{where} {_BY_NEED} LIMIT ?", *tools, now(), limit) if tools else []
 
+    def guarding(self, tool: str) -> list[Lesson]:
+        """All lessons in use that have a guard for this tool, the oldest first."""
+        return self._heard(
+            f"AND tool = ? AND guard IS NOT NULL AND {_IN_USE} ORDER BY created_at", tool, now()
+        )
+
+    def proposing_guards(self, tools: Collection[str], limit: int) -> list[Lesson]:
+        """Every user's lessons whose guard for one of these tools waits for its backtest."""
+        where = f"AND tool IN ({placeholders(tools)}) AND proposed_guard IS NOT NULL AND {_IN_USE}"
+        return self._lessons(f"{where} {_BY_NEED} LIMIT ?", *tools, now(), limit) if tools else []
+
     def task_lessons(self, task_id: str, limit: int | None = None) -> list[Lesson]:
         """Those that a task taught or needed: people's first, and then the latest."""
         heard = f"SELECT 1 FROM reflexion_lessons AS x WHERE x.space = ? AND id = lesson {_HEARD}"

@@ -50,7 +50,8 @@ CREATE TABLE reflexion_lessons (
     harmful BOOLEAN NOT NULL, remarked_at TEXT,
     -- What it says. SQLite reaches a column more slowly behind a long one, so these stand last
     text TEXT NOT NULL, task TEXT, failure TEXT, edit TEXT, steps TEXT, calls TEXT,
-    own_values TEXT, own_terms TEXT, filed_under TEXT, stand_ins TEXT, searchable TEXT NOT NULL,
+    own_values TEXT, own_terms TEXT, filed_under TEXT, stand_ins TEXT,
+    guard TEXT, proposed_guard TEXT, searchable TEXT NOT NULL,
     PRIMARY KEY (space, id)
 );
 CREATE INDEX reflexion_lessons_by_age ON reflexion_lessons (space, created_at, id);

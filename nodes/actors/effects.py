@@ -43,7 +43,7 @@ class Tools:
 
     def is_repeatable(self, name: str, metadata: Mapping[str, Any] | None = None) -> bool:
         declared = self.limits.repeatable_tools
-        marked = _is_read_only(metadata or self.metadata.get(name, {}))
+        marked = is_read_only(metadata or self.metadata.get(name, {}))
         allowed = declared == "all" or name in declared or marked
         return allowed and name not in self.limits.irreversible_tools
 
@@ -175,9 +175,9 @@ class ToolWatch(BaseCallbackHandler):
                         self._calls[run_id, place] = move
 
 
-def _is_read_only(metadata: Mapping[str, Any]) -> bool:
+def is_read_only(metadata: Mapping[str, Any]) -> bool:
     """Whether a tool has MCP's read-only hint, which adapters spell and nest differently."""
     if metadata.get("readOnlyHint") is True or metadata.get("read_only_hint") is True:
         return True
     inner = (metadata.get(name) for name in ("mcp", "tool", "annotations"))
-    return any(_is_read_only(part) for part in inner if isinstance(part, Mapping))
+    return any(is_read_only(part) for part in inner if isinstance(part, Mapping))

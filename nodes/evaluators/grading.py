@@ -208,14 +208,20 @@ def grade_trace(
     asked: Sequence[BaseMessage],
     state: Mapping[str, Any],
 ) -> Steps[None]:
-    """Record a finished run's scores in it. If an evaluator raises, it stays ungraded."""
-    (record,), data = trace["attempts"], state.get("task_data") or {}
+    """Record the scores of a run's last answer in it. If an evaluator raises, it stays ungraded."""
+    record, data = trace["attempts"][-1], state.get("task_data") or {}
     if not (graders := [grader for grader in graders if grader.applies(data)]):
         return
-    parts = {"answer": record["answer"], "trajectory": record["trajectory"], "state": state}
+    parts: dict[str, Any] = {
+        "answer": record["answer"],
+        "trajectory": record["trajectory"],
+        "state": state,
+    }
     verdict = yield from grade_all(
         graders,
-        lambda: Attempt(task=task_of(asked), messages=list(asked), data=data, **parts),  # type: ignore[arg-type]
+        lambda: Attempt(
+            task=task_of(asked), messages=list(asked), data=data, number=record["number"], **parts
+        ),
     )
     if verdict["score"] is None:
         broken = [score["name"] for score in verdict["scores"] if score["status"] == "error"]

@@ -8,12 +8,13 @@ import { AUDIENCES, KINDS, REACH, capital, comparison, counted, moment, points, 
 export function card(lesson, { box, buttons = actions(lesson), note } = {}) {
   const [label, colour] = standing(lesson);
   const audience = lesson.how_to_share && AUDIENCES[lesson.audience];
-  const facts = [KINDS[lesson.kind], REACH[lesson.reach], audience, note].filter(Boolean).join(" · ");
+  const facts = [KINDS[lesson.kind], lesson.tool ? `For ${lesson.tool}` : REACH[lesson.reach], audience, note].filter(Boolean).join(" · ");
   const body = [
     lesson.kind === "example" && h("p.asked", {}, lesson.task),
     button(h("span", {}, lesson.text), () => show(lesson.id), "text"),
     h("p.facts", {}, h(`span.badge.${colour}`, {}, label), facts),
     lesson.group === "pending" && h("p.facts.origin", {}, capital(lesson.origin)),
+    lesson.group === "pending" && lesson.guard && h("p.facts", {}, "Its guard: ", h("code", {}, lesson.guard)),
     lesson.refusal && h("p.facts", {}, `It waits because ${lesson.refusal}.`),
     lesson.group === "harmful" && lesson.effect && h("p.facts", {}, comparison(lesson, "it")),
   ];
@@ -62,6 +63,8 @@ async function show(id) {
       lesson.effect && range(lesson.effect),
       lesson.prompts > 0 && h("p.facts", {}, `Used ${counted(lesson.prompts, "time")}. ${cost}`),
     ),
+    part(`Checked before ${lesson.tool}`, quoted(lesson.guard)),
+    part("A guard that waits for its backtest", quoted(lesson.proposed_guard)),
     part("Who hears it", h("p", {}, `${AUDIENCES[lesson.audience]}. ${lesson.how_to_share ?? ""}`)),
     part("Where it came from", h("p", {}, capital(lesson.origin.split(", on the task: ")[0]))),
     part("The request", quoted(lesson.task)),

@@ -4,6 +4,7 @@ from langgraph_reflexion.memory.learning.context import Source
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.memory.learning.sources.examples import keep_example
 from langgraph_reflexion.memory.learning.sources.feedback import keep_feedback, keep_report
+from langgraph_reflexion.memory.learning.sources.guards import try_guards
 from langgraph_reflexion.memory.learning.sources.reflections import keep_reflections
 from langgraph_reflexion.memory.learning.sources.rules import (
     rules_from_corrections,
@@ -27,4 +28,5 @@ SOURCES: tuple[Source, ...] = (
     keep_example,
     retire_what_fails,
     reflect_on_failures,
+    try_guards,
 )

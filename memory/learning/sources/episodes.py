@@ -16,6 +16,7 @@ from langgraph_reflexion.memory.learning.complaints import complaints_in
 from langgraph_reflexion.memory.learning.context import Learning, Question
 from langgraph_reflexion.memory.learning.fixes import error_of
 from langgraph_reflexion.memory.learning.sources.feedback import related
+from langgraph_reflexion.memory.learning.sources.guards import ASKING, DETAILS, proposal
 from langgraph_reflexion.memory.learning.sources.rules import read_rule
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.privacy.masks import Mask
@@ -73,16 +74,21 @@ def reflect_on_failures(learning: Learning) -> None:
         return
     else:
         turns = fact.turns
-    if (reply := learning.ask(Question(turns, "this episode", optional=True, tokens=90))) is None:
+    details = DETAILS if learning.episode.calls and not learning.brief else ()
+    question = Question(turns, "this episode", optional=True, tokens=90, details=details)
+    if (reply := learning.ask(question)) is None:
         return
     text, refusal = read_rule(reply, LINE_CHARACTERS)
     if text := text.strip('"'):
-        _keep(learning, text, fact, refusal or _refusal(learning, text, fact))
+        guard = proposal(learning, learning.details.get(question, {}))
+        _keep(learning, text, fact, refusal or _refusal(learning, text, fact), guard)
     else:
         learning.is_new("reflection")
 
 
-def _keep(learning: Learning, text: str, fact: CallFact | None, refusal: str | None) -> None:
+def _keep(
+    learning: Learning, text: str, fact: CallFact | None, refusal: str | None, guard: dict[str, str]
+) -> None:
     records, id = learning.records, digest(*fact) if fact else digest(text)
     earlier = [] if refusal else [x for x in records.episode_lessons(COMPARED) if not x.refusal]
     same = [(x, "repeats") for x in earlier if fact and id in (x.id, x.point)]
@@ -93,7 +99,13 @@ def _keep(learning: Learning, text: str, fact: CallFact | None, refusal: str | N
         _repeat(learning, older)
     elif not learning.open_questions and learning.is_new("reflection"):
         overrides = older.id if older and relation == "contradicts" else None
-        fields = {"kind": "reflection", "text": text, "status": "trial", "overrides": overrides}
+        fields = {
+            "kind": "reflection",
+            "text": text,
+            "status": "trial",
+            "overrides": overrides,
+            **guard,
+        }
         point = id if fact and records.user else None
         lesson = learning.create("an episode failed", id=id, point=point, refusal=refusal, **fields)
         if refusal:
@@ -178,6 +190,7 @@ def full_account(learning: Learning, passed: Lesson | None) -> str:
             section("What was said of it:", bullets(_complaints(learning))),
             section("This episode of the same kind passed:", solved or ""),
             _FULL,
+            ASKING if episode.calls else "",
         )
     )
 

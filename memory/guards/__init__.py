@@ -1,0 +1,1 @@
+"""Guards: conditions that must hold before a tool runs, and how they do on recorded calls."""
