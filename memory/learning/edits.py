@@ -47,7 +47,8 @@ class Edit(NamedTuple):
             return self
         came = stems(self.new) - stems(self.old)
         if came and came <= stems(complaint) and words(self.old):
-            return self
+            # What stood at the start may have gone by chance, since nothing names it.
+            return self if self.place else self._replace(old="")
         if words(self.old):
             return None
         named = [x for x in self.new.split() if stems(x) and stems(x) <= stems(complaint)]
@@ -75,7 +76,7 @@ def change(before: str, after: str, token: regex.Pattern[str] = _TOKEN) -> Chang
     matcher, edits = SequenceMatcher(None, first, second, autojunk=False), {}
     for kind, a, b, c, d in matcher.get_opcodes():
         if kind != "equal":
-            is_addition = a > 0 and not words("".join(first[a:b]))
+            is_addition = any(map(words, first[:a])) and not words("".join(first[a:b]))
             edit = Edit(
                 _span(old[a:b]),
                 _span(new[c:d]),

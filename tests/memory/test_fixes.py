@@ -7,9 +7,11 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_reflexion.core.conversation import ToolCall
+from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learning.fixes import fixes_in, stated_fix
 from langgraph_reflexion.models import ScriptedChatModel
+from langgraph_reflexion.nodes import Score
 from tests.memory.test_real_mistakes import calls
 from tests.support.servers import ROOT
 
@@ -156,3 +158,17 @@ def test_any_two_calls_give_fixes_that_name_an_argument_and_equal_calls_give_non
         fixes = fixes_in([failed, ToolCall("t", {"x": value()}, "Ok")])
         assert all(fix.advice and fix.key for fix in filter(None, [*fixes, stated_fix(failed)]))
         assert fixes_in([failed, ToolCall("t", failed.arguments, "Ok")]) == []
+
+
+@pytest.mark.parametrize(
+    "mended", ['"SHOP: Fix: Stop a crash"', '"SHOP: Stop a crash"', "SHOP: Fix: Stop a crash"]
+)
+def test_a_missing_prefix_is_a_rule_about_the_start_whatever_stood_there(store, mended):
+    def style(attempt):
+        return Score("SHOP" in attempt.answer, "It lacks the prefix SHOP.")
+
+    model = ScriptedChatModel(['"Fix: Stop a crash"', mended])
+    create_reflexion(model, style, memory=store, strategy="refine").invoke({"messages": "Name it."})
+    assert [x.text.replace(":", "") for x in store.lessons()] == [
+        "Add `SHOP` at the start. (It lacks the prefix SHOP.)"
+    ]
