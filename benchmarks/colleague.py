@@ -2,7 +2,7 @@
 
 import ast
 import re
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 TODAY = date(2023, 11, 30)
 VERBS = {"add": "add", "create": "add", "update": "update", "delete": "delete"}
@@ -41,8 +41,10 @@ def _slots(task):
 
 
 def _searches(template, slots, office):
-    if template.startswith("Add"):
+    if template.startswith(("Add", "Create")):
         return []
+    if "event_start" in office.columns:
+        return _calendar_searches(slots, office)
     if customer := slots.get("current_customer_name"):
         return [{"customer_name": customer}]
     owner = next((slots[x] for x in OWNERS if x in slots), None)
@@ -55,6 +57,23 @@ def _searches(template, slots, office):
         named["last_contact_date"] = f"<{TODAY - timedelta(weeks=int(weeks))}"
     meant = next((x for phrase, x in MEANINGS.items() if phrase in template), [{}])
     return [named | filters for filters in meant]
+
+
+def _calendar_searches(slots, office):
+    filters = {"event_start": f">{TODAY}"}
+    if day := slots.get("natural_language_date"):
+        filters["event_start"] = str(datetime.strptime(f"{day} {TODAY.year}", "%B %d %Y").date())
+    elif weekday := slots.get("next_day"):
+        week = (TODAY + timedelta(days) for days in range(1, 8))
+        filters["event_start"] = str(next(x for x in week if f"{x:%A}" == weekday))
+    elif "event_name" in slots:
+        filters["event_name"] = slots["event_name"]
+    if name := slots.get("name"):
+        filters["participant_email"] = office.find_email(name)
+    if "duration" in slots and not day:  # it looks back for a meeting, and then for a free slot
+        since = TODAY - timedelta(int(slots["duration"]))
+        return [filters | {"event_start": f">{since}"}, {"event_start": str(TODAY + timedelta(1))}]
+    return [filters]
 
 
 def _changes(task):

@@ -35,17 +35,23 @@ from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
 INSTRUCTIONS = f"Today is {TODAY:%A %Y-%m-%d}. Do what is asked with your tools, without asking."
 STEPS = 20
-TABLES = {"board": "board-tasks.csv", "customers": "customer-tasks.csv"}
+TABLES = {
+    "board": "board-tasks.csv",
+    "customers": "customer-tasks.csv",
+    "calendar": "calendar-tasks.csv",
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("table", choices=TABLES, help="tune on customers, and report on board")
+parser.add_argument("table", choices=TABLES, help="tune on customers, and report on the others")
 parser.add_argument("data", type=Path, help="WorkBench's folder")
 parser.add_argument("out", type=Path, help="a folder")
 parser.add_argument("--model", default="local")
 parser.add_argument("--arms", default="none,nearest,memory")
 parser.add_argument("--limit", type=int)
 parser.add_argument("--together", type=int, default=1, help="tasks under way at a time")
-parser.add_argument("--first", type=int, default=0, help="earlier tasks teach, but do not count")
+parser.add_argument(
+    "--first", type=int, default=0, help="earlier tasks are shown solved, not tried"
+)
 options = parser.parse_args()
 
 rows = read_csv(options.data / f"{options.table}.csv")
@@ -101,7 +107,7 @@ def graded(place, chat, office, middleware):
 
 def runs(arm, done, middleware):
     """The next task starts whenever one has been learned from."""
-    waiting, under_way = deque(x for x in range(len(tasks)) if x not in done), set()
+    waiting, under_way = deque(x for x in counted if x not in done), set()
     with ThreadPoolExecutor(options.together) as pool:
         while waiting or under_way:
             while waiting and len(under_way) < options.together:
@@ -129,7 +135,12 @@ for arm in options.arms.split(","):
     done = {x["place"]: x for x in map(json.loads, path.read_bytes().splitlines())}
     store = LessonStore(options.out / f"{arm}.memory", examples=SHOWN, holdout=0)
     with store, path.open("a", encoding="utf-8") as out:
-        middleware = [LessonMiddleware(store)] if arm == "memory" else []
+        lessons = LessonMiddleware(store, irreversible_tools=["add", "update", "delete"])
+        middleware = [lessons] if arm == "memory" else []
+        for place in range(options.first):
+            done[place] = {"solved": convert_to_openai_messages(right := revealed(tasks[place])[0])}
+            if middleware:
+                lessons.feedback(right, passed=True)
         for finished in runs(arm, done, middleware):
             result = graded(*finished, middleware)
             done[result["place"]] = result

@@ -109,6 +109,7 @@ def _loop_options(command: argparse.ArgumentParser) -> None:
     add("--max-attempts", type=count, metavar="N", help="attempts for each task (3)")
     add("--candidates", type=count, metavar="N", help="attempts made at once (1)")
     add("--patience", type=count, metavar="N", help="stop after N retries without progress")
+    add("--k", type=count, metavar="N", help="the most lessons in a prompt (as many as fit)")
     add(
         "--examples",
         type=whole,
@@ -165,6 +166,7 @@ def _learning_options(command: argparse.ArgumentParser) -> None:
 def _service_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--model", help="words rules and reflects on failures. Without one, templates write")
+    add("--k", type=count, metavar="N", help="the most lessons in a prompt (as many as fit)")
     add("--examples", type=whole, metavar="N", help="solved tasks that memory shows (0)")
     add("--holdout", type=rate, metavar="RATE", help="runs that lack one lesson (0.1)")
     add("--control", type=rate, metavar="RATE", help="runs that get no learned advice (0)")

@@ -18,6 +18,8 @@ from langgraph_reflexion.experiments import wording
 from langgraph_reflexion.experiments.findings import findings
 from langgraph_reflexion.experiments.pages import lessons_page
 from langgraph_reflexion.memory import Event, Lesson, LessonStore
+from langgraph_reflexion.memory.recall.lessons import crowded_out
+from langgraph_reflexion.memory.recall.situation import search_lessons
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
@@ -132,7 +134,10 @@ def _clear(store: LessonStore, *, confirmed: bool) -> int:
 def _search(store: LessonStore, options: Namespace) -> list[Lesson]:
     status, kind = options.status, options.kind
     containing = store.search(options.text, status=status, kind=kind, limit=None)
-    recalled = store.recall(options.text) if options.text.strip() else []
+    recalled = []
+    if options.text.strip():
+        fitting = search_lessons((records := store.records()), options.text, store.min_similarity)
+        recalled = [*records.measured(fitting), *store.recall(options.text)]
     recalled = [x for x in recalled if status in (None, x.status) and kind in (None, x.kind)]
     return list({lesson.id: lesson for lesson in [*containing, *recalled]}.values())
 
@@ -186,11 +191,15 @@ class Output:
             for lesson in lessons:
                 self.whole(lesson)
         elif lessons:
+            left_out = crowded_out(store.records(), store.budget)
             rows = [
                 [
                     x.id[:SHORT_ID],
                     x.status,
-                    x.reach + " of its user" * (x.audience != "everyone" and x.reach != "nothing"),
+                    "left out: no room"
+                    if x.id in left_out
+                    else x.reach
+                    + " of its user" * (x.audience != "everyone" and x.reach != "nothing"),
                     f"{x.helped}/{x.uses}",
                     headline(f"{x.task} → {x.text}" if x.kind == "example" else x.text, 160),
                 ]

@@ -82,6 +82,7 @@ def open_store(
         ledger=given.get("ledger") if location else None,
         embeddings=load_embeddings(options.embeddings),
         namespace=options.namespace,
+        k=given.get("k"),
         examples=given.get("examples", examples),
         holdout=given.get("holdout", holdout),
         control=given.get("control", 0.0),

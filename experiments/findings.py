@@ -1,6 +1,7 @@
 """What a namespace's holdout has found, as JSON. `reflexion lessons report` shows it."""
 
 from collections import Counter
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from langgraph_reflexion.memory import Lesson, LessonStore, Summary
 from langgraph_reflexion.memory.evidence import PROOF, Evidence
 from langgraph_reflexion.memory.lesson import Trial
 from langgraph_reflexion.memory.proof.holdout import is_tested
+from langgraph_reflexion.memory.recall.lessons import crowded_out
 from langgraph_reflexion.memory.storage.schema import GROUP, Curve, ExamplesTrial, Retries
 
 _OWN = (
@@ -32,6 +34,7 @@ _OWN = (
 )
 _ORDER = ("proven", "trial", "approved", "pending", "candidate", "retired", "rejected")
 _OF_EXAMPLES = "from passes and corrections"
+_LEFT_OUT = "Left out: other house rules fill its room in a prompt. Retire some of them."
 _AGAIN = {
     "lapsed": "On trial again, since its gain had gone",
     "harmful": "On trial again, after it was found harmful",
@@ -48,9 +51,9 @@ _UNUSED = {
 
 def findings(store: LessonStore, since: datetime | None = None) -> dict[str, Any]:
     records, rows = store.records(), []
-    everything = records.all_lessons()
+    everything, left_out = records.all_lessons(), crowded_out(records, store.budget)
     for lesson in (x for x in everything if x.kind != "example"):
-        rows.append(_lesson_row(lesson))
+        rows.append(_lesson_row(lesson, left_out))
     examples = Counter(lesson.status for lesson in everything if lesson.kind == "example")
     group = records.setting(ExamplesTrial)
     if (in_use := examples["trial"] + examples["approved"]) or group != ExamplesTrial():
@@ -73,14 +76,17 @@ def findings(store: LessonStore, since: datetime | None = None) -> dict[str, Any
     }
 
 
-def described(lesson: Lesson) -> dict[str, Any]:
-    """All that a reviewer is shown of one lesson or example."""
-    return {name: getattr(lesson, name) for name in (*_OWN, "version")} | _lesson_row(lesson)
+def described(lesson: Lesson, left_out: Collection[str] = ()) -> dict[str, Any]:
+    """All that a reviewer is shown of a lesson or example, given the rules that are `left_out`."""
+    return {name: getattr(lesson, name) for name in (*_OWN, "version")} | _lesson_row(
+        lesson, left_out
+    )
 
 
-def _lesson_row(lesson: Lesson) -> dict[str, Any]:
+def _lesson_row(lesson: Lesson, left_out: Collection[str]) -> dict[str, Any]:
     about = {name: getattr(lesson, name) for name in ("id", "status", "group", "text")}
-    return _row(about, lesson.origin, lesson, lesson.evidence or Evidence(), _verdict(lesson))
+    said = _LEFT_OUT if lesson.id in left_out else _verdict(lesson)
+    return _row(about, lesson.origin, lesson, lesson.evidence or Evidence(), said)
 
 
 def overall(summary: Summary) -> dict[str, Any]:
@@ -178,7 +184,8 @@ def _caveat(tried: int) -> str:
 
 
 def _points(curve: Curve) -> list[dict[str, int]]:
-    starts = range(0, curve.attempts, curve.width)
+    """Where no pass was ever recorded, a rate would say only how the team grades."""
+    starts = range(0, curve.attempts if any(curve.passes) else 0, curve.width)
     return [
         {"attempts": min(curve.width, curve.attempts - start), "passed": passed}
         for start, passed in zip(starts, curve.passes, strict=False)

@@ -195,7 +195,7 @@ def _as_a_whole(summary: Mapping[str, Any]) -> str:
     if not summary["effect"]:
         return f"there is nothing to compare yet. {counts(summary)}."
     return (
-        f"{effect(summary['effect'])}; {counts(summary)}.{outlook(summary['runs_needed'])} {lacks}"
+        f"{effect(summary['effect'])}. {counts(summary)}.{outlook(summary['runs_needed'])} {lacks}"
     )
 
 

@@ -14,10 +14,13 @@ from langgraph_reflexion.core.text import clip, plain
 from langgraph_reflexion.memory.guards.expressions import Moment, UnevaluatedError
 from langgraph_reflexion.memory.learning.context import answered
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.memory.privacy.sharing import as_heard_by
 from langgraph_reflexion.memory.proof.chats import earlier_runs
 from langgraph_reflexion.memory.proof.holdout import is_tested
-from langgraph_reflexion.memory.recall.lessons import MAX_HOUSE_RULES, within_budget
+from langgraph_reflexion.memory.recall.budget import within_budget
+from langgraph_reflexion.memory.recall.lessons import CLOSEST, MOST_STANDING
+from langgraph_reflexion.memory.recall.situation import at_a_call, lessons_at_hand
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import CONTROL
@@ -56,7 +59,9 @@ class Check:
             return paragraphs(section(f"{NOT_CALLED} yet. First check this:", lines), again)
         errors = inert("; ".join(dict.fromkeys(self.errors.values())))
         unchecked = errors and f"It could not be checked: {errors}. Look up what it needs first."
-        return paragraphs(section(f"{NOT_CALLED}, as this rule forbids it:", lines), unchecked)
+        # The rule stands last, and a model that is not warned lowers an amount until it passes.
+        heading = f"{NOT_CALLED}. Do not change a value only to get past the rule. Do what it says:"
+        return paragraphs(section(heading, lines), unchecked)
 
 
 def check_call(
@@ -77,8 +82,14 @@ def check_call(
     if user is None and run_id and (run := records.run(run_id)):
         records.user = run.user
     guarded = records.guarding(call.tool)
-    others = [] if weighed is None else records.tool_rules([call.tool], MAX_HOUSE_RULES)
-    others = [x for x in others if not x.guard and x.id not in (weighed or ())]
+    others: list[Lesson] = []
+    if weighed is not None:
+        at_hand = _at_hand(memory, records, call)
+        others = [
+            *records.tool_rules([call.tool], MOST_STANDING),
+            *(x for x in at_hand if not x.tool),
+        ]
+        others = [x for x in others if not x.guard and x.id not in weighed]
     forbidding = [lesson for lesson in guarded if lesson.forbids]
     if not guarded and not others:
         return Check(), []
@@ -89,6 +100,27 @@ def check_call(
     due = [*_newly_broken(learned, messages, call), *(x for x in others if x not in withheld)]
     fitting, _ = within_budget(dict.fromkeys(due, ""), {}, memory.budget)
     return Check([as_heard_by(lesson, records.user) for lesson in fitting]), forbidding
+
+
+def lessons_for_an_error(
+    memory: LessonStore, thread: Thread, call: ToolCall, user: str | None
+) -> list[Lesson]:
+    """The lessons that fit a failed call, and that its chat has not had."""
+    records, messages = memory.records(user), thread.messages
+    had = {
+        id
+        for mark in thread.marks.values()
+        for id in (*mark.get("lessons", ()), *mark.get("later", ()))
+    }
+    new = [x for x in _at_hand(memory, records, call) if x.id not in had]
+    withheld = _withheld(records, messages, None, new)
+    due = dict.fromkeys((x for x in new if x not in withheld), "")
+    return list(within_budget(due, {}, memory.budget)[0])
+
+
+def _at_hand(memory: LessonStore, records: Records, call: ToolCall) -> list[Lesson]:
+    situation = [redacted(at_a_call(call), memory.redact)]
+    return lessons_at_hand(records, situation, memory.min_similarity, memory.k or CLOSEST)
 
 
 def refusal(forbidding: Sequence[Lesson], messages: Sequence[BaseMessage], call: ToolCall) -> Check:

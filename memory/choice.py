@@ -15,13 +15,11 @@ from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.memory.privacy.sharing import as_heard_by
 from langgraph_reflexion.memory.proof.chats import earlier_runs, is_a_retry, turn_key
 from langgraph_reflexion.memory.proof.holdout import hold_out, is_control, withheld_by
+from langgraph_reflexion.memory.recall.budget import cost_of_examples, within_budget
 from langgraph_reflexion.memory.recall.examples import Room, Selector, choose_examples
-from langgraph_reflexion.memory.recall.lessons import (
-    choose_lessons,
-    cost_of_examples,
-    within_budget,
-)
+from langgraph_reflexion.memory.recall.lessons import choose_lessons
 from langgraph_reflexion.memory.recall.prompt import as_recalled
+from langgraph_reflexion.memory.recall.situation import situation_of
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.recall.votes import vote_on
 from langgraph_reflexion.memory.storage import notices
@@ -51,7 +49,23 @@ def advise(
     made = [(check, redacted(key, memory.redact)) for check, key in mistakes or ()]
     tools = tools or {call.tool for call in calls_in(trajectory(messages))}
     records = memory.records(user)
-    lessons = choose_lessons(records, task, task_id, made, memory.k, floor, tools)
+    measures, turn = memory.holdout or memory.control, turn_key(messages, user)
+    if measures and not thread.marks:
+        thread = replace(thread, earlier=earlier_runs(records, messages, follows))
+    situation = redacted(situation_of(messages), memory.redact)
+    lessons = choose_lessons(
+        records,
+        task,
+        task_id,
+        made,
+        memory.k,
+        floor,
+        memory.budget,
+        tools,
+        situation,
+        opens=not thread.has_begun,
+    )
+    lessons = {x: why for x, why in lessons.items() if x.id not in thread.had_later}
     if not memory.examples_shown:
         _warn_of_unused_examples(memory, records.count_examples())
     solved, casebook = choose_examples(records, task, room_in(memory), selector)
@@ -62,9 +76,6 @@ def advise(
     lessons = dict(zip(records.measured(list(lessons)), lessons.values(), strict=True))
     holdout: Holdout | None = None
     withheld: list[Lesson] = []
-    measures, turn = memory.holdout or memory.control, turn_key(messages, user)
-    if measures and not thread.marks:
-        thread = replace(thread, earlier=earlier_runs(records, messages, follows))
     draws = measures and not is_a_retry(records, turn, run_id)
     if control := is_control(memory.control if draws else 0, run_id, thread):
         withheld = [x for x in (*lessons, *examples) if x.run_id is not None]

@@ -281,7 +281,7 @@ class Learner:
 
     def restoring(self, thread: Thread, user: str | None) -> Steps[Thread]:
         """The chat with its earlier advice, less what has been erased or rejected since."""
-        if not any("added" in mark for mark in thread.marks.values()):
+        if not any("added" in mark or "later" in mark for mark in thread.marks.values()):
             return thread
         return (yield from self._in_time(lambda: thread.restored(self.memory.records(user))))
 

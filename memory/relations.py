@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langgraph_reflexion.core.text import stems, words
-from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.core.text import clauses, stems, words
+from langgraph_reflexion.memory.lesson import REPORT, Lesson
 from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.memory.storage.similarity import Vector, unit
 from langgraph_reflexion.memory.storage.vectors import Vectors
@@ -57,7 +57,13 @@ def overrides(newer: Lesson, older: Lesson) -> bool:
 def current(lessons: Iterable[Lesson]) -> set[str]:
     """The ids that a prompt may get: the newer of a conflict, and two wordings of a point."""
     by_age, wordings = sorted(lessons, key=lambda x: x.said_at), dict[str, list[str]]()
-    displaced = {older.id for older, newer in combinations(by_age, 2) if overrides(newer, older)}
+    subjects = defaultdict[frozenset[str], list[Lesson]](list)
+    for lesson in by_age:
+        subjects[subject(lesson.statement)].append(lesson)
+    linked = {id for x in by_age if x.overrides for id in (x.id, x.overrides)}
+    groups = [*subjects.values(), [x for x in by_age if x.id in linked]]
+    pairs = (pair for group in groups for pair in combinations(group, 2))
+    displaced = {older.id for older, newer in pairs if overrides(newer, older)}
     for lesson in (x for x in by_age if x.id not in displaced):
         wordings.setdefault(lesson.point or lesson.id, []).append(lesson.id)
     return {id for ids in wordings.values() for id in ids[-LINES_PER_POINT:]}
@@ -152,7 +158,9 @@ def conflicts(records: Records) -> list[tuple[Lesson, Lesson]]:
         pairs += [
             (a, b) for a, b in combinations(group, 2) if contradicts(a.statement, b.statement)
         ]
-    pairs += _rivals(records, [x for x in live.values() if x.is_a_persons_word])
+    pairs += _rivals(
+        records, [x for x in live.values() if x.is_a_persons_word or x.check == REPORT]
+    )
     pairs = [(a, b) for a, b in pairs if "everyone" in (a.audience, b.audience) or a.user == b.user]
     whole = {x.id: x for x in records.measured(list({x for pair in pairs for x in pair}))}
     pairs = [(whole[a.id], whole[b.id]) for a, b in pairs]
@@ -167,4 +175,11 @@ def _rivals(records: Records, remarks: list[Lesson]) -> list[tuple[Lesson, Lesso
     alike = similarities(records.vectors.of_statements(remarks))
     near = ((remarks[a], remarks[b]) for a, b in np.argwhere(np.triu(alike, 1) >= NEAR))
     apart = ((a, b) for a, b in near if not a.point or a.point != b.point)
-    return [(a, b) for a, b in apart if are_rivals(a.statement, b.statement)]
+    return [(a, b) for a, b in apart if are_rivals(a.statement, b.statement) or _on_one_case(a, b)]
+
+
+def _on_one_case(one: Lesson, other: Lesson) -> bool:
+    """Whether two reports open with the same condition, and go on to speak of the same thing."""
+    (case, *advice), (same, *rival) = (clauses(x.text) or [""] for x in (one, other))
+    on_one_thing = stems(" ".join(advice)) & stems(" ".join(rival))
+    return one.check == other.check == REPORT and words(case) == words(same) and bool(on_one_thing)

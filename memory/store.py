@@ -31,7 +31,8 @@ from langgraph_reflexion.memory.privacy.redaction import Redact, checked_redact,
 from langgraph_reflexion.memory.privacy.sharing import as_heard_by
 from langgraph_reflexion.memory.proof.holdout import HOLDOUT
 from langgraph_reflexion.memory.proof.outcomes import Summary, summary
-from langgraph_reflexion.memory.recall.lessons import check_fits, choose_lessons, within_budget
+from langgraph_reflexion.memory.recall.budget import check_fits, within_budget
+from langgraph_reflexion.memory.recall.lessons import CLOSEST, choose_lessons
 from langgraph_reflexion.memory.relations import conflicts
 from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.database import Database
@@ -52,7 +53,8 @@ class LessonStore:
             `REFLEXION_LEDGER`.
         embeddings: Any LangChain `Embeddings`; by default a multilingual model on the CPU.
         namespace: Any name. Namespaces never see each other.
-        k: How many lessons a task gets beside the house rules.
+        k: The most lessons that a task gets beside the house rules. By default, as many as are
+            related and fit the `budget`; while all shared ones fit, all.
         examples: How many solved examples a prompt gets. With 0, none are kept.
         holdout: The share of first attempts that go without one lesson, to measure its effect.
         control: The share of runs that get no learned advice, to measure memory as a whole.
@@ -82,7 +84,7 @@ class LessonStore:
         ledger: str | None = None,
         embeddings: Embeddings | None = None,
         namespace: str = "default",
-        k: int = 3,
+        k: int | None = None,
         examples: int = 0,
         holdout: float = HOLDOUT,
         control: float = 0.0,
@@ -96,7 +98,11 @@ class LessonStore:
         tenant: str | None = None,
         database: str | None = None,
     ) -> None:
-        for name, size in (("k", k), ("budget", budget), ("capacity", capacity)):
+        for name, size in (
+            ("k", 1 if k is None else k),
+            ("budget", budget),
+            ("capacity", capacity),
+        ):
             _check_number(name, size, least=1)
         _check_number("examples", examples, least=0)
         if not isinstance(min_similarity, int | float) or not -1 <= min_similarity <= 1:
@@ -186,13 +192,15 @@ class LessonStore:
         mistakes: Sequence[tuple[str, str]] = (),
         user: str | None = None,
     ) -> list[Lesson]:
-        """The house rules, and up to `k` lessons of this task and similar ones. It counts nothing.
+        """The house rules, and the `k` closest lessons, by default three. It counts nothing.
 
         For a retry, pass the `mistakes` just made, as (check, key). A `user` gets their own too.
         """
         records, task_id = self.records(user), task_id or digest(task)
         task = redacted(task, self.redact)
-        chosen = choose_lessons(records, task, task_id, mistakes, self.k, self.min_similarity)
+        chosen = choose_lessons(
+            records, task, task_id, mistakes, self.k or CLOSEST, self.min_similarity, self.budget
+        )
         fitting = records.measured(list(within_budget(chosen, {}, self.budget)[0]))
         return [as_heard_by(lesson, user) for lesson in fitting]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from langchain_core.exceptions import ModelRefusalError
-from langchain_core.messages import messages_to_dict
+from langchain_core.messages import BaseMessage, messages_to_dict
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
@@ -18,12 +18,13 @@ from langgraph_reflexion.core.steps import Steps, call
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.memory.recall.procedures import copied
 from langgraph_reflexion.memory.recall.prompt import shown_turns
+from langgraph_reflexion.memory.recall.thread import without_thinking
 from langgraph_reflexion.models.meter import current_meter
 from langgraph_reflexion.nodes.actors.effects import Refusal, ToolWatch, in_arms, in_candidates
 from langgraph_reflexion.nodes.actors.protocol import Brief, Draft, addition_for, check_reply
 from langgraph_reflexion.nodes.loop import Loop
 from langgraph_reflexion.nodes.retrying import prompts
-from langgraph_reflexion.nodes.retrying.rewriting import keep_internals, rewrite
+from langgraph_reflexion.nodes.retrying.rewriting import can_go_on, go_on, keep_internals, rewrite
 from langgraph_reflexion.nodes.state import (
     Left,
     State,
@@ -79,7 +80,12 @@ def actor(
         attempt["unfinished"] = True
     left = _left(loop, state, brief, draft)
     if "side_effects" in attempt:
-        left["internals"] = keep_internals(watch, attempt)
+        acted, conversation = side_effect_attempt(state), list[BaseMessage]()
+        if draft.messages and can_go_on(loop.act, loop.tools, attempt["side_effects"]):
+            conversation = [*([] if acted else brief.prompt(system=False)), *draft.messages]
+        left["internals"] = keep_internals(
+            watch, attempt, conversation, acted and left_by(state, acted)
+        )
         progress["no_retry"] = loop.why_no_retry(attempt)
     update: Update = {"attempts": [*attempts, attempt], "progress": progress}
     if any(left.values()):
@@ -123,11 +129,15 @@ def _refusal(loop: Loop, state: State) -> Refusal | None:
 
 
 def _draft(loop: Loop, state: State, brief: Brief, watch: ToolWatch) -> Steps[Draft]:
-    """Run the actor or, once the run has had a side effect, only rewrite its answer."""
+    """Run the actor. After a side effect it goes on from there, or its answer is rewritten."""
     if acted := side_effect_attempt(state):
         if loop.rewriter is None:
             raise InputError(f"There can be no retry: {loop.why_no_retry(acted)}.")
-        return (yield from rewrite(loop.rewriter, brief, acted, left_by(state, acted)))
+        left, is_latest = left_by(state, acted), acted is state["attempts"][-1]
+        if is_latest and (went_on := (yield from go_on(loop.act, brief, acted, left, watch))):
+            return went_on
+        acted = {**acted, "trajectory": [*acted["trajectory"], *watch.calls]}
+        return (yield from rewrite(loop.rewriter, brief, acted, left))
     try:
         with watch.listening():
             draft = yield from call(loop.act, brief)
@@ -151,7 +161,9 @@ def _record(
     """Turn a draft into the plain JSON of an attempt, and emit its event."""
     progress, acted, moves = state["progress"], side_effect_attempt(state), _moves(draft)
     moves = judged(moves, loop.learner.tool_failed) if loop.learner else moves
-    side_effects = [] if acted else watch.side_effects(moves)
+    has_called = not acted or len(moves) > len(acted["trajectory"])
+    earlier = acted["side_effects"] if acted else []
+    side_effects = list(dict.fromkeys([*earlier, *watch.side_effects(moves)])) if has_called else []
     attempt: AttemptRecord = {
         "number": number() if number else len(brief.attempts) + 1,
         "parent": brief.previous["number"] if brief.previous else None,
@@ -177,7 +189,7 @@ def _record(
         attempt["vote"] = brief.vote
     if side_effects:
         attempt["side_effects"] = side_effects
-    if acted:
+    elif acted:
         attempt["rewrites"] = acted["number"]
     emit("attempt", state, attempt["number"], answer=draft.answer, trajectory=attempt["trajectory"])
     return attempt
@@ -204,7 +216,11 @@ def _left(loop: Loop, state: State, brief: Brief, draft: Draft) -> Left:
     """What the caller gets beside the answer, if this attempt wins."""
     if acted := side_effect_attempt(state):  # a rewrite keeps the messages of the calls it used
         kept = left_by(state, acted)
-        return {**kept, "state": {**kept["state"], **draft.state}}
+        # The failed answer is left out, and with it the prompt that any thinking is bound to.
+        later = map(without_thinking, draft.messages[2:] if loop.full_history else ())
+        own = {x: value for x, value in draft.state.items() if x in (*loop.keys.outputs, TYPED)}
+        messages = [*kept["messages"], *messages_to_dict(list(later))]
+        return {**kept, "messages": messages, "state": {**kept["state"], **own}}
     # As dicts, since LangGraph streams message objects from any state key.
     messages = messages_to_dict(draft.messages) if loop.full_history else []
     own = {x: value for x, value in draft.state.items() if x in (*loop.keys.outputs, TYPED)}

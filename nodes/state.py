@@ -121,8 +121,8 @@ def next_retry(state: State) -> Retry:
 
 
 def side_effect_attempt(state: State) -> AttemptRecord | None:
-    """The attempt that called a tool which must not run again. All later ones are rewrites."""
-    return next((attempt for attempt in state["attempts"] if "side_effects" in attempt), None)
+    """The last attempt that called a tool which must not run again. Later ones only rewrite it."""
+    return next((x for x in reversed(state["attempts"]) if "side_effects" in x), None)
 
 
 def thread_of(state: State) -> Thread:

@@ -11,6 +11,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from langgraph_reflexion.experiments.findings import described, overall
 from langgraph_reflexion.memory.curation import decisions
 from langgraph_reflexion.memory.lesson import Audience, Group, Kind, Lesson, Status
+from langgraph_reflexion.memory.recall.lessons import crowded_out
 from langgraph_reflexion.memory.storage.records import Filter, Records
 from langgraph_reflexion.service import schemas
 from langgraph_reflexion.service.access import Desk, Reviewing
@@ -52,7 +53,10 @@ def lessons(
     """Lessons and examples that put this text in a prompt, the newest first."""
     records, wanted = desk.store.records(), Filter(text, status, kind, group, audience)
     page = records.measured(records.search(wanted, limit, offset, newest=True))
-    return Reply({"lessons": list(map(described, page)), "total": records.count_matching(wanted)})
+    left_out = crowded_out(records, desk.store.budget)
+    return Reply(
+        {"lessons": [described(x, left_out) for x in page], "total": records.count_matching(wanted)}
+    )
 
 
 @router.post("/lessons", response_model=schemas.Reviewed, status_code=201)
@@ -66,7 +70,8 @@ def add(body: schemas.NewRule, desk: Reviewing) -> Reply:
 def show(id: Id, desk: Reviewing) -> Reply:
     """One lesson, with its origin, evidence and history."""
     history = [event._asdict() for event in desk.store.history(id)]
-    return Reply({**described(desk.store.get(id)), "history": history})
+    left_out = crowded_out(desk.store.records(), desk.store.budget)
+    return Reply({**described(desk.store.get(id), left_out), "history": history})
 
 
 @router.delete("/lessons/{id}", response_model=schemas.Erased)

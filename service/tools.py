@@ -24,8 +24,9 @@ from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.core.text import encodable
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.intake import as_trace
-from langgraph_reflexion.memory.recall.lessons import within_budget
-from langgraph_reflexion.memory.storage.records import Filter
+from langgraph_reflexion.memory.privacy.redaction import redacted
+from langgraph_reflexion.memory.recall.budget import MAY_APPLY, within_budget
+from langgraph_reflexion.memory.recall.situation import search_lessons
 from langgraph_reflexion.service.access import caller_of
 from langgraph_reflexion.service.schemas import Name, Text
 
@@ -129,24 +130,19 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
     def search(
-        text: Annotated[Name, Field(description="A word or name, such as a tool's or a file's.")],
+        text: Annotated[Text, Field(description="An error's line, a name or a few words.")],
         context: Context[Any, Any],
     ) -> list[str]:
         """Call this when you meet an error or an unfamiliar name in the middle of a task. It gives
-        the newest lessons in use that mention the text.
+        the lessons in use that fit the text, the best first.
         """
         with _told_to_the_agent():
             learner, user = agent_of(context)
             store = learner.memory
-            found = store.records().search(Filter(text), newest=True)
-        in_use = (
-            x for x in found if x.status in ("trial", "proven", "approved") and x.kind != "example"
-        )
-        # By their own words only, or a search would reveal what other users had asked.
-        newest = [
-            x for x in in_use if x.is_heard_by(user) and text.casefold() in x.text.casefold()
-        ][:FOUND]
-        fitting, _ = within_budget(dict.fromkeys(newest, ""), {}, store.budget)
+            found = search_lessons(
+                store.records(user), redacted(text, store.redact), store.min_similarity
+            )
+        fitting, _ = within_budget(dict.fromkeys(found[:FOUND], MAY_APPLY), {}, store.budget)
         return [_sendable(lesson.prompt_text) for lesson in fitting]
 
     return server

@@ -1,6 +1,8 @@
 import json
 import os
+from itertools import count
 from types import SimpleNamespace
+from uuid import UUID
 
 import pytest
 
@@ -85,3 +87,10 @@ def reflexion(tmp_path, monkeypatch, capsys, openai):
         return SimpleNamespace(status=status, out=out, err=err, rows=rows)
 
     return call
+
+
+@pytest.fixture
+def fixed_draws(monkeypatch):
+    """A run's id seeds its draw."""
+    numbers = count()
+    monkeypatch.setattr("uuid.uuid4", lambda: UUID(int=next(numbers) + 1))

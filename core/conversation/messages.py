@@ -66,7 +66,8 @@ class Mark(TypedDict):
         added: A digest of what it added for this run, from these `lessons`, `examples` and `cases`.
         aside: Those of the `lessons` that only a tool's description has.
         drawn: Whether this run had a holdout, and `without` what that withheld.
-        drafts: A digest of the failed answers and their feedback that came just before this reply.
+        inserted: A digest of what came just before this reply: the `later` lessons, for a tool's
+            error, and any answers that failed, with their feedback.
         task_id: Set by the middleware, so that later feedback finds its task.
         request: The user's words, once a summary has replaced them.
         typed: The id of the call whose arguments are the answer.
@@ -82,7 +83,8 @@ class Mark(TypedDict):
     aside: NotRequired[list[str]]
     drawn: NotRequired[bool]
     without: NotRequired[str]
-    drafts: NotRequired[str]
+    inserted: NotRequired[str]
+    later: NotRequired[list[str]]
     task_id: NotRequired[str]
     request: NotRequired[str]
     typed: NotRequired[str]

@@ -11,30 +11,26 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
 from langgraph_reflexion.core.conversation import full_text, task_of
-from langgraph_reflexion.core.prompting import inert, paragraphs
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.steps import Step, Steps
 from langgraph_reflexion.graphs.middleware.backlog import log_failure
 from langgraph_reflexion.graphs.middleware.runs import Run
-from langgraph_reflexion.memory.recall.prompt import Addition
-from langgraph_reflexion.memory.recall.thread import Prompt, Thread, key_of
+from langgraph_reflexion.memory import Lesson
+from langgraph_reflexion.memory.recall.prompt import Addition, advice_section
+from langgraph_reflexion.memory.recall.thread import Prompt, Thread, is_empty, key_of
 from langgraph_reflexion.models.providers import caching
 from langgraph_reflexion.models.wrappers import Model
 from langgraph_reflexion.nodes.evaluators.grading import Grader, grade_trace
 from langgraph_reflexion.nodes.evaluators.protocol import Attempt
 from langgraph_reflexion.nodes.retrying.prompts import (
     ReflectorContext,
-    already_done,
     excerpt,
-    hindsight,
+    going_on,
 )
 from langgraph_reflexion.nodes.retrying.reflecting import reflect
 from langgraph_reflexion.nodes.streams import quietly
 
 Reflector = Model | Callable[..., Any]
-
-_UNSEEN = "The user has not seen that answer, since it failed a check."
-_MEND = "Make any call that is still needed, and then answer the user again. Fix all of this:"
 
 
 @dataclass(frozen=True)
@@ -46,18 +42,31 @@ class AnswerCheck:
     max_attempts: int
 
     def replying(
-        self, own: Run, thread: Thread, request: ModelRequest[Any], handler: Callable[[Any], Any]
+        self,
+        own: Run,
+        thread: Thread,
+        request: ModelRequest[Any],
+        handler: Callable[[Any], Any],
+        later: Sequence[Lesson],
     ) -> Steps[ModelResponse[Any]]:
-        """The model's next reply. Answers that fail stay in its prompt, and out of the chat."""
+        """The model's next reply. Answers that fail stay in its prompt, and out of the chat.
+
+        Args:
+            later: Lessons for the error that it has just had.
+        """
         mark, checks = own.saved["mark"], self.max_attempts > 1
         advice, added = thread.additions.get(mark.get("added", "")), list(own.added)
-        drafts: Addition | None = None
+        texts = [lesson.prompt_text for lesson in later]
+        inserted: Addition = {"opening": [], "before": "", "after": advice_section(texts)}
         while True:
-            prompt = thread.prompt(mark["run"], advice, drafts)
+            prompt = thread.prompt(mark["run"], advice, None if is_empty(inserted) else inserted)
+            marks: dict[str, Any] = {"sent": prompt.sent}
+            marks |= {} if is_empty(inserted) else {"inserted": key_of(inserted)}
+            marks |= {"later": [lesson.id for lesson in later]} if later else {}
             advised = _advised(request, prompt)
             with caching(advised.messages), quietly() if checks else nullcontext():
                 response: ModelResponse[Any] = yield Step(*[partial(handler, advised)] * 2)
-                result = own.replied(thread.owner, prompt.sent, drafts, request, response)
+                result = own.replied(thread.owner, marks, request, response)
                 calls = any(
                     getattr(x, "tool_calls", None) or getattr(x, "invalid_tool_calls", None)
                     for x in result
@@ -70,15 +79,10 @@ class AnswerCheck:
                     )
             if not turns:
                 break
-            drafts = {
-                "opening": [],
-                "before": "",
-                "after": "",
-                "retry": [*(drafts["retry"] if drafts else ()), *turns],
-            }
+            inserted = {**inserted, "retry": [*inserted.get("retry", ()), *turns]}
             own.added = list(added)
-        if drafts:
-            own.saved = {**own.saved, "additions": {**thread.additions, key_of(drafts): drafts}}
+        if not is_empty(inserted):
+            own.saved = {**own.saved, "additions": {**thread.additions, key_of(inserted): inserted}}
         return replace(response, result=result)
 
     def _sending_back(
@@ -94,10 +98,7 @@ class AnswerCheck:
         setting = ReflectorContext(instructions, criteria, has_tools)
         attempt["reflection"] = yield from self._reflecting(run, attempt, model, setting)
         run.saved, run.graded = {**run.saved, "failed": [*earlier, attempt]}, None
-        said = paragraphs(
-            _UNSEEN, already_done([attempt]), hindsight(attempt, [*earlier, attempt], _MEND)
-        )
-        return [excerpt(attempt) or "(no answer)", inert(said)]
+        return [excerpt(attempt) or "(no answer)", going_on(attempt, [*earlier, attempt])]
 
     def _reflecting(
         self, run: Run, record: AttemptRecord, model: Model, setting: ReflectorContext

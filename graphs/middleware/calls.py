@@ -1,4 +1,4 @@
-"""Decide whether a tool's call runs, or goes back to the model."""
+"""Decide whether a tool's call runs or goes back to the model, and advise after its error."""
 
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
@@ -8,15 +8,16 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
-from langgraph_reflexion.core.conversation import ToolCall
+from langgraph_reflexion.core.conversation import ToolCall, trajectory
 from langgraph_reflexion.core.conversation.messages import KEY, NOT_CALLED
 from langgraph_reflexion.core.result import AttemptRecord
 from langgraph_reflexion.core.steps import Steps, bounded
 from langgraph_reflexion.core.text import plain
 from langgraph_reflexion.graphs.middleware.backlog import log_failure
 from langgraph_reflexion.memory import Lesson, LessonStore
-from langgraph_reflexion.memory.checking import check_call, refusal
+from langgraph_reflexion.memory.checking import check_call, lessons_for_an_error, refusal
 from langgraph_reflexion.memory.learning.context import answered
+from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.nodes.actors.effects import is_read_only
 
 TOOLS_REMEMBERED = 4096
@@ -52,6 +53,24 @@ class Gate:
         if len(self._forbidding) > TOOLS_REMEMBERED:
             self._forbidding.popitem(last=False)
         return None if found.ok else sent_back(asked, found.message, [x.id for x in found.lessons])
+
+    def advising(
+        self, memory: LessonStore, user: str | None, thread: Thread
+    ) -> Steps[list[Lesson]]:
+        """The lessons for a call of the model's last reply that has just failed."""
+        messages = thread.messages
+        last = max((place for place, x in enumerate(messages) if x.type == "ai"), default=0)
+        made = answered(trajectory(messages[last:])) if messages[-1].type == "tool" else []
+        for call in [x for x in made if x.failed][-1:]:
+            try:
+                return (
+                    yield from bounded(
+                        self._timeout, partial(lessons_for_an_error, memory, thread, call, user)
+                    )
+                )
+            except Exception as error:
+                log_failure("An error goes without its lessons", error)
+        return []
 
 
 def repeated(

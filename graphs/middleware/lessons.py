@@ -195,7 +195,9 @@ class LessonMiddleware(AgentMiddleware[Any, Any]):
                 else set()
             )
             own.saved = {**own.saved, "stand_ins": sorted(shown - real)}
-        response = yield from self._answers.replying(own, thread, request, handler)
+        memory = self.learner.memory.scoped(own.caller.namespace)
+        later = yield from self._gate.advising(memory, own.caller.user, thread)
+        response = yield from self._answers.replying(own, thread, request, handler, later)
         if watchers() is None:  # so the reply is the last that will be heard of this run
             own.stopped({"messages": [*own.asked, *own.added]})
         if not own.leaves_a_trace or self._saved(request.state) == own.saved:

@@ -38,10 +38,10 @@ from langgraph_reflexion.memory.recall.prompt import (
     with_calls,
     with_stand_ins,
 )
-from langgraph_reflexion.memory.recall.thread import Thread, key_of
+from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.nodes.policy import Caller
 
-_OF_ONE_REPLY = ("request", "typed", "direct", "drafts")
+_OF_ONE_REPLY = ("request", "typed", "direct", "inserted", "later")
 
 
 class Saved(TypedDict):
@@ -107,15 +107,12 @@ class Run:
     def replied(
         self,
         owner: str,
-        sent: str,
-        drafts: Addition | None,
+        own: Mapping[str, Any],
         request: ModelRequest[Any],
         response: ModelResponse[Any],
     ) -> list[BaseMessage]:
-        """The response's messages, with a mark on the reply."""
-        mark: Mark = {**self.saved["mark"], "sent": sent}
-        if drafts:
-            mark["drafts"] = key_of(drafts)
+        """The response's messages, with a mark on the reply that has its `own` fields too."""
+        mark: Mark = {**self.saved["mark"], **own}  # type: ignore[typeddict-item]
         if self._summarized:
             mark["request"] = self.saved["request"]
         self.leaves_a_trace |= not self._is_plain(mark, response.result)

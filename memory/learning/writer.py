@@ -11,7 +11,7 @@ from langgraph_reflexion.core.errors import describe
 from langgraph_reflexion.core.steps import Steps
 from langgraph_reflexion.core.text import json_objects, words
 from langgraph_reflexion.memory.learning.context import Question
-from langgraph_reflexion.memory.recall.lessons import tokens
+from langgraph_reflexion.memory.recall.budget import tokens
 from langgraph_reflexion.models.asking import object_schema, reply_in_json, reply_to, text_of
 from langgraph_reflexion.models.embedded import is_embedded, terse
 from langgraph_reflexion.models.meter import origin, warn

@@ -63,7 +63,7 @@ def fill(
 ) -> int:
     """Store a namespace's old records, and return how many lessons it has.
 
-    Only a lesson whose vector is not among `vectors` is embedded.
+    Lessons' own words are embedded, and a task only if its vector is not among `vectors`.
     """
     snapshot, rows = _snapshot(sql.label, records), Rows(sql, space)
     tasks = {lesson.id: lesson.search_text for lesson in snapshot.lessons()}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from langgraph_reflexion.core.ids import draw
 from langgraph_reflexion.core.result import REVIEW, Holdout
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.recall.budget import ALL_FIT, MAY_APPLY, Chosen
 from langgraph_reflexion.memory.recall.thread import Thread
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import CONTROL, GROUP, ExamplesTrial
@@ -16,7 +17,7 @@ RARER = 3  # how much less often a proven one is
 
 def hold_out(
     records: Records,
-    lessons: Iterable[Lesson],
+    lessons: Chosen,
     examples: Sequence[Lesson],
     thread: Thread,
     *,
@@ -28,9 +29,11 @@ def hold_out(
     """Draw what a first attempt goes without. `share` is split among the lessons on trial.
 
     A lesson from this very task is never withheld. A chat draws once for each lesson, since what it
-    was shown stays in its prompt.
+    was shown stays in its prompt. So that unrelated lessons do not use the share up, those that are
+    sent because all fit count as one, and those that only may apply are not drawn.
     """
-    new = [x for x in lessons if x.task_id != task_id and not thread.was_shown(x)]
+    close = (lesson for lesson, why in lessons.items() if why != MAY_APPLY)
+    new = [x for x in close if x.task_id != task_id and not thread.was_shown(x)]
     tested = {x.id: (x.trial, max(x.prompts, x.uses)) for x in new if is_tested(x)}
     if examples and all(x.search_text != task for x in examples) and not thread.has_examples:
         group = records.setting(ExamplesTrial)
@@ -41,8 +44,12 @@ def hold_out(
         return None
     # Set as odds against an attempt that has everything, so that a lesson's `chance_shown` takes
     # few distinct values. Its counts are kept apart for each.
-    even = share / (1 - share) / len(trials)
-    odds = {name: even / (RARER if trial.proof else 1) for name, trial in trials.items()}
+    spare = {x.id for x in new if lessons[x] == ALL_FIT} & trials.keys()
+    even = share / (1 - share) / (len(trials) - len(spare) + bool(spare))
+    odds = {
+        name: even / (RARER if trial.proof else 1) / (len(spare) if name in spare else 1)
+        for name, trial in trials.items()
+    }
     chances = {name: own / (1 + sum(odds.values())) for name, own in odds.items()}
     left = draw("holdout", run_id)
     without = next((name for name in chances if (left := left - chances[name]) < 0), None)

@@ -16,7 +16,7 @@ from langgraph_reflexion.memory.advice import Advice
 from langgraph_reflexion.memory.evidence import Counted, Effect, Evidence
 from langgraph_reflexion.memory.lesson import Lesson, Trial
 from langgraph_reflexion.memory.proof.holdout import chance_shown
-from langgraph_reflexion.memory.recall.lessons import cost_of_examples, cost_of_lesson
+from langgraph_reflexion.memory.recall.budget import cost_of_examples, cost_of_lesson
 from langgraph_reflexion.memory.storage.records import Records, evidence_in
 from langgraph_reflexion.memory.storage.schema import (
     CONTROL,

@@ -10,6 +10,7 @@ from langgraph_reflexion.core.result import CHECKS_MEMORY, checks_only_form
 from langgraph_reflexion.core.trace import Trace, right_answer
 from langgraph_reflexion.memory.learning.context import Learning
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.recall.budget import cost_of_examples
 from langgraph_reflexion.memory.recall.examples import (
     SELECTORS,
     Room,
@@ -21,7 +22,6 @@ from langgraph_reflexion.memory.recall.examples import (
     selected,
     shortlist_for,
 )
-from langgraph_reflexion.memory.recall.lessons import cost_of_examples
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import SelectorScores, Votes

@@ -204,7 +204,12 @@ def _judge_examples(records: Records) -> None:
 
 
 def _plainly_fails(lesson: Lesson) -> bool:
-    return lesson.uses >= 5 and lesson.helped * 8 <= lesson.uses
+    """Whether its own mistake recurs in nearly every run that has it, graded or not.
+
+    Among the graded alone, a team that grades only failures would retire every good rule.
+    """
+    runs = max(lesson.uses, lesson.prompts - lesson.own_uses)
+    return bool(lesson.check) and lesson.uses >= 5 and 8 * (lesson.uses - lesson.helped) >= 7 * runs
 
 
 def _advance(trial: Trial, whole: Evidence) -> tuple[Verdict | None, Trial]:

@@ -13,7 +13,7 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.privacy.masks import NAME, template_like
-from langgraph_reflexion.memory.recall.lessons import cost_of_examples
+from langgraph_reflexion.memory.recall.budget import cost_of_examples
 from langgraph_reflexion.memory.recall.procedures import copied
 from langgraph_reflexion.memory.recall.prompt import as_recalled
 from langgraph_reflexion.memory.recall.votes import WORDING, Text, scores, weights

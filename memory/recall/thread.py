@@ -6,7 +6,7 @@ A provider's cache needs that, and Claude refuses a thinking block whose prompt 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -68,7 +68,7 @@ class Thread:
     def in_use(self) -> dict[str, Addition]:
         """The additions that a summary has not made needless."""
         keys = (
-            key for x in self.marks.values() for key in (x.get("added", ""), x.get("drafts", ""))
+            key for x in self.marks.values() for key in (x.get("added", ""), x.get("inserted", ""))
         )
         return {key: self.additions[key] for key in keys if key in self.additions}
 
@@ -98,6 +98,12 @@ class Thread:
             *(x.examples for x in self.earlier),
         )
         return any(shown) or EXAMPLES in self._lines
+
+    @cached_property
+    def had_later(self) -> set[str]:
+        """The ids of the lessons that its prompt has after a tool's error."""
+        marks = (x for x in self.marks.values() if x.get("inserted") in self.additions)
+        return {id for mark in marks for id in mark.get("later", ())}
 
     def was_shown(self, lesson: Lesson) -> bool:
         """Whether an earlier turn had it, even if the caller's history does not."""
@@ -156,9 +162,16 @@ class Thread:
         """
         marks = {x["added"]: x for x in self.marks.values() if "added" in x}
         ids = [id for mark in marks.values() for part in _ids(mark) for id in part]
-        known = records.lessons(ids[-MOST_RESTORED:])
+        later = {
+            x["inserted"]: x["later"]
+            for x in self.marks.values()
+            if "later" in x and "inserted" in x
+        }
+        known = records.lessons([*ids, *chain(*later.values())][-MOST_RESTORED:])
         stored = {x.id: x for x in known if x.status != "rejected" and x.is_heard_by(records.user)}
-        found = dict(self.additions)
+        found = {
+            key: x for key, x in self.additions.items() if stored.keys() >= {*later.get(key, ())}
+        }
         for key, mark in marks.items():
             if any(id not in stored for part in _ids(mark) for id in part):
                 found.pop(key, None)
@@ -171,9 +184,9 @@ class Thread:
         return replace(self, additions=found)
 
     def prompt(
-        self, run: str = "", addition: Addition | None = None, drafts: Addition | None = None
+        self, run: str = "", addition: Addition | None = None, inserted: Addition | None = None
     ) -> Prompt:
-        """The messages with every addition in its place, with this run's, and with its `drafts`."""
+        """The messages with every addition in its place, this run's, and one `inserted` last."""
         messages, placed = list(self.messages), dict[tuple[str, str], tuple[int, Addition]]()
         requests = request_places(messages)
 
@@ -189,15 +202,15 @@ class Thread:
             if key in self.additions and (mark["run"], key) not in placed:
                 add(mark["run"], self.additions[key], place)
                 sent = digest(*placed)
-            if (key := mark.get("drafts", "")) in self.additions and place:
+            if (key := mark.get("inserted", "")) in self.additions and place:
                 placed[mark["run"], f"{key} {len(placed)}"] = place - 1, self.additions[key]
                 sent = digest(*placed)
             if mark["sent"] != sent:
-                messages[place] = _without_thinking(messages[place])
+                messages[place] = without_thinking(messages[place])
         if addition and not is_empty(addition):
             add(run, addition, len(messages))
-        if drafts:
-            placed[run, f"{key_of(drafts)} {len(placed)}"] = len(messages) - 1, drafts
+        if inserted:
+            placed[run, f"{key_of(inserted)} {len(placed)}"] = len(messages) - 1, inserted
         additions = list(placed.values())
         notes = {tool: note for _, own in additions for tool, note in own.get("tools", {}).items()}
         return Prompt(with_additions(messages, additions), notes, digest(*placed))
@@ -243,7 +256,7 @@ def _wordings(
     yield with_calls(described, [as_recalled(x) for x in (*cases, *examples)])
 
 
-def _without_thinking(reply: BaseMessage) -> BaseMessage:
+def without_thinking(reply: BaseMessage) -> BaseMessage:
     """A reply without its thinking, which a provider refuses once its prompt has changed."""
     if isinstance(reply.content, str):
         return reply

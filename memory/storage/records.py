@@ -5,7 +5,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from langgraph_reflexion.core.attempts import Mistake
 from langgraph_reflexion.core.ids import digest, now
@@ -13,6 +13,7 @@ from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.core.text import words
 from langgraph_reflexion.memory.evidence import Counted, Evidence
 from langgraph_reflexion.memory.lesson import (
+    REPORT,
     USE_COUNTS,
     Audience,
     Group,
@@ -49,7 +50,7 @@ from langgraph_reflexion.memory.storage.schema import (
     rule_id,
     searchable,
 )
-from langgraph_reflexion.memory.storage.shelves import PRIVATE, ShelfName
+from langgraph_reflexion.memory.storage.shelves import PRIVATE, Shared, ShelfName
 from langgraph_reflexion.memory.storage.similarity import Vector
 from langgraph_reflexion.memory.storage.tables import (
     RowCache,
@@ -195,12 +196,21 @@ class Records(Rows):
         live = (x for x in found if x.status not in ("retired", "rejected"))
         return sorted(live, key=lambda lesson: lesson.priority < 1)[:limit]
 
-    def nearest(
-        self, kind: Literal["lessons", "examples"], task: str, count: int
-    ) -> dict[str, Vector]:
+    def nearest(self, kind: Shared, task: str, count: int) -> dict[str, Vector]:
         """The closest that are shared, and the user's own closest, each with its task's vector."""
         own = self.vectors.nearest_of_user(PRIVATE[kind], self.user, task, count)
         return self.vectors.nearest(kind, task, count) | own
+
+    def texts(self, ids: Collection[str]) -> dict[str, str]:
+        """The words of these lessons, without the cost of reading them whole."""
+        where = f"space = ? AND id IN ({placeholders(ids)})"
+        query = f"SELECT id, text FROM reflexion_lessons WHERE {where}"
+        return dict(map(tuple, self.sql.run(query, [self.space, *ids]))) if ids else {}
+
+    def reports(self, limit: int) -> list[Lesson]:
+        """The agents' own reports that the user hears, the latest first."""
+        where = "AND \"check\" = ? AND failure IS NULL AND status <> 'retired'"
+        return self._heard(f"{where} ORDER BY created_at DESC LIMIT ?", REPORT, limit)
 
     def examples_near(self, task: str, count: int) -> list[Lesson]:
         """The closest shared examples, and the closest private ones, whoever's they are."""

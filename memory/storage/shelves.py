@@ -1,4 +1,7 @@
-"""The vectors in the ledger. A shelf is what one search covers: a namespace's lessons or examples.
+"""The vectors in the ledger.
+
+A shelf is what one search covers: a namespace's lessons or examples
+by their tasks, or its lessons by their own wordings.
 
 Those that reach only their own user have shelves of their own, so that they crowd out no others.
 
@@ -11,27 +14,33 @@ import time
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from langgraph_reflexion.core.ids import digest
+from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.memory.storage.ledger import Sql
 from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
 from langgraph_reflexion.memory.storage.tables import pages, placeholders
 
-ShelfName = Literal["lessons", "examples", "private lessons", "private examples"]
+Shared = Literal["lessons", "examples", "wordings"]
+ShelfName = Shared | Literal["private lessons", "private examples", "private wordings"]
 
-PRIVATE: dict[str, ShelfName] = {"lessons": "private lessons", "examples": "private examples"}
+PRIVATE: dict[Shared, ShelfName] = {
+    "lessons": "private lessons",
+    "examples": "private examples",
+    "wordings": "private wordings",
+}
 
 LARGE = 5000  # up to this size, a shelf is searched exactly
 REMOVALS_KEPT = 7 * 86_400 * 10**6  # microseconds. An index that is further behind starts afresh
 # The lessons that reach similar tasks.
 SHELVED = "status IN ('trial', 'proven', 'approved') AND NOT house"
 SEARCH_TEXT = "COALESCE(filed_under, task)"
-_SHELF = (
-    "CASE audience WHEN 'everyone' THEN '' ELSE 'private ' END || "
-    "CASE kind WHEN 'example' THEN 'examples' ELSE 'lessons' END"
+_STATEMENT = (  # as `Lesson.statement`
+    f"CASE WHEN \"check\" = '{REVIEW}' AND author = 'model' AND failure <> '' "
+    "THEN failure ELSE text END"
 )
 
 
@@ -88,7 +97,8 @@ def moves_of(sql: Sql, space: str, ids: Collection[str]) -> list[ShelfMove]:
     moves = []
     for page in pages(sorted(ids)):
         due = sql.run(
-            f"SELECT {_SHELF}, id, {SEARCH_TEXT} "
+            "SELECT CASE audience WHEN 'everyone' THEN '' ELSE 'private ' END, "
+            f"kind, id, {SEARCH_TEXT}, {_STATEMENT} "
             f"FROM reflexion_lessons WHERE space = ? AND id IN ({placeholders(page)}) "
             f"AND {SHELVED}",
             [space, *page],
@@ -98,10 +108,15 @@ def moves_of(sql: Sql, space: str, ids: Collection[str]) -> list[ShelfMove]:
             f"WHERE space = ? AND lesson IN ({placeholders(page)}) AND vector IS NOT NULL",
             [space, *page],
         )
-        wanted = {(shelf, id, digest(task or "")): task or "" for shelf, id, task in due}
+        wanted: dict[tuple[Any, ...], str] = {}
+        for whose, kind, id, task, text in due:
+            texts = {"examples": task} if kind == "example" else {"lessons": task, "wordings": text}
+            wanted |= {(whose + name, id, digest(x or "")): x or "" for name, x in texts.items()}
         held = set(map(tuple, shelved))
         moves += [ShelfMove(shelf, id, None) for shelf, id, _ in sorted(held - wanted.keys())]
-        moves += [ShelfMove(*key[:2], task) for key, task in wanted.items() if key not in held]
+        moves += [
+            ShelfMove(key[0], key[1], task) for key, task in wanted.items() if key not in held
+        ]
     return moves
 
 

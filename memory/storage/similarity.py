@@ -9,10 +9,11 @@ preamble is taken out. So what is subtracted, or subtracted from, is always embe
 
 import re
 import threading
+import unicodedata
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from math import sqrt
 
@@ -21,6 +22,7 @@ from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
 from langgraph_reflexion.core.forking import after_fork
+from langgraph_reflexion.core.text import encodable
 from langgraph_reflexion.models.embeddings import (
     FittedBatches,
     MultilingualEmbeddings,
@@ -32,13 +34,14 @@ Vector = NDArray[np.float32]
 MAX_SENTENCES = 128
 CACHED_SENTENCES = 8192
 TASKS_AT_ONCE = 64
+HEADER_MARKS = 4
 _BOUNDARY = re.compile(r"(?<=[.!?:])\s+|(?<=[。！？；：])|\n")
 _PIECE = re.compile(r"\S.{0,299}(?=\s|$)|\S{1,150}")
 
 
 def sentences(text: str) -> list[str]:
     """Its distinct sentences, long ones in pieces; of a very long text, the first and the last."""
-    parts = (" ".join(part.split()) for part in _BOUNDARY.split(text))
+    parts = (" ".join(part.split()) for part in _BOUNDARY.split(encodable(text)))
     found = list(dict.fromkeys(piece for part in parts for piece in _PIECE.findall(part)))
     if len(found) > MAX_SENTENCES:
         del found[MAX_SENTENCES // 2 : -MAX_SENTENCES // 2]
@@ -62,8 +65,12 @@ class Embedded:
         if mine == theirs:
             return 1.0
         # When one task contains the other there is no remainder to compare.
-        if (shared := mine & theirs) and shared < mine and shared < theirs:
-            mine, theirs = mine - shared, theirs - shared
+        forms = set(map(_form, mine)) & set(map(_form, theirs))
+        only_mine, only_theirs = (
+            {x for x in own if _form(x) not in forms} for own in (mine, theirs)
+        )
+        if forms and only_mine and only_theirs:
+            shared, mine, theirs = theirs - only_theirs, only_mine, only_theirs
             own = _sum(part for sentence, part in self.parts.items() if sentence in mine)
             vector = vector - _sum(self.exactly(sorted(shared)).values())
         cosine = float(own @ vector / (np.linalg.norm(own) * np.linalg.norm(vector) or 1))
@@ -143,6 +150,25 @@ class Embedder:
             while len(self._cache) > CACHED_SENTENCES:
                 self._cache.popitem(last=False)
         return {text: found[text][0] for text in wanted}
+
+
+def without_headers(text: str) -> str:
+    """The text's sentences, less any header, unless that is all that it has."""
+    prose = [sentence for sentence in sentences(text) if _form(sentence) == sentence]
+    return "\n".join(prose) or text
+
+
+@lru_cache(CACHED_SENTENCES)
+def _form(sentence: str) -> str:
+    """What two sentences have in common if they are the same, or one header with other values.
+
+    A header has a number, and is held together by its marks where prose has words.
+    """
+    marks = [
+        x for x in sentence if not (x.isalnum() or x.isspace() or unicodedata.category(x)[0] == "M")
+    ]
+    is_header = len(marks) >= max(HEADER_MARKS, len(sentence.split()) / 3)
+    return "".join(marks) if is_header and any(map(str.isdigit, sentence)) else sentence
 
 
 def _sum(vectors: Iterable[Vector]) -> Vector:

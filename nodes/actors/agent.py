@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,11 +43,22 @@ class AgentActor(BuiltInActor):
                 self.agent = agent.copy({"checkpointer": None})
 
     def steps(self, brief: Brief, /) -> Steps[Draft]:
+        return (yield from self.answering(brief.prompt(system=False), brief))
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether it is a model that calls tools in a loop, as `create_agent` makes.
+
+        Any other graph would start over, and repeat whatever its own nodes do.
+        """
+        return isinstance(self.agent, Pregel) and {"model", "tools"} <= self.agent.nodes.keys()
+
+    def answering(self, conversation: Sequence[BaseMessage], brief: Brief) -> Steps[Draft]:
         # These ids tell the prompt from what the agent adds, and are the same after a resume.
         key = f"{brief.run_id}/{len(brief.attempts) + brief.candidate}"
         prompt = [
             message.model_copy(update={"id": f"{key}/{position}"})
-            for position, message in enumerate(brief.prompt(system=False))
+            for position, message in enumerate(conversation)
         ]
         own = copy.deepcopy(dict(brief.state))  # the agent may change these in place
         output = yield from self.run({**own, "messages": prompt}, key)

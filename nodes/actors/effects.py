@@ -74,12 +74,19 @@ def _would_repeat(who: str, tools: Sequence[str], remedy: str) -> InputError:
     )
 
 
+class RepeatedError(Exception):
+    """A retry called a tool that has had its effect."""
+
+
 class ToolWatch(BaseCallbackHandler):
     """Records one attempt's tool calls, also those that the actor's messages do not show.
 
     Args:
         refusal: If given, a tool that is not repeatable is stopped with this error.
         stand_ins: Made-up values in the prompt's examples. A call that copies one is stopped.
+
+    Attributes:
+        spent: The tools that an earlier attempt ran, and that are stopped with `RepeatedError`.
     """
 
     raise_error = run_inline = ignore_chain = True
@@ -88,6 +95,7 @@ class ToolWatch(BaseCallbackHandler):
         self, tools: Tools, refusal: Refusal | None, stand_ins: Collection[str] = ()
     ) -> None:
         self._tools, self._refusal, self._stand_ins = tools, refusal, stand_ins
+        self.spent: Collection[str] = ()
         self._inherited = get_config().get("metadata", {})
         self._calls: dict[object, Move] = {}
         self._repeatable: dict[str, bool] = {}
@@ -119,6 +127,10 @@ class ToolWatch(BaseCallbackHandler):
             raise self._refusal(names)
         return names
 
+    @property
+    def calls(self) -> list[Move]:
+        return list(self._calls.values())
+
     def unlisted_calls(self, moves: Sequence[Move]) -> list[Move]:
         """The recorded calls of those tools that do not appear in `moves`."""
         shown = {move.get("tool") for move in moves}
@@ -135,6 +147,8 @@ class ToolWatch(BaseCallbackHandler):
         # A run's metadata is merged into the tool's, and a server's caller can set it.
         own = {k: x for k, x in (details.get("metadata") or {}).items() if k not in self._inherited}
         name = serialized["name"]
+        if name in self.spent:
+            raise RepeatedError(f"{name} has already run, and must not run again.")
         if made_up := copied(input_str, self._stand_ins):
             results = (move["observation"] for move in self._calls.values())
             if made_up - copied("\n".join([*results, *self._system_prompts.values()]), made_up):

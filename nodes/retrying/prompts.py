@@ -10,6 +10,7 @@ from langgraph_reflexion.core.conversation import calls_in
 from langgraph_reflexion.core.prompting import (
     advice_lines,
     bullets,
+    inert,
     paragraphs,
     section,
     transcript,
@@ -69,6 +70,13 @@ def retry(previous: AttemptRecord, attempts: Sequence[AttemptRecord]) -> str:
         already_done(attempts),
         hindsight(previous, attempts, "Rewrite your answer to fix all of these problems:"),
     )
+
+
+def going_on(previous: AttemptRecord, attempts: Sequence[AttemptRecord]) -> str:
+    """The request to an agent to mend `previous` in the same conversation."""
+    mend = "Make any call that is still needed, and then answer the user again. Fix all of this:"
+    unseen = "The user has not seen that answer, since it failed a check."
+    return inert(paragraphs(unseen, already_done([previous]), hindsight(previous, attempts, mend)))
 
 
 def already_done(attempts: Sequence[AttemptRecord]) -> str:

@@ -23,6 +23,7 @@ export function standing({ status, group, verdict }) {
   if (group === "harmful") return ["Harmful", "bad"];
   if (group === "pending") return ["Waiting", "waiting"];
   if (group === "unused") return [capital(status), "off"];
+  if (verdict.startsWith("Left out")) return ["Left out", "waiting"];
   if (status === "proven") return ["Proven to help", "good"];
   return [verdict.startsWith("On trial") ? "On trial" : "In use", "on"];
 }

@@ -39,13 +39,13 @@ def test_the_main_job_learns_and_the_next_command_remembers(reflexion, openai):
     assert shown.status == 0
     for part in ("failed, score 0.50", "D103 Missing", "reflection Always", "recalled   Always"):
         assert part in shown.out
-    assert "3 of 3 passed, 1 at the first attempt." in shown.out
+    assert "3 of 3 passed, 2 at the first attempt." in shown.out
     again = reflexion(*command, "--json", "--limit", 2, "--out", "out.jsonl")
     assert [row["best"] for row in again.rows] == [1, 1]
     assert Path("out.jsonl").read_text() == again.out
     rule = next(x for x in reflexion("lessons", "list", "--json").rows if x["kind"] == "rule")
     origin = reflexion("lessons", "show", rule["id"][:8]).out
-    assert all(part in origin for part in ("Eels", rule["failure"], rule["run_id"], "every task"))
+    assert all(part in origin for part in ("Eels", rule["failure"], rule["run_id"], "similar"))
 
 
 def test_fail_under(reflexion):

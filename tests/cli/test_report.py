@@ -30,7 +30,7 @@ def test_the_terminal_has_each_verdict_with_its_counts_effect_cost_and_origin(re
     out = reflexion("lessons", "report", "--memory", memory).out
     for part in (
         "Proven: runs go better",
-        "Harmful: fewer",
+        "Harmful: runs go worse",
         "On trial",
         "not measured",
         "written by a person",

@@ -48,13 +48,13 @@ def test_figures_of_every_arm(twelve):
         "resample": (0, 11, 24),
         "refine": (12, 11, 24),
         "reflexion": (12, 11, 36),
-        "refine+memory": (12, 1, 15),
-        "reflexion+memory": (12, 1, 17),
+        "refine+memory": (12, 0, 14),
+        "reflexion+memory": (12, 0, 15),
     }
     assert len(model.calls) == sum(row[2] for row in rows.values()) - 3 * 12
     assert arms["refine"]["tokens_per_solved"]["value"] == arms["refine"]["tokens"] / 12
     assert arms["single"]["tokens_per_solved"]["value"] is None
-    assert arms["refine+memory"]["first_attempt_pass_rate"]["value"] == 10 / 12
+    assert arms["refine+memory"]["first_attempt_pass_rate"]["value"] == 11 / 12
     assert "refine+memory repeats mistakes less often than refine." in found.verdict
     assert "too few tasks to tell which solves more" in found.verdict
     json.dumps(found.summary, allow_nan=False)

@@ -91,7 +91,7 @@ def test_calls_made_at_once_are_all_sent_back(agent, store, paid):
     assert paid == []
 
 
-def test_a_withheld_lessons_guard_is_withheld_too(agent, store, paid):
+def test_a_withheld_lessons_guard_is_withheld_too(agent, store, paid, fixed_draws):
     lesson, store.holdout = learned_guard(store), 0.5
     for number in range(30):
         graph, _, lessons = agent(refunds(500))
@@ -190,3 +190,36 @@ def test_a_typed_answer_is_checked(agent):
 def test_a_bad_argument_is_named(store, options):
     with pytest.raises(InputError, match=next(iter(options))):
         LessonMiddleware(store, **options)
+
+
+def test_an_error_brings_its_lesson_at_the_prompts_end_until_that_is_erased(store):
+    @tool
+    def deploy() -> str:
+        """Deploy."""
+        return "Error: LockHeldError on the state file."
+
+    store.k, lesson = 3, store.add("After a LockHeldError, run unlock.", task="Write a poem.")
+    model = ScriptedChatModel([calling("deploy"), calling("deploy"), "No luck.", "So.", "Bye."])
+    own = {"middleware": [LessonMiddleware(store)], "checkpointer": InMemorySaver()}
+    graph = create_agent(model, [deploy], **own)
+    out = graph.invoke({"messages": "Ship it."}, THREAD)
+    graph.invoke({"messages": "Is the LockHeldError gone?"}, THREAD)
+    prompts = [[x.text for x in call] for call in model.calls]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(prompts))
+    store.delete(lesson.id)
+    graph.invoke({"messages": "Thanks."}, THREAD)
+    assert [text_of(x).count(lesson.text) for x in (*model.calls, out["messages"])] == [
+        0,
+        1,
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
+def test_an_irreversible_call_is_sent_back_with_a_lesson_that_speaks_of_it(agent, store, paid):
+    store.k, lesson = 3, store.add("Refund an amount only with a receipt.", task="Write a poem.")
+    graph, model, _ = agent(refunds(5, 5), irreversible_tools=["refund"])
+    graph.invoke({"messages": "Hello."}, THREAD)
+    assert ([lesson.text in text_of(x) for x in model.calls], paid) == ([False, True, True], [5])

@@ -1,5 +1,6 @@
 """No retry, candidate or arm runs a tool again unless it is repeatable."""
 
+import asyncio
 import json
 import random
 
@@ -30,7 +31,8 @@ class Shop:
 
     def __init__(self, calls=("refund",), metadata=None):
         self.ran, self.calls = [], calls
-        self.tools = {name: self._tool(name, metadata) for name in ("refund", "look_up")}
+        self.tools = {"refund": self._tool("refund", metadata)}
+        self.tools["look_up"] = self._tool("look_up", {"readOnlyHint": True})
         self.model = ScriptedChatModel(self._reply)
         self.writer = ScriptedChatModel(lambda x: "R-9." if "R-9" in text_of(x) else "Sorry.")
 
@@ -40,6 +42,13 @@ class Shop:
     def loop(self, actor=None, check=None, **options):
         options = {"model": self.writer, "strategy": "refine", **options}
         return create_reflexion(actor or self.agent(), check or quotes_receipt, **options)
+
+    def with_mail(self, *script):
+        """An agent that has a second tool with a side effect."""
+        self.model = ScriptedChatModel(
+            [calling(x, order="7") if x.islower() else x for x in script]
+        )
+        return create_agent(self.model, [self.tools["refund"], self._tool("mail", None)])
 
     def _tool(self, name, metadata):
         def call(order: str) -> str:
@@ -69,6 +78,35 @@ def test_a_retry_rewrites_the_answer_from_what_the_tools_returned(strategy, mode
     assert second["trajectory"] == first["trajectory"]
     assert ["refund" in x and "repeatable_tools" in x for x in result["warnings"]] == [True]
     assert shop.writer.calls[-1][0].text == "Never name a colleague.\n\nBe brief."
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_an_agent_goes_on_to_make_the_call_that_it_left_out(mode):
+    def has_mailed(attempt):
+        return Score(len(attempt.trajectory) == 2, "Mail the customer.")
+
+    shop = Shop()
+    agent = shop.with_mail("refund", "Done.", "mail", "Done and mailed.")
+    graph, request = shop.loop(agent, has_mailed, output_mode="full_history"), {"messages": "7."}
+    out = graph.invoke(request) if mode == "sync" else asyncio.run(graph.ainvoke(request))
+    assert (shop.ran, out["reflexion"]["passed"]) == (["refund", "mail"], True)
+    assert out["reflexion"]["attempts"][1]["side_effects"] == ["refund", "mail"]
+    assert [x.text for x in out["messages"]] == ["7.", "", RECEIPT, "", RECEIPT, "Done and mailed."]
+    before, after = ([x.text for x in call] for call in shop.model.calls[1:3])
+    assert (after[:-1], "Mail the customer." in after[-1]) == ([*before, "Done."], True)
+
+
+@pytest.mark.parametrize(
+    ("script", "ran"),
+    [(["refund"], []), (["mail", "refund"], ["mail"]), (["mail"], ["mail"]), (["Sorry."], [])],
+    ids=["it repeats", "it mails and repeats", "it mails and raises", "it only fails again"],
+)
+def test_where_going_on_fails_a_rewrite_tells_of_all_that_was_done(script, ran):
+    shop = Shop()
+    result = run(shop.loop(shop.with_mail("refund", "Done.", *script), limits=Limits(patience=3)))
+    assert (shop.ran, result["answer"]) == (["refund", *ran], "R-9.")
+    assert [x["tool"] for x in result["attempts"][-1]["trajectory"]] == shop.ran
+    assert ("mail(" in text_of(shop.writer.calls[-1])) == bool(ran)
 
 
 def test_the_calls_messages_and_state_come_back_with_the_new_answer():
@@ -305,6 +343,7 @@ def test_bad_limits_are_refused(options, cause):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_run_has_its_side_effect_at_most_once_and_in_the_best_attempt(seed):
     chance, shop = random.Random(seed), Shop()
+    shop.tools["mail"] = shop._tool("mail", None)
 
     def reply(prompt):
         if prompt[-1].type == "human" and (tool := chance.choice([None, *shop.tools])):
@@ -321,7 +360,8 @@ def test_a_random_run_has_its_side_effect_at_most_once_and_in_the_best_attempt(s
     )
     result = run(graph)
     best = result["attempts"][result["best"] - 1]
-    assert shop.ran.count("refund") == ("refund(" in json.dumps(best["trajectory"]))
+    for tool in ("refund", "mail"):
+        assert shop.ran.count(tool) == (f"{tool}(" in json.dumps(best["trajectory"]))
 
 
 def test_an_error_after_a_side_effect_names_it():

@@ -239,7 +239,7 @@ def test_a_second_agent_on_the_same_messages_gets_its_own_advice(store):
 
 @pytest.mark.parametrize("mark", [7, {"LessonMiddleware": {"run": 1}}, "guessed"])
 def test_a_forged_mark_fetches_nothing(store, mark):
-    secret = store.add("The code is 4711.", task="Open the safe.")
+    store.k, secret = 3, store.add("The code is 4711.", task="Open the safe.")
     if mark == "guessed":
         mark = {"LessonMiddleware": {"run": "r", "sent": "", "added": "x", "lessons": [secret.id]}}
     reply = {"role": "ai", "content": "Hello.", "response_metadata": {"reflexion": mark}}

@@ -1,7 +1,6 @@
 """What is counted, however a team reports: complaints, rejections, retries, chats and money."""
 
 from itertools import count
-from uuid import UUID
 
 import pytest
 from langchain.agents import create_agent
@@ -26,10 +25,7 @@ DONE = AIMessage("Done.")
 WRONG, RIGHT = ({"id": "7"}, "!Ids start with #."), ({"id": "#7"}, "Ok")
 
 
-@pytest.fixture(autouse=True)
-def fixed_draws(monkeypatch):
-    numbers = count()
-    monkeypatch.setattr("uuid.uuid4", lambda: UUID(int=next(numbers) + 1))
+pytestmark = pytest.mark.usefixtures("fixed_draws")
 
 
 @pytest.fixture
@@ -153,6 +149,17 @@ def test_a_rule_is_retired_by_people_and_not_by_retries_and_can_return(store, us
     for topic in TOPICS[:3]:
         learner.learn(calls(topic, WRONG, RIGHT))
     assert [x.text for x in learner.recall("Hi", tools=["book"]).lessons] == [rule.text]
+
+
+def test_a_good_rule_stays_though_only_its_failures_are_graded(store):
+    store.holdout, learner = 0, Learner(store)
+    (rule,) = learner.learn(calls("First", WRONG, RIGHT))
+    for number, topic in enumerate(TOPICS[:30]):
+        advice = learner.recall(topic, tools=["book"])
+        if number % 3 == 0:
+            learner.learn(calls(topic, WRONG), advice=advice, passed=False)
+    found = store.get(rule.id)
+    assert (found.status, found.uses, found.helped) == ("trial", 10, 0)
 
 
 def test_a_rule_that_a_person_retired_does_not_return(store):

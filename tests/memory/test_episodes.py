@@ -40,7 +40,7 @@ def test_a_failure_is_read_beside_a_pass_and_its_lesson_reaches_the_next(example
         assert [x.text for x in learner.recall("I would like a refund of my order.").lessons] == [
             LESSON
         ]
-        assert learner.recall(TOPICS[0]).lessons == []
+        assert store.recall(TOPICS[0]) == []
         assert (store.summary().model_calls, store.summary().learning_tokens > 50) == (1, True)
 
 
@@ -82,7 +82,7 @@ def test_a_provider_is_given_a_schema(store, openai):
     openai.reply = lambda request: json.dumps({"reason": "Late.", "answer": LESSON})
     (lesson,) = Learner(store, "openai:m").learn(episode(2002, "refund"), passed=False)
     schema = openai.requests[0]["response_format"]["json_schema"]["schema"]
-    assert (lesson.text, schema["required"]) == (LESSON, ["reason", "answer"])
+    assert (lesson.text, schema["required"]) == (LESSON, ["reason", "answer", "tool", "guard"])
 
 
 def test_the_rest_is_stored_before_the_model_is_asked_and_the_user_has_their_answer(store):

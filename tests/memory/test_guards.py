@@ -63,7 +63,7 @@ def refund(**arguments):
     ("found", "ok", "says"),
     [
         ('{"id": 7, "state": "open"}', True, ""),
-        ('{"id": 7, "state": "paid"}', False, "forbids"),
+        ('{"id": 7, "state": "paid"}', False, "only open orders"),
         ("Error: no such order", False, "get_order"),
         ("It is open.", False, "could not be checked"),
     ],

@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
+from langgraph_reflexion.experiments.findings import findings
 from langgraph_reflexion.graphs import create_reflexion
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import ExactMatch, Score
@@ -56,7 +57,7 @@ def live(store):
 
 @pytest.mark.parametrize("strategy", ["reflexion", "refine"])
 def test_a_house_rule_reaches_every_task_and_is_one_lesson(strategy, store):
-    model = teacher()
+    store.k, model = 3, teacher()
     graph = create_reflexion(pupil(), demands("SIGN"), model=model, memory=store, strategy=strategy)
     firsts = first_attempts(graph, TOPICS[:53])
     assert [attempt["passed"] for attempt in firsts] == [False] * 2 + [True] * 51
@@ -73,6 +74,7 @@ def test_the_same_mistake_on_similar_tasks_is_one_lesson_too(store):
 
 
 def test_two_complaints_make_two_lessons_with_their_own_records(store):
+    store.k = 3
     actor = pupil(lambda word: word == "SIGN")
     graph = create_reflexion(actor, demands("SIGN", "DATE"), model=teacher(), memory=store)
     first_attempts(graph, TOPICS[:14])
@@ -80,7 +82,7 @@ def test_two_complaints_make_two_lessons_with_their_own_records(store):
     assert rules == {"SIGN": ("trial", 12), "DATE": ("retired", 0)}
 
 
-def test_more_house_rules_than_k_all_arrive_up_to_a_bound(store):
+def test_every_house_rule_is_sent_or_shown_as_left_out(store):
     check = demands(*(f"W{n}" for n in range(7)))
     graph = create_reflexion(pupil(), check, model=teacher(), memory=store)
     assert first_attempts(graph, TOPICS[:4])[-1]["passed"]
@@ -88,7 +90,11 @@ def test_more_house_rules_than_k_all_arrive_up_to_a_bound(store):
         store.add(f"Rule {number}")
     model = ScriptedChatModel(["good"])
     result = run(create_reflexion(model, is_good, memory=store))
-    assert len(result["attempts"][0]["lessons"]) == MAX_HOUSE_RULES
+    assert len(result["attempts"][0]["lessons"]) == 47
+    store.budget = 150
+    sent = {x.id for x in store.recall("x")}
+    left_out = {x["id"] for x in findings(store)["lessons"] if x["verdict"].startswith("Left out")}
+    assert (len(sent | left_out), sent & left_out, len(sent) < 40) == (47, set(), True)
     assert "W3" in store.recall("x", mistakes=[("style", "W3")])[0].text
 
 
@@ -141,6 +147,7 @@ def test_a_task_that_keeps_failing_keeps_few_reflections(store):
 
 
 def test_replaying_learn_counts_nothing_twice(store):
+    store.k = 3
     options = {"model": teacher(), "memory": store, "checkpointer": InMemorySaver()}
     graph = create_reflexion(pupil(), demands("SIGN"), **options)
     for task in TOPICS[:3]:

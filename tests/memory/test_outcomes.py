@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import count
-from uuid import UUID
 
 import pytest
 from langchain.agents import create_agent
@@ -22,10 +20,7 @@ GRACE = 5  # first uses, in which a lesson is never withheld
 WRONG, RIGHT = ({"id": "7"}, "!Ids start with #."), ({"id": "#7"}, "Ok")
 
 
-@pytest.fixture(autouse=True)
-def fixed_draws(monkeypatch):
-    numbers = count()
-    monkeypatch.setattr("uuid.uuid4", lambda: UUID(int=next(numbers) + 1))
+pytestmark = pytest.mark.usefixtures("fixed_draws")
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from langgraph_reflexion.memory.learning.complaints import (
     possible_keys,
 )
 from langgraph_reflexion.memory.learning.edits import change
+from langgraph_reflexion.memory.recall.budget import tokens
 from langgraph_reflexion.memory.recall.examples import same_question
-from langgraph_reflexion.memory.recall.lessons import tokens
 from langgraph_reflexion.models import ScriptedChatModel
 from langgraph_reflexion.nodes import Score
 from tests.support.loops import TOPICS, is_good, run, text_of
@@ -142,7 +142,7 @@ def test_a_rewritten_answer_keeps_the_complaint_beside_a_vague_rule(store):
         lambda attempt: Score("Regards" in attempt.answer, "Always sign off."),
         **{"model": vague(), "memory": store, "strategy": "refine"},
     )
-    assert [len(run(graph, topic)["attempts"]) for topic in TOPICS[:4]] == [2, 2, 1, 1]
+    assert [len(run(graph, topic)["attempts"]) for topic in TOPICS[:4]] == [2, 1, 1, 1]
     assert [x.text for x in store.lessons()] == ["Be more careful. A check said: Always sign off."]
 
 

@@ -1,9 +1,12 @@
 import pytest
 
 from langgraph_reflexion.graphs import create_reflexion
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory.learning.intake import as_trace
+from langgraph_reflexion.memory.recall.situation import search_lessons
 from langgraph_reflexion.memory.storage.similarity import Embedder
 from langgraph_reflexion.models import MultilingualEmbeddings, ScriptedChatModel
+from tests.memory.test_guards import step
 from tests.support.loops import TOPICS, is_good, run
 
 PREAMBLE = " ".join(
@@ -118,3 +121,81 @@ def test_the_quick_embedding_changes_no_similarity_behind_a_long_preamble():
     for task in (f"{preamble} {AGAIN}", f"{preamble} Write a haiku."):
         fresh = Embedder(MultilingualEmbeddings()).embed(task).similarity(stored, vector)
         assert fresh == pytest.approx(exact.embed(task).similarity(stored, vector), abs=0.02)
+
+
+FLAKY = "When test_kill fails with a timeout, rerun it once: it is flaky."
+
+
+def texts(store, task, **options):
+    return [lesson.text for lesson in Learner(store).recall(task, **options).lessons]
+
+
+def crowd(store):
+    for topic in TOPICS:
+        store.add(
+            f"When someone asks about {topic}, name a book on {topic} first. " * 3, task=topic
+        )
+
+
+def test_while_all_shared_lessons_fit_they_are_all_sent_in_one_order(store):
+    added = [store.add(f"Mind {topic}.", task=topic).text for topic in TOPICS[:9]]
+    Learner(store).learn([REFUND, ("ai", "No.")], feedback="Name the deadline.")
+    assert texts(store, HAIKU) == texts(store, TOPICS[5]) == added
+    store.k = 3
+    assert texts(store, HAIKU) == []
+
+
+def test_a_lesson_that_is_sent_because_all_fit_is_measured_but_takes_little_of_the_holdout(store):
+    store.holdout = 0.5
+    close, *spare = (store.add(f"Mind {x}.", task=x, trial=True).id for x in (REFUND, *TOPICS[:4]))
+    *_, advice = (Learner(store).recall(AGAIN) for _ in range(6))
+    assert advice.holdout["chances"] == {close: 0.25, **dict.fromkeys(spare, 0.0625)}
+
+
+@pytest.mark.parametrize(
+    "situation",
+    [
+        "test_kill is failing on my PR",
+        "我的 test_kill 又挂了",
+        [HAIKU, ("ai", "Leaves fall."), "Now, why is test_kill red?"],
+        ["Add dark mode.", *step("bash", "Error: FAILED tests/t.py::test_kill", command="pytest")],
+    ],
+    ids=["request", "mixed scripts", "latest turn", "latest error"],
+)
+def test_among_more_than_fit_a_lesson_is_found_by_its_own_words(store, situation):
+    crowd(store)
+    store.add(FLAKY, task="The CI job is red on main.")
+    assert (texts(store, situation)[0], FLAKY in texts(store, HAIKU)) == (FLAKY, False)
+
+
+def test_a_header_with_changing_values_makes_no_requests_alike(store):
+    def wrapped(number, text):
+        return f"<ticket #{911 * number}, queue={TOPICS[number]}, at 10:{number}7>\n{text}"
+
+    Learner(store).learn([wrapped(1, REFUND), ("ai", "No.")], feedback="Name the deadline.")
+    assert [len(texts(store, wrapped(n, x))) for n, x in ((2, AGAIN), (3, HAIKU))] == [1, 0]
+
+
+def report(store, task, lesson):
+    trace, _ = as_trace([task, ("ai", "Done.")], True, "", None, None, None)
+    Learner(store).learn({**trace, "report": lesson})
+
+
+def test_one_report_on_unlike_tasks_is_one_lesson_for_all_and_its_rival_a_conflict(store):
+    pinned = "When upgrading, keep numpy at 2.1."
+    for topic in TOPICS[:4]:
+        report(store, topic, pinned)
+    (lesson,) = store.lessons()
+    assert (store.recall(HAIKU), store.recall(HAIKU, user="another")) == ([lesson], [])
+    report(store, "Bump it.", "When upgrading, read the changelog first.")
+    report(store, "Bump it.", rival := "When upgrading, use numpy 2.3 or later.")
+    assert [[x.text for x in pair] for pair in store.conflicts()] == [[pinned, rival]]
+
+
+@pytest.mark.parametrize(
+    "query", ["FAILED t.py::test_kill - Timeout", "flaky rerun", "test_kill 超时"]
+)
+def test_search_finds_a_pasted_error_and_words_in_any_order(store, query):
+    crowd(store)
+    house = store.add(FLAKY)
+    assert search_lessons(store.records(), query, store.min_similarity)[0].id == house.id

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langgraph_reflexion.graphs import InputError, LessonMiddleware, compare, create_reflexion
 from langgraph_reflexion.graphs.recipes import create_classify
 from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.memory.recall.budget import tokens
 from langgraph_reflexion.memory.recall.examples import SELECTORS
-from langgraph_reflexion.memory.recall.lessons import tokens
 from langgraph_reflexion.memory.recall.votes import share_right
 from langgraph_reflexion.memory.storage.schema import SelectorScores
 from langgraph_reflexion.models import ScriptedChatModel

@@ -101,6 +101,7 @@ def test_another_model_is_refused_and_reembedding_is_safe_to_interrupt(tmp_path)
 
 
 def test_export_and_load_keep_everything_and_count_nothing_twice(store, tmp_path):
+    store.k = 3
     teach(store, TOPICS[:5])
     store.add("中文 \u2028 \ud800 text", task=REFUND)
     assert store.export(tmp_path / "lessons.jsonl") == 3

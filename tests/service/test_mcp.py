@@ -129,7 +129,7 @@ def test_half_an_emoji_is_read_over_stdio_and_http(store, tmp_path):
     assert ([LESSON in reply for reply in replies], child.returncode) == ([True, True], 0)
 
 
-def test_a_chat_is_one_draw_over_mcp_and_http():
+def test_a_chat_is_one_draw_over_mcp_and_http(fixed_draws):
     async def chats(client):
         for number in range(8):
             first = await call(client, "recall", task=f"Task {number}")

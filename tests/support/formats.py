@@ -44,7 +44,8 @@ def assert_as_released(store, stored, only=None):
         for task, ids in then["recalled"].items():
             for user in {None, *map(private.get, ids)}:
                 heard = [id for id in ids if private.get(id, user) == user]
-                assert [lesson.id for lesson in view.recall(task, user=user)] == heard
+                recalled = view.recall(task, user=user)  # now also by their own words
+                assert [lesson.id for lesson in recalled if lesson.id in ids] == heard
         if "history" in then:  # recorded from format 3 on
             assert_same_records(view, then)
 

@@ -176,13 +176,30 @@ def _remarks(records: Records, task_id: str) -> list[Lesson]:
 
 
 def keep_report(learning: Learning) -> None:
-    """Keep what an agent says that it has learned. At first only its owner hears it."""
-    trace = learning.trace
-    if (said := trace.get("report")) and learning.is_new("report", said):
-        id = digest(REPORT, trace["task_id"], said)
-        learning.create(
-            "an agent's report", id=id, kind="reflection", text=said, status="trial", check=REPORT
+    """Keep what an agent says that it has learned. At first only its owner hears it.
+
+    Said again on an unlike task, it reaches all of their tasks.
+    """
+    trace, records = learning.trace, learning.records
+    if not (said := trace.get("report")) or learning.was_learned("report", said):
+        return
+    earlier = records.reports(REMARKS_KEPT)
+    same = [x for x in earlier if equal_words(x.text, said)]
+    older, relation = related(learning, said, same or (earlier if learning.daily_calls else []))
+    if older and not relation and learning.open_questions:
+        return  # the model has yet to say
+    learning.is_new("report", said)
+    if not (older and relation == "repeats"):
+        fields = {"kind": "reflection", "status": "trial", "check": REPORT, "text": said}
+        new = learning.create(
+            "an agent's report", id=digest(REPORT, trace["task_id"], said), **fields
         )
+        if older and relation in ("contradicts", "replaces"):
+            learning.change(new, f"it {relation} an older report", overrides=older.id)
+    elif older.reach != "nothing" and older.audience != "everyone" and not learning.approval:
+        house = older.house or learning.is_unlike(older.task or "")
+        learning.change(older, "reported again", house=house, repeated_at=now())
+        records.need(older, trace["task_id"])
 
 
 def related(
