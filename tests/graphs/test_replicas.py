@@ -13,7 +13,7 @@ from tests.support.servers import ROOT, ChromaServer, LangGraphServer, PostgresS
 
 pytestmark = pytest.mark.slow
 
-USERS = ("acme.ann", "acme.bob", "acme.cy", "zeta.dee")
+USERS = ("acme.ann", "acme.bob", "acme.cy", "acme.eve", "zeta.dee")
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def eventually(holds):
         time.sleep(0.2)
 
 
-def test_a_users_words_reach_the_tenant_only_with_a_second_user_or_approval(cluster):
+def test_a_users_words_reach_the_tenant_only_with_three_users_or_approval(cluster):
     one, two, store = cluster
 
     def says(server, user, words, **options):
@@ -65,9 +65,10 @@ def test_a_users_words_reach_the_tenant_only_with_a_second_user_or_approval(clus
     posing = {"context": {"reflexion": {"user": "acme.bob", "namespace": "zeta"}}}
     for options in ({}, posing):
         lesson = says(one, "acme.ann", "Answer in French.", **options)["lesson"]
-        assert (lesson["status"], lesson["user"]) == ("pending", "acme.ann")
-    assert not heard("acme.cy", "French")
+        assert (lesson["audience"], lesson["user"]) == ("its user", "acme.ann")
     says(two, "acme.bob", "Answer in French.")
+    assert (heard("acme.ann", "French"), heard("acme.cy", "French")) == (True, False)
+    says(one, "acme.eve", "Answer in French.")
     assert (heard("acme.cy", "French"), heard("zeta.dee", "French")) == (True, False)
     store.scoped("acme").approve(says(one, "acme.ann", "Sign as Support.")["lesson"]["id"])
     assert heard("acme.cy", "Sign as Support.")
@@ -91,7 +92,7 @@ def test_under_load_and_with_one_killed_nothing_is_lost_doubled_or_crosses_tenan
     before = counted()
     assert errors(refund(one, 0)) == 1
     eventually(lambda: rules(acme))
-    assert rules(acme)[0].status == "pending"
+    assert rules(acme)[0].audience == "its user"
     acme.approve(rules(acme)[0].id)
     with ThreadPoolExecutor(8) as pool:
         outputs = list(pool.map(refund, [one, two] * 12, range(1, 25)))

@@ -83,6 +83,7 @@ def test_two_complaints_make_two_lessons_with_their_own_records(store):
 
 
 def test_every_house_rule_is_sent_or_shown_as_left_out(store):
+    store.k = 3  # so that each mistake recurs on an unlike task, and its rule joins the house's
     check = demands(*(f"W{n}" for n in range(7)))
     graph = create_reflexion(pupil(), check, model=teacher(), memory=store)
     assert first_attempts(graph, TOPICS[:4])[-1]["passed"]

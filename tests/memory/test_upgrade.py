@@ -81,13 +81,25 @@ def texts_of(old):
     return [x["text"] for then in released.values() for x in then["lessons"] if x["text"].isascii()]
 
 
+def assert_upgraded_with_no_task_embedded(monkeypatch, **arguments):
+    embedded, embed = set(), Embedder.vectors
+
+    def vectors(self, texts):
+        embedded.update(texts := list(texts))
+        return embed(self, texts)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Embedder, "vectors", vectors)
+        with LessonStore(**arguments) as store:
+            views = map(store.scoped, store.namespaces())
+            assert embedded <= {x.statement for view in views for x in view.lessons()}
+
+
 @each_store
-def test_a_folder_is_upgraded_with_no_embedding_and_earlier_releases_then_refuse_it(
+def test_a_folder_is_upgraded_with_its_tasks_vectors_and_earlier_releases_then_refuse_it(
     old, tmp_path, monkeypatch
 ):
-    with monkeypatch.context() as patched:
-        patched.setattr(Embedder, "_parts", lambda _, texts, exact: list(texts) and pytest.fail())
-        LessonStore(unpacked(old, tmp_path)).close()
+    assert_upgraded_with_no_task_embedded(monkeypatch, location=unpacked(old, tmp_path))
     with LessonStore(tmp_path) as store:
         assert_as_released(store, old)
         views = map(store.scoped, store.namespaces())
@@ -180,12 +192,10 @@ def format_3(request, tmp_path):
     return place
 
 
-def test_a_ledger_is_upgraded_with_no_embedding(format_3, monkeypatch):
+def test_a_ledger_is_upgraded_with_its_tasks_vectors(format_3, monkeypatch):
     with pytest.raises(StoreError, match=r"MiniLM.*reembed"):
         format_3.open()
-    with monkeypatch.context() as patched:
-        patched.setattr(Embedder, "_parts", lambda _, texts, exact: list(texts) and pytest.fail())
-        LessonStore(**format_3.arguments).close()
+    assert_upgraded_with_no_task_embedded(monkeypatch, **format_3.arguments)
     with LessonStore(**format_3.arguments) as store:
         assert_as_released(store, FORMAT_3)
 

@@ -14,7 +14,8 @@ from tests.support.loops import is_good, run, verdict
 def test_the_judge_is_held_to_a_schema_and_usage_adds_up(openai):
     result = run(create_reflexion("openai:gpt-5-pro", Rubric([Criterion("tone", points=2)])))
     assert result["passed"]
-    assert result["usage"] == {"calls": 2, "input_tokens": 20, "output_tokens": 10}
+    counted = {"calls": 2, "input_tokens": 20, "output_tokens": 10, "priced_tokens": 30}
+    assert result["usage"] == counted | {"cost": pytest.approx(20 * 15e-6 + 10 * 120e-6)}
     schema = openai.requests[1]["response_format"]["json_schema"]["schema"]
     assert schema["properties"]["tone"]["properties"]["points"]["enum"] == [0, 1, 2]
 

@@ -52,7 +52,7 @@ def test_two_editors_share_a_folder_over_stdio(tmp_path):
             return await teach(one, other)
 
     stored, advice = asyncio.run(both())
-    assert stored["learned"] == advice["lessons"] == [LESSON]
+    assert stored["learned"] == advice["lessons"] == [f"Unverified, from an agent: {LESSON}"]
     with LessonStore(tmp_path / ".reflexion") as store:
         assert store.summary().graded == 1
 
