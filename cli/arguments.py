@@ -10,6 +10,8 @@ from typing import NoReturn
 
 RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate", "sql", "classify")
 STATUSES = ("candidate", "trial", "proven", "approved", "retired", "pending", "rejected")
+KEEP_RUNS = 30  # days
+_LOGS = "files or folders of chats, transcripts or traces"
 _LEDGER = "beside a Chroma server, a Postgres URL or sqlite:///FILE (REFLEXION_LEDGER)"
 
 
@@ -77,14 +79,15 @@ def parser() -> Parser:
     compare.add_argument("--embeddings", default=_embeddings(), help="default or openai:NAME")
     compare.set_defaults(task=None)
 
-    _log_options(commands.add_parser("learn", help="learn from an agent's logs"))
+    _mistake_options(commands.add_parser("mistakes", help="show what an agent keeps getting wrong"))
+    _learn_options(commands.add_parser("learn", help="learn from an agent's logs"))
     _lesson_actions(commands.add_parser("lessons", help="look at and edit what was learned"))
     serve = commands.add_parser("serve", help="serve memory over HTTP and MCP, with a console")
     serve.add_argument(
         "--host", default="127.0.0.1", help="any but loopback needs REFLEXION_TOKENS"
     )
     serve.add_argument("--port", type=whole, default=8420, help="(8420)")
-    _service_options(serve)
+    _service_options(serve, KEEP_RUNS)
     _service_options(commands.add_parser("mcp", help="serve memory to an agent over stdio"))
     _model_actions(commands.add_parser("models", help="list or remove the downloaded models"))
     return top
@@ -156,14 +159,21 @@ def _model_options(command: argparse.ArgumentParser, *, reflects: bool = False) 
     add("--evaluator", action="append", default=[], metavar="MODULE:NAME", help="one of your own")
 
 
-def _learning_options(command: argparse.ArgumentParser) -> None:
+def _learning_options(command: argparse.ArgumentParser, keep_runs: int = 0) -> None:
+    command.add_argument(
+        "--keep-runs",
+        type=whole,
+        default=keep_runs,
+        metavar="DAYS",
+        help=f"keep whole runs for a reviewer ({keep_runs})",
+    )
     command.add_argument(
         "--approval", action="store_true", help="from now on, new lessons wait for a person"
     )
     command.add_argument("--redact", metavar="MODULE:NAME", help="cleans text before it is stored")
 
 
-def _service_options(command: argparse.ArgumentParser) -> None:
+def _service_options(command: argparse.ArgumentParser, keep_runs: int = 0) -> None:
     add = command.add_argument
     add("--model", help="words rules and reflects on failures. Without one, templates write")
     add("--k", type=count, metavar="N", help="the most lessons in a prompt (as many as fit)")
@@ -172,26 +182,43 @@ def _service_options(command: argparse.ArgumentParser) -> None:
     add("--control", type=rate, metavar="RATE", help="runs that get no learned advice (0)")
     add("--frozen", action="store_true", help="recall lessons, and change nothing")
     _store_options(command)
-    _learning_options(command)
+    _learning_options(command, keep_runs)
 
 
-def _log_options(learn: argparse.ArgumentParser) -> None:
+def _log_options(add: Callable[..., object]) -> None:
+    add("--rating-field", metavar="NAME", help="the field or feedback key that rates an answer")
+    add("--good-from", type=float, metavar="N", help="the lowest rating that is good")
+    add("--encoding", help="of the logs, where it is unclear")
+
+
+def _mistake_options(mistakes: argparse.ArgumentParser) -> None:
+    add = mistakes.add_argument
+    add("logs", nargs="*", type=Path, metavar="LOG", help=f"{_LOGS} (the store's kept runs)")
+    add("--html", type=Path, metavar="FILE", help="write it as a page too")
+    add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
+    add("--model", help="adds its reflections on the logs' failed chats")
+    add("--daily-calls", type=whole, default=200, metavar="N", help="the model's budget (200)")
+    add("--tool-failed", metavar="MODULE:NAME", help="a function that says if a tool's call failed")
+    add("--redact", metavar="MODULE:NAME", help="cleans text before it is shown")
+    _log_options(add)
+    _store_options(mistakes)
+
+
+def _learn_options(learn: argparse.ArgumentParser) -> None:
     add = learn.add_argument
-    add("file", type=Path, help="chats of any provider, or traces")
+    add("logs", nargs="+", type=Path, metavar="LOG", help=_LOGS)
     add("--dry-run", action="store_true", help="show what it would learn, and store nothing")
     add("--labelled", action="store_true", help="take the answers that nobody rated as right")
     add("--own", action="store_true", help="chats with no user are yours, and teach everyone")
     add("--by", metavar="NAME", help="the comments and corrections are your team's, for everyone")
     add("--tool-failed", metavar="MODULE:NAME", help="a function that says if a tool's call failed")
-    add("--rating-field", metavar="NAME", help="the field or feedback key that rates an answer")
-    add("--good-from", type=float, metavar="N", help="the lowest rating that is good")
+    _log_options(add)
     add("--examples", type=whole, metavar="N", help="0 keeps no good answer as an example")
-    add("--encoding", help="of the file, where it is unclear")
     add("--json", action="store_true", help="print JSON, and nothing else, on standard output")
     add("--daily-calls", type=whole, default=200, metavar="N", help="the model's budget (200)")
     _model_options(learn, reflects=True)
     _store_options(learn)
-    _learning_options(learn)
+    _learning_options(learn, KEEP_RUNS)
 
 
 def moment(text: str) -> datetime:
@@ -275,10 +302,8 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     add = action("retire", "take out of use every lesson and example that mentions a text")
     add("--mentioning", required=True, metavar="TEXT")
     add = action("backtest", "the failed and passed runs that a lesson's guard would flag", "id")
-    add("logs", nargs="+", type=Path, metavar="LOG")
-    add("--encoding", help="of the logs, where it is unclear")
-    add("--rating-field", metavar="NAME", help="as in `learn`")
-    add("--good-from", type=float, metavar="N", help="as in `learn`")
+    add("logs", nargs="*", type=Path, metavar="LOG", help=f"{_LOGS} (the store's kept runs)")
+    _log_options(add)
     add("--now", type=moment, metavar="DATE", help="the guard's `now`, for an old log")
     action("conflicts", "pairs of lessons that may conflict")
     add = action("approval", "show or set whether the namespace's new lessons wait for a person")

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from langgraph_reflexion.cli.logs.files import read_log
+from langgraph_reflexion.cli.logs.files import Logs
 from langgraph_reflexion.cli.logs.ratings import Scale
 from langgraph_reflexion.cli.tasks.entry import folded
 from langgraph_reflexion.cli.terminal import Terminal, print_json
@@ -67,7 +67,7 @@ def graded_runs(
 ) -> Iterator[Recorded]:
     """Each rated conversation of a log. It has failed if any of its replies did."""
     named = rating_field and folded(rating_field)
-    turns = read_log(path, encoding, named).turns
+    turns = [turn for chat in Logs([path], encoding, named).chats() for turn in chat]
     scale, grades = (
         Scale([turn.said for turn in turns], named, good_from),
         dict[int, list[bool | None]](),

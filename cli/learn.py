@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from langgraph_reflexion.cli.arguments import default_model
 from langgraph_reflexion.cli.logs.customers import customers_of
-from langgraph_reflexion.cli.logs.files import Log, Turn, read_log
+from langgraph_reflexion.cli.logs.files import Logs, Turn
 from langgraph_reflexion.cli.logs.ratings import Scale
 from langgraph_reflexion.cli.objects import (
     EXAMPLES,
@@ -54,14 +54,15 @@ _UNRATED = (
 
 def main(options: Namespace) -> int:
     named = options.rating_field and folded(options.rating_field)
-    log = read_log(options.file, options.encoding, named)
-    scale = Scale([turn.said for turn in log.turns], named, options.good_from)
+    log = Logs(options.logs, options.encoding, named)
+    turns = [turn for chat in log.chats() for turn in chat]
+    scale = Scale([turn.said for turn in turns], named, options.good_from)
     notes, terminal = Terminal(stderr=True), Terminal(stderr=options.json)
     _describe(notes, log, scale)
 
     with _store(options) as store, metering() as meter:
         before = store.summary()
-        ids, known, failed = _learn(store, log, scale, options)
+        ids, known, failed = _learn(store, turns, scale, options)
         records, after = store.records(), store.summary()
         lessons = records.measured(records.lessons(ids))
         is_spent = calls_today(records) >= options.daily_calls
@@ -69,14 +70,14 @@ def main(options: Namespace) -> int:
     tokens = after.learning_tokens - before.learning_tokens
 
     if options.json:
-        counts = {"turns": len(log.turns), "learned_before": known, "skipped": len(log.skipped)}
+        counts = {"turns": len(turns), "learned_before": known, "skipped": len(log.skipped)}
         counts |= {"unreadable": len(log.odd), "model_calls": calls, "tokens": tokens}
         print_json(
             {**counts, "dry_run": options.dry_run, "learned": [x.as_dict() for x in lessons]}
         )
     for lesson in (x for x in lessons if x.kind != "example"):
         terminal.field(lesson.id[:8], headline(lesson.text, 400), indent=0)
-    terminal.line(_summary(lessons, len(log.turns), known, dry_run=options.dry_run), "bold")
+    terminal.line(_summary(lessons, len(turns), known, dry_run=options.dry_run), "bold")
     if calls:
         cost = f"{counted(calls, 'model call')} and {counted(tokens, 'token')}"
         terminal.line(f"It would take about {cost}." if options.dry_run else f"It took {cost}.")
@@ -88,14 +89,14 @@ def main(options: Namespace) -> int:
         notes.line("Today's model calls are spent. To go on, run it again with more --daily-calls.")
     if private := sum(lesson.audience != "everyone" for lesson in lessons):
         notes.line(_PRIVATE.format(count=private))
-    unrated = sum(not turn.rated for turn in log.turns)
+    unrated = sum(not turn.rated for turn in turns)
     has_examples = any(lesson.kind == "example" for lesson in lessons)
     if unrated and not (options.labelled or options.evaluator or has_examples):
         notes.line(_UNRATED.format(count=unrated))
     return 0
 
 
-def _describe(notes: Terminal, log: Log, scale: Scale) -> None:
+def _describe(notes: Terminal, log: Logs, scale: Scale) -> None:
     notes.line(str(scale), "dim")
     if skipped := log.skipped:
         notes.line(f"Skipped, having no request with a reply: {len(skipped)}, first {skipped[0]}")
@@ -106,7 +107,7 @@ def _describe(notes: Terminal, log: Log, scale: Scale) -> None:
 
 
 def _learn(
-    store: LessonStore, log: Log, scale: Scale, options: Namespace
+    store: LessonStore, turns: Sequence[Turn], scale: Scale, options: Namespace
 ) -> tuple[list[str], int, int]:
     """The new lessons' ids, and how many turns were learned from before, and have failed.
 
@@ -124,9 +125,9 @@ def _learn(
     learned, known, failed = list[Lesson](), 0, list[Trace]()
     resumed = dict[int, str]()
     are_own = options.own or options.labelled
-    customers = [None] * len(log.turns) if are_own else customers_of(log.turns)
-    turns = tqdm(log.turns, "Learning", unit=" turns", mininterval=1)
-    for turn, customer in zip(turns, customers, strict=True):
+    customers = [None] * len(turns) if are_own else customers_of(turns)
+    shown = tqdm(turns, "Learning", unit=" turns", mininterval=1)
+    for turn, customer in zip(shown, customers, strict=True):
         passed = (options.labelled and not turn.rated) or scale.passed(turn.said)
         trace, mark = _trace_of(turn, passed, grading, options.by)
         trace["user"] = turn.user or resumed.get(id(turn.conversation), customer)

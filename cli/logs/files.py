@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class Turn:
         conversation: The whole conversation, of which the first `end` messages lead to the reply.
         said: The feedback on the reply.
         rated: Whether the reply or its conversation has any feedback.
+        at: When it happened, in seconds since the epoch, if the log says.
     """
 
     conversation: list[BaseMessage]
@@ -46,6 +48,7 @@ class Turn:
     said: Said
     user: str | None
     rated: bool
+    at: float | None = None
 
     @property
     def messages(self) -> list[BaseMessage]:
@@ -214,3 +217,27 @@ def _user(record: Any) -> str | None:
             return str(user).strip()
     inner = (_user(record.get(name)) for name in ("metadata", "extra", "request", "body"))
     return next(filter(None, inner), None)
+
+
+@dataclass
+class Logs:
+    """The conversations in some files and folders, read one at a time.
+
+    Attributes:
+        skipped, odd: As in `Log`. They are complete once `chats` has ended.
+    """
+
+    paths: Sequence[Path]
+    encoding: str | None = None
+    rating_field: str | None = None
+    skipped: list[str] = field(default_factory=list)
+    odd: list[str] = field(default_factory=list)
+
+    def chats(self) -> Iterator[list[Turn]]:
+        """Each conversation's turns. They share one `conversation`."""
+        for path in self.paths:
+            log = read_log(path, self.encoding, self.rating_field)
+            self.skipped += log.skipped
+            self.odd += log.odd
+            for _, turns in groupby(log.turns, lambda turn: id(turn.conversation)):
+                yield list(turns)
