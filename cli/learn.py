@@ -1,5 +1,6 @@
 """`reflexion learn`."""
 
+import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from langchain_core.runnables import RunnableLambda
 from tqdm import tqdm
 
 from langgraph_reflexion.cli.arguments import default_model
-from langgraph_reflexion.cli.logs.customers import customers_of
+from langgraph_reflexion.cli.logs.customers import Customers
 from langgraph_reflexion.cli.logs.files import Logs, Turn
 from langgraph_reflexion.cli.logs.ratings import Scale
+from langgraph_reflexion.cli.logs.runs import comments, describe_logs, trace_of
 from langgraph_reflexion.cli.objects import (
     EXAMPLES,
     evaluators_named,
@@ -24,7 +26,7 @@ from langgraph_reflexion.cli.objects import (
 )
 from langgraph_reflexion.cli.tasks.entry import folded
 from langgraph_reflexion.cli.terminal import Terminal, print_json
-from langgraph_reflexion.core.conversation import exchange, request_of
+from langgraph_reflexion.core.conversation import exchange
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.core.text import headline
@@ -32,7 +34,6 @@ from langgraph_reflexion.core.trace import Trace
 from langgraph_reflexion.experiments.wording import counted
 from langgraph_reflexion.memory import SOURCES, Learner, Lesson, LessonStore
 from langgraph_reflexion.memory.learning.context import calls_today
-from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.memory.learning.sources.guards import try_guards
 from langgraph_reflexion.models.meter import metering
@@ -58,7 +59,7 @@ def main(options: Namespace) -> int:
     turns = [turn for chat in log.chats() for turn in chat]
     scale = Scale([turn.said for turn in turns], named, options.good_from)
     notes, terminal = Terminal(stderr=True), Terminal(stderr=options.json)
-    _describe(notes, log, scale)
+    describe_logs(notes, log, scale)
 
     with _store(options) as store, metering() as meter:
         before = store.summary()
@@ -85,6 +86,8 @@ def main(options: Namespace) -> int:
         notes.line(f"{warning} ({counted(meter.warnings.count(warning), 'time')})", "yellow")
     if failed and not options.model:
         notes.line(f"Failed episodes: {failed:,}. To reflect on them, add --model.")
+    if failed:
+        notes.line("To see what recurs, run `reflexion mistakes` on the same logs.")
     if options.model and is_spent:
         notes.line("Today's model calls are spent. To go on, run it again with more --daily-calls.")
     if private := sum(lesson.audience != "everyone" for lesson in lessons):
@@ -94,16 +97,6 @@ def main(options: Namespace) -> int:
     if unrated and not (options.labelled or options.evaluator or has_examples):
         notes.line(_UNRATED.format(count=unrated))
     return 0
-
-
-def _describe(notes: Terminal, log: Logs, scale: Scale) -> None:
-    notes.line(str(scale), "dim")
-    if skipped := log.skipped:
-        notes.line(f"Skipped, having no request with a reply: {len(skipped)}, first {skipped[0]}")
-    for cause in log.odd[:SHOWN]:
-        notes.line(f"Left out {cause}")
-    if len(log.odd) > SHOWN:
-        notes.line(f"Left out {len(log.odd) - SHOWN:,} more that are unreadable.")
 
 
 def _learn(
@@ -125,11 +118,14 @@ def _learn(
     learned, known, failed = list[Lesson](), 0, list[Trace]()
     resumed = dict[int, str]()
     are_own = options.own or options.labelled
-    customers = [None] * len(turns) if are_own else customers_of(turns)
-    shown = tqdm(turns, "Learning", unit=" turns", mininterval=1)
-    for turn, customer in zip(shown, customers, strict=True):
+    customers, began = Customers(), time.time()
+    chats = {id(turn.conversation): turn.conversation for turn in turns}
+    names = {key: customers.add(chat) for key, chat in chats.items()}
+    for turn in tqdm(turns, "Learning", unit=" turns", mininterval=1):
+        customer = None if are_own else customers.of(names[id(turn.conversation)])
         passed = (options.labelled and not turn.rated) or scale.passed(turn.said)
-        trace, mark = _trace_of(turn, passed, grading, options.by)
+        trace, mark = trace_of(turn, passed, options.by), _mark(turn, passed, grading, options.by)
+        trace.setdefault("at", began)  # one moment for all, since a log's order need not be time's
         trace["user"] = turn.user or resumed.get(id(turn.conversation), customer)
         if (records := store.records()).marked_at("learned", trace["run_id"], mark) is not None:
             known += 1
@@ -155,19 +151,10 @@ def _learn(
     return [lesson.id for lesson in learned], known, len(failed)
 
 
-def _trace_of(
-    turn: Turn, passed: bool | None, grading: Sequence[Grader], by: str | None
-) -> tuple[Trace, str]:
-    """The turn's trace, and a mark of having learned it, which changes with its rating."""
-    said, correction = " ".join(dict.fromkeys(turn.said.comments)), turn.said.correction
-    verdict = None if correction else passed
-    trace, _ = as_trace(turn.messages, verdict, said, correction, turn.user, None, by=by)
-    trace["run_id"], trace["no_retry"] = digest(trace["run_id"], turn.user), True
-    if "reward" in turn.said.ratings:  # which is for the whole conversation
-        trace["task"] = request_of(exchange(turn.messages)[0], whole=True)
-    return trace, digest(
-        "log", passed, said, correction, [grader.name for grader in grading], *filter(None, [by])
-    )
+def _mark(turn: Turn, passed: bool | None, grading: Sequence[Grader], by: str | None) -> str:
+    """A mark of having learned the turn, which changes with its rating."""
+    said, names = turn.said, [grader.name for grader in grading]
+    return digest("log", passed, comments(said), said.correction, names, *filter(None, [by]))
 
 
 @contextmanager

@@ -23,8 +23,8 @@ from langgraph_reflexion.memory.recall.situation import search_lessons
 from langgraph_reflexion.models.names import load_embeddings
 
 SHORT_ID = 8
-_SHOWN = """id text kind status refusal reach audience effect record origin author user task steps
-    tool guard proposed_guard check failure fix copies run_id created_at expires"""
+_SHOWN = """id text kind status refusal dispute reach audience effect record origin author user task
+    steps tool guard proposed_guard check failure fix copies run_id created_at expires"""
 
 REACH = 20  # characters on each side of zero
 
@@ -61,7 +61,7 @@ def main(options: Namespace) -> int:
                 }
                 output.whole(store.add(options.text, by=_by(options), **given))
             case "backtest":
-                show_backtest(_find(store, options.id), options)
+                show_backtest(store, _find(store, options.id), options)
             case "edit":
                 how = {"trial": options.trial, "by": _by(options)}
                 output.whole(store.edit(_find(store, options.id).id, options.text, **how))

@@ -86,6 +86,7 @@ def open_store(
         examples=given.get("examples", examples),
         holdout=given.get("holdout", holdout),
         control=given.get("control", 0.0),
+        keep_runs=given.get("keep_runs", 0),
         approval=given.get("approval") or None,
         redact=load_object("--redact", given["redact"]) if "redact" in given else None,
     )

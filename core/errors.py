@@ -18,6 +18,10 @@ class MissingLessonError(InputError):
     """The namespace has no lesson with this id."""
 
 
+class MissingRunError(InputError):
+    """The namespace keeps no run with this id."""
+
+
 class StaleLessonError(InputError):
     """A decision names a version of a lesson that has changed since."""
 

@@ -34,6 +34,7 @@ class Move(TypedDict):
     action: str
     observation: str
     status: NotRequired[Literal["error", "success", "unanswered"]]  # else its text tells
+    sent_back: NotRequired[bool]  # whether it is unanswered because memory stopped it
     tool: NotRequired[str]
     arguments: NotRequired[dict[str, Any]]  # missing where they were no valid JSON object
 

@@ -60,6 +60,8 @@ class Trace(TypedDict):
         earlier_draws: The chat's earlier runs that drew a holdout.
         overruled: Whether a person has failed or replaced an answer, whatever its evaluators said.
         by: Who on the team gave the feedback or the correction, which then reach everyone.
+        at: For a run from a log, when it happened, in seconds since the epoch.
+        next_message: What the user said after the answer, if the conversation ends with that.
         has_media: Whether the request came with an image, a sound or a file.
         trust: For words sent to a server. `anonymous`: nothing authenticated their `user`.
             `shared`: that user is authenticated, and shares the namespace with others.
@@ -87,6 +89,8 @@ class Trace(TypedDict):
     earlier_draws: NotRequired[list[str]]
     overruled: NotRequired[bool]
     by: NotRequired[str]
+    at: NotRequired[float]
+    next_message: NotRequired[str]
     has_media: NotRequired[bool]
     trust: NotRequired[Literal["anonymous", "shared"]]
 

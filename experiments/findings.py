@@ -1,7 +1,7 @@
 """What a namespace's holdout has found, as JSON. `reflexion lessons report` shows it."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,8 +11,10 @@ from langgraph_reflexion.experiments.wording import UNEVEN, outlook
 from langgraph_reflexion.memory import Lesson, LessonStore, Summary
 from langgraph_reflexion.memory.evidence import PROOF, Evidence
 from langgraph_reflexion.memory.lesson import Trial
+from langgraph_reflexion.memory.mistakes.overview import overview
 from langgraph_reflexion.memory.proof.holdout import is_tested
 from langgraph_reflexion.memory.recall.lessons import crowded_out
+from langgraph_reflexion.memory.runs import RunFacts
 from langgraph_reflexion.memory.storage.schema import GROUP, Curve, ExamplesTrial, Retries
 
 _OWN = (
@@ -21,6 +23,8 @@ _OWN = (
     "audience",
     "how_to_share",
     "refusal",
+    "dispute",
+    "run_id",
     "tool",
     "guard",
     "proposed_guard",
@@ -74,6 +78,14 @@ def findings(store: LessonStore, since: datetime | None = None) -> dict[str, Any
         "curve": _points(records.setting(Curve)),
         "retries": {way: {"passed": x[1] / x[0], "tokens": x[2] / x[0]} for way, x in ways if x[0]},
     }
+
+
+def mistakes(chats: Sequence[RunFacts], store: LessonStore | None) -> dict[str, Any]:
+    """What recurs in these conversations, with the store's lessons for it."""
+    found = overview(chats, store.records() if store else None)
+    for mistake in found["mistakes"]:
+        mistake["lessons"] = list(map(described, mistake["lessons"]))
+    return found
 
 
 def described(lesson: Lesson, left_out: Collection[str] = ()) -> dict[str, Any]:

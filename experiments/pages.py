@@ -1,4 +1,4 @@
-"""HTML pages for a run, a comparison and a namespace's lessons. The templates escape all text."""
+"""HTML pages for a run, a comparison, lessons and mistakes. The templates escape all text."""
 
 from collections.abc import Mapping, Sequence
 from difflib import unified_diff
@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from langgraph_reflexion.core.errors import InputError
-from langgraph_reflexion.experiments import plots, wording
+from langgraph_reflexion.experiments import plots, recurring, wording
 from langgraph_reflexion.experiments.arms import ARMS
 
 
@@ -43,6 +43,10 @@ def comparison_page(summary: Mapping[str, Any], results: Mapping[str, Sequence[A
 
 def lessons_page(found: Mapping[str, Any]) -> str:
     return _render("lessons.html", found=found)
+
+
+def mistakes_page(found: Mapping[str, Any]) -> str:
+    return _render("mistakes.html", found=found, recurring=recurring)
 
 
 def _render(template: str, **values: Any) -> str:

@@ -40,6 +40,7 @@ from langgraph_reflexion.memory.learning.sources import SOURCES
 from langgraph_reflexion.memory.learning.sources.examples import example_of
 from langgraph_reflexion.memory.learning.writer import Writer
 from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.mistakes.kept import keep_run
 from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.memory.proof.outcomes import note_recall
 from langgraph_reflexion.memory.proof.selection import count_vote, score_selectors
@@ -418,6 +419,8 @@ class Learner:
                 if learning.daily_calls and not learning.brief:
                     self._graded.note(records.namespace, learning.recorded)
                 count_spending(learning)
+                if memory.keep_runs:
+                    keep_run(learning, memory.keep_runs)
                 make_room(learning, memory.capacity)
                 learning.learned = records.measured(records.lessons(x.id for x in learning.learned))
             else:

@@ -95,6 +95,7 @@ class Lesson(TrackRecord):
         user: Whose run it came from, where the caller said so.
         audience: Who hears it. `how_to_share` says what would make that wider.
         refusal: Why a model's lesson was not put to use, and waits for a reviewer.
+        dispute: Why an agent says that it is wrong, until a reviewer has decided.
         check: The name of the score that failed; `None` for a person's lesson.
         tool: The tool that a rule is about.
         guard: A condition in CEL that must hold before its `tool` runs.
@@ -119,6 +120,8 @@ class Lesson(TrackRecord):
             and all its terms that came from that run. Sharing it masks them.
         filed_under: The text by which a shared example is found, where `task` has been masked.
         stand_ins: The made-up values in a procedure, which no call may copy.
+        answers: The id of the recurring mistake that a reviewer wrote it for.
+        compatible: Digests of the statements that a reviewer found to be right beside it.
         was_on_trial: Whether a person's lesson was being measured when it was taken out of use.
     """
 
@@ -136,6 +139,7 @@ class Lesson(TrackRecord):
     user: str | None = None
     audience: Audience = "everyone"
     refusal: str | None = None
+    dispute: str | None = None
     check: str | None = None
     tool: str | None = None
     guard: str | None = None
@@ -160,6 +164,8 @@ class Lesson(TrackRecord):
     own_terms: tuple[str, ...] = field(default=(), repr=False, compare=False)
     filed_under: str | None = field(default=None, repr=False, compare=False)
     stand_ins: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    answers: str | None = field(default=None, repr=False, compare=False)
+    compatible: tuple[str, ...] = field(default=(), repr=False, compare=False)
     was_on_trial: bool = field(default=False, repr=False, compare=False)
 
     def __hash__(self) -> int:

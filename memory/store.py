@@ -37,7 +37,7 @@ from langgraph_reflexion.memory.relations import conflicts
 from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.database import Database
 from langgraph_reflexion.memory.storage.records import Filter, Records
-from langgraph_reflexion.memory.storage.schema import Approval
+from langgraph_reflexion.memory.storage.schema import KEPT_RUNS, Approval
 from langgraph_reflexion.memory.storage.similarity import Embedder
 from langgraph_reflexion.models.embeddings import MultilingualEmbeddings
 
@@ -64,6 +64,7 @@ class LessonStore:
             Secrets are removed with or without it.
         budget: The most tokens that lessons and examples together add to a prompt.
         capacity: The most lessons and examples that a namespace keeps.
+        keep_runs: The days for which each run that is learned from is kept whole, for a reviewer.
         min_similarity: The relevance floor. The default suits the default embeddings.
         token: A server's bearer token; by default `REFLEXION_CHROMA_TOKEN`.
         headers: Other headers for a server.
@@ -92,6 +93,7 @@ class LessonStore:
         redact: Redact | None = None,
         budget: int = 1500,
         capacity: int = 10_000,
+        keep_runs: float = 0,
         min_similarity: float = 0.5,
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
@@ -105,6 +107,8 @@ class LessonStore:
         ):
             _check_number(name, size, least=1)
         _check_number("examples", examples, least=0)
+        if type(keep_runs) not in (int, float) or not 0 <= keep_runs <= 36_500:
+            raise InputError(f"keep_runs is {keep_runs!r}. Use a number of days from 0 to 36,500.")
         if not isinstance(min_similarity, int | float) or not -1 <= min_similarity <= 1:
             raise InputError(f"min_similarity is {min_similarity!r}. Use a number from -1 to 1.")
         for name, share in (("holdout", holdout), ("control", control)):
@@ -114,6 +118,7 @@ class LessonStore:
         self.min_similarity, self.examples_shown = min_similarity, examples
         self.budget, self.capacity, self.holdout = budget, capacity, holdout
         self.redact, self.is_frozen, self.control = checked_redact(redact), False, control
+        self.keep_runs = keep_runs
         self._approval: bool | None = None
         embedder = _embedder(embeddings)
         self.embeddings = embedder.embeddings
@@ -295,7 +300,7 @@ class LessonStore:
         return summary(self.records(), None if since is None else _moment(since, "since"))
 
     def delete(self, id: str) -> None:
-        """Remove a lesson, with its task's text and vector, from a folder's files too."""
+        """Remove a lesson, with its task's text, vector and run, from a folder's files too."""
         self.change(lambda records: records.erase([decisions.seen(records, id)]))
         self.database.scrub()
 
@@ -319,7 +324,12 @@ class LessonStore:
 
     def clear(self) -> None:
         """Delete all that the namespace holds, rejections too. Its `approval` stays."""
-        self.change(Records.clear)
+
+        def change(records: Records) -> None:
+            records.clear()
+            records.remove(KEPT_RUNS)
+
+        self.change(change)
         self.database.scrub()
 
     def export(self, path: str | PathLike[str]) -> int:
@@ -361,7 +371,7 @@ class LessonStore:
         return view
 
     def namespaces(self) -> list[str]:
-        """The namespaces that hold lessons."""
+        """The namespaces that hold lessons or kept runs."""
         return self.database.namespaces()
 
     def warm_up(self) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_reflexion.cli.logs.files import Turn
 from langgraph_reflexion.core.conversation import (
     calls_in,
     full_text,
@@ -17,28 +16,31 @@ from langgraph_reflexion.memory.privacy.values import PIECE
 SHORTEST_ID = 6  # characters. A shorter one may well be two people's
 
 
-def customers_of(turns: Sequence[Turn]) -> list[str]:
-    """A made-up user for each turn's chat.
+class Customers:
+    """Made-up users. Chats in which the user gave the same id are one customer's.
 
-    Chats in which the user gave the same id are one customer's, or they would agree on that
-    customer's own values.
+    Otherwise they would agree on that customer's own values.
     """
-    chats = {id(turn.conversation): turn.conversation for turn in turns}
-    names = {key: f"chat:{task_id_of(chat)}" for key, chat in chats.items()}
-    joined: dict[str, str] = {}
 
-    def first(name: str) -> str:
-        while name in joined:
-            name = joined[name]
+    def __init__(self) -> None:
+        self._joined, self._gave = dict[str, str](), dict[str, str]()
+
+    def add(self, chat: Sequence[BaseMessage]) -> str:
+        """The chat's own name. Once all are added, `of` gives its customer."""
+        name = f"chat:{task_id_of(chat)}"
+        for given in _ids_given(chat):
+            own, earlier = self.of(name), self.of(self._gave.setdefault(given, name))
+            if own != earlier:
+                self._joined[own] = earlier
         return name
 
-    gave: dict[str, str] = {}
-    for key, chat in chats.items():
-        for given in _ids_given(chat):
-            own, earlier = first(names[key]), first(gave.setdefault(given, names[key]))
-            if own != earlier:
-                joined[own] = earlier
-    return [first(names[id(turn.conversation)]) for turn in turns]
+    def of(self, name: str) -> str:
+        first = name
+        while first in self._joined:
+            first = self._joined[first]
+        if first != name:
+            self._joined[name] = first
+        return first
 
 
 def _ids_given(chat: Sequence[BaseMessage]) -> list[str]:

@@ -57,6 +57,7 @@ def trajectory(messages: Sequence[BaseMessage]) -> list[Move]:
         if waiting.get(id):
             move = waiting[id].popleft()
             if result.startswith(NOT_CALLED):  # that says nothing about the tool
+                move["sent_back"] = True
                 return
             move["observation"], move["status"] = result, "error"
             if not failed:

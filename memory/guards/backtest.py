@@ -1,11 +1,11 @@
 """Replay recorded calls, to see which failed and which passed runs a guard would have flagged."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import hypot
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langgraph_reflexion.core.conversation import ToolCall
 from langgraph_reflexion.memory.evidence import Effect, wilson
@@ -15,11 +15,12 @@ RUNS_KEPT = 1000
 
 
 class Recorded(NamedTuple):
-    """A graded run's calls, in order."""
+    """A run's calls in order, with its grade and its time if they are known."""
 
     name: str
-    passed: bool
+    passed: bool | None
     calls: Sequence[ToolCall]
+    at: datetime | None = None
 
 
 class RecentRuns:
@@ -50,15 +51,16 @@ class Flag(NamedTuple):
 class Backtest:
     failed_runs: int
     passed_runs: int
+    ungraded_runs: int
     flags: Sequence[Flag]
 
     @property
     def passed_flagged(self) -> int:
-        return sum(flag.run.passed for flag in self.flags)
+        return sum(flag.run.passed is True for flag in self.flags)
 
     @property
     def failed_flagged(self) -> int:
-        return len(self.flags) - self.passed_flagged
+        return sum(flag.run.passed is False for flag in self.flags)
 
     @property
     def lead(self) -> Effect | None:
@@ -70,6 +72,18 @@ class Backtest:
         lead = failed - passed
         below = hypot(failed - failed_low, passed_high - passed)
         return Effect(lead, lead - below, lead + hypot(failed_high - failed, passed - passed_low))
+
+    def as_dict(self) -> dict[str, Any]:
+        """For JSON. Passed runs stand first, since each may be a false alarm."""
+        names = ("failed_runs", "failed_flagged", "passed_runs", "passed_flagged", "ungraded_runs")
+        return {name: getattr(self, name) for name in names} | {
+            "ungraded_flagged": sum(flag.run.passed is None for flag in self.flags),
+            "lead": self.lead and self.lead._asdict(),
+            "flagged": [
+                {"run": run.name, "passed": run.passed, "call": call.action, "error": error}
+                for run, call, error in sorted(self.flags, key=lambda flag: not flag.run.passed)
+            ],
+        }
 
 
 def backtest(
@@ -85,7 +99,9 @@ def backtest(
     def flag(run: Recorded) -> Flag | None:
         for place, call in enumerate(run.calls):
             try:
-                if call.tool == tool and not Moment(call, run.calls[:place], now).holds(guard):
+                if call.tool == tool and not Moment(call, run.calls[:place], now or run.at).holds(
+                    guard
+                ):
                     return Flag(run, call, None)
             except UnevaluatedError as error:
                 if strict:
@@ -93,5 +109,6 @@ def backtest(
         return None
 
     runs = list(runs)
-    passed = sum(run.passed for run in runs)
-    return Backtest(len(runs) - passed, passed, list(filter(None, map(flag, runs))))
+    grades = Counter(run.passed for run in runs)
+    flags = list(filter(None, map(flag, runs)))
+    return Backtest(grades[False], grades[True], grades[None], flags)

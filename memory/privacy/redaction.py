@@ -17,7 +17,7 @@ _NOT_TEXT = {
     *("id", "run_id", "task_id", "request_id", "content_id", "from_run", "withheld", "holdout"),
     *("user", "by", "namespace", "created_at", "check", "name", "role", "kind", "status", "author"),
     *("strategy", "trust", "details", "earlier_draws", "audience", "tool", "digest"),
-    *("repeated_at", "point", "overrides", "expires", "stale"),
+    *("repeated_at", "point", "overrides", "expires", "stale", "answers", "compatible"),
 }
 
 

@@ -1,9 +1,11 @@
 """An open store. It reads and writes namespaces, and keeps the index in step with the ledger."""
 
+import time
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -14,7 +16,7 @@ from langgraph_reflexion.memory.storage import notices
 from langgraph_reflexion.memory.storage.chroma.index import ChromaIndex
 from langgraph_reflexion.memory.storage.ledger import Ledger, Sql
 from langgraph_reflexion.memory.storage.records import Records
-from langgraph_reflexion.memory.storage.schema import Header
+from langgraph_reflexion.memory.storage.schema import KEPT_RUNS, Header
 from langgraph_reflexion.memory.storage.shelves import (
     SEARCH_TEXT,
     SHELVED,
@@ -22,7 +24,7 @@ from langgraph_reflexion.memory.storage.shelves import (
     shelve_all,
 )
 from langgraph_reflexion.memory.storage.similarity import Embedder, Vector
-from langgraph_reflexion.memory.storage.tables import RowCache
+from langgraph_reflexion.memory.storage.tables import RowCache, Rows
 from langgraph_reflexion.memory.storage.vectors import NotEmbeddedError, Search, Vectors
 
 T = TypeVar("T")
@@ -98,16 +100,25 @@ class Database:
         return header
 
     def namespaces(self, of_user: str | None = None) -> list[str]:
-        """Those that hold lessons, or lessons from that user's runs."""
+        """Those that hold lessons or kept runs, or that user's."""
         self.header()
-        if of_user:
-            query = 'SELECT DISTINCT namespace FROM reflexion_lessons WHERE "user" = ?'
-            return sorted(name for (name,) in self.ledger.run(query, [of_user]))
-        rows = self.ledger.run(
-            "SELECT (SELECT namespace FROM reflexion_lessons WHERE space = spaces.space LIMIT 1) "
-            "FROM (SELECT DISTINCT space FROM reflexion_lessons) AS spaces"
+        queries = (
+            f'SELECT namespace FROM {table} WHERE "user" = ?'
+            if of_user
+            else f"SELECT (SELECT namespace FROM {table} WHERE space = spaces.space LIMIT 1) "
+            f"FROM (SELECT DISTINCT space FROM {table}) AS spaces"
+            for table in ("reflexion_lessons", "reflexion_kept")
         )
+        rows = self.ledger.run(" UNION ".join(queries), [of_user] * 2 if of_user else [])
         return sorted(name for (name,) in rows)
+
+    def drop_expired_runs(self) -> None:
+        """Delete them in every namespace. It writes only if there are any."""
+        self.header()
+        query = "SELECT DISTINCT space FROM reflexion_kept WHERE expires <= ?"
+        for (space,) in self.ledger.run(query, [time.time()]):
+            with self.ledger.transaction(space) as sql:
+                Rows(sql, space).remove(KEPT_RUNS, "expires <= ?", time.time())
 
     def reindex(self) -> None:
         """Have the index catch up with vectors that entered the ledger outside `write`."""
@@ -166,6 +177,8 @@ class Database:
             self.header()
             if upgraded:
                 self.reindex()
+            with suppress(StoreError):  # a store that cannot be written to still hides them
+                self.drop_expired_runs()
             self.scrub_or_warn()  # after a kill in the middle of an erasure
 
     def _scrub_for(self, callers: list[None]) -> list[None]:

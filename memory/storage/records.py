@@ -29,6 +29,8 @@ from langgraph_reflexion.memory.storage.schema import (
     DAYS,
     DRAWS,
     EVENTS,
+    KEPT_FACTS,
+    KEPT_RUNS,
     LESSONS,
     MARKS,
     MISTAKES,
@@ -478,8 +480,10 @@ class Records(Rows):
     # Erasing
 
     def erase(self, lessons: Sequence[Lesson]) -> None:
-        """Delete lessons and the records that quote their tasks, and ask for a scrub."""
+        """Delete lessons, and the runs and records that quote their tasks, and ask for a scrub."""
         self.delete([lesson.id for lesson in lessons])
+        for run in self.among(KEPT_FACTS, "id", (x.run_id for x in lessons if x.run_id)):
+            self.remove(KEPT_RUNS, "chat = ?", run.chat)
         tasks = {x.search_text for x in lessons if x.task}
         mistakes = {digest(x.check, x.mistake) for x in lessons if x.mistake}
         quoting = [*self.among(MISTAKES, "task", tasks), *self.get_all(MISTAKES, mistakes)]
@@ -491,6 +495,7 @@ class Records(Rows):
         self.erase(theirs := self.select(LESSONS, 'AND "user" = ?', user))
         for table, unlinked in _UNLINKED.items():
             self.update(table, unlinked, '"user" = ?', [user])
+        self.remove(KEPT_RUNS, '"user" = ?', user)
         self.mark("forgotten", user)
         return len(theirs)
 
@@ -498,6 +503,7 @@ class Records(Rows):
         """Unlink a user in every namespace, also in those that hold no lesson of theirs."""
         for table, unlinked in _UNLINKED.items():
             self.sql.run(f'UPDATE {table.sql_name} SET {unlinked} WHERE "user" = ?', [user])
+        self.sql.run('DELETE FROM reflexion_kept WHERE "user" = ?', [user])
         self._seen.clear()
         Rows(self.sql, _EVERYWHERE).put(MARKS, _mark_row("forgotten", user))
 
@@ -511,7 +517,7 @@ class Records(Rows):
         return any(mark and mark.at >= moment for mark in marks)
 
     def clear(self) -> None:
-        """Erase the namespace, except its approval setting and the marks of forgotten users."""
+        """Erase the namespace, except its kept runs, its approval and who was forgotten."""
         ids = self.sql.run("SELECT id FROM reflexion_lessons WHERE space = ?", [self.space])
         self.vectors.touched.update(id for (id,) in ids)
         for table in (LESSONS, MISTAKES, RUNS, DRAWS, DAYS):

@@ -20,6 +20,7 @@ from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Holdout
 from langgraph_reflexion.core.text import one_line
 from langgraph_reflexion.memory.lesson import Amount, Audience, Count, Lesson, Status, Stored, Trial
+from langgraph_reflexion.memory.runs import KeptRun, RunFacts
 from langgraph_reflexion.memory.storage.ledger import Sql
 from langgraph_reflexion.memory.storage.tables import Table
 
@@ -41,7 +42,8 @@ CREATE TABLE reflexion_lessons (
     task_id TEXT, run_id TEXT, "user" TEXT, "check" TEXT, tool TEXT, mistake TEXT, about TEXT,
     -- How it stands to others, and why it is out of use
     copies BIGINT NOT NULL, repeated_at TEXT, point TEXT, overrides TEXT,
-    stale TEXT, refusal TEXT, was_on_trial BOOLEAN NOT NULL,
+    compatible TEXT, answers TEXT,
+    stale TEXT, refusal TEXT, dispute TEXT, was_on_trial BOOLEAN NOT NULL,
     -- Its track record
     uses BIGINT NOT NULL, helped BIGINT NOT NULL, own_uses BIGINT NOT NULL,
     own_misses BIGINT NOT NULL, prompts BIGINT NOT NULL, tokens BIGINT NOT NULL, trial TEXT,
@@ -94,6 +96,17 @@ CREATE TABLE reflexion_runs (
 );
 CREATE INDEX reflexion_runs_by_age ON reflexion_runs (space, at);
 CREATE INDEX reflexion_runs_by_turn ON reflexion_runs (space, turn, at) WHERE turn IS NOT NULL;
+
+CREATE TABLE reflexion_kept (
+    space TEXT, id TEXT, namespace TEXT NOT NULL, chat TEXT NOT NULL, number BIGINT NOT NULL,
+    at DOUBLE PRECISION NOT NULL, expires DOUBLE PRECISION NOT NULL, "user" TEXT, passed BOOLEAN,
+    ending TEXT, recalled TEXT, withheld TEXT, taught TEXT, request TEXT NOT NULL, signs TEXT,
+    steps TEXT,
+    PRIMARY KEY (space, id)
+);
+CREATE INDEX reflexion_kept_by_expiry ON reflexion_kept (space, expires);
+CREATE INDEX reflexion_kept_by_chat ON reflexion_kept (space, chat);
+CREATE INDEX reflexion_kept_by_ending ON reflexion_kept (space, ending) WHERE ending IS NOT NULL;
 
 CREATE TABLE reflexion_draws (
     space TEXT, subject TEXT, trial BIGINT, day TEXT, chance DOUBLE PRECISION, by_tool BOOLEAN,
@@ -214,6 +227,8 @@ class Decided(TypedDict, total=False):
     was_on_trial: bool
     trial: Trial
     refusal: str | None
+    dispute: str | None
+    compatible: tuple[str, ...]
     # Those that sharing it changes:
     audience: Audience
     task: str | None
@@ -484,6 +499,8 @@ TASKS = Table("tasks", TaskLink, ["lesson", "task"])
 EVENTS = Table("events", EventRow, ["lesson", "at", "what"])
 MISTAKES = Table("mistakes", MistakeRow, ["digest"])
 RUNS = Table("runs", Run, ["run"])
+KEPT_RUNS = Table("kept", KeptRun, ["id"])
+KEPT_FACTS = Table("kept", RunFacts, ["id"])  # to read them without their steps
 DRAWS = Table("draws", Draws, ["subject", "trial", "day", "chance", "by_tool", "source"])
 DAYS = Table("days", Day, ["day", "source"])
 MARKS = Table("marks", MarkRow, ["kind", "mark"])

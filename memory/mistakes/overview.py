@@ -1,0 +1,94 @@
+"""What recurs, what answers it and whether it has stopped, as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from langgraph_reflexion.memory.lesson import Lesson
+from langgraph_reflexion.memory.mistakes.answers import answers_to, began_at
+from langgraph_reflexion.memory.mistakes.chance import state_of
+from langgraph_reflexion.memory.mistakes.groups import Recurring, grouped
+from langgraph_reflexion.memory.runs import RunFacts, Sign
+from langgraph_reflexion.memory.storage.records import Records
+from langgraph_reflexion.memory.storage.schema import day_of
+
+MOST_MISTAKES, RUNS_SHOWN = 200, 5
+
+
+def overview(chats: Sequence[RunFacts], records: Records | None) -> dict[str, Any]:
+    """The mistakes in these conversations, with the lessons that `records` has for them."""
+    groups = grouped(with_reflections(chats, records) if records else chats)
+    shown = [x for x in groups if len(x.chats) > 1 or x.kind == "reflection"][:MOST_MISTAKES]
+    answers = answers_to(shown, records) if records else {}
+    days = Counter(day_of(chat.at) for chat in chats if chat.at is not None)
+    explained = {id for mistake in shown for id in mistake.chats}
+    return {
+        "runs": len(chats),
+        "failed": sum(chat.passed is False for chat in chats),
+        "passed": sum(chat.passed is True for chat in chats),
+        "unexplained": sum(chat.passed is False and chat.id not in explained for chat in chats),
+        "rarer": len(groups) - len(shown),
+        "mistakes": [_described(x, chats, days, answers.get(x, []), records) for x in shown],
+    }
+
+
+def with_reflections(chats: Sequence[RunFacts], records: Records) -> list[RunFacts]:
+    """The conversations, each with a sign for what a model made of its failure."""
+    signs = {
+        x.id: Sign(kind="reflection", name=x.id, text=x.text, quote=x.text)
+        for x in records.lessons(id for chat in chats for id in chat.taught)
+        if x.kind == "reflection" and not (x.check or x.failure or x.refusal)
+        if x.status != "rejected"
+    }
+    return [
+        replace(x, signs=(*x.signs, *(signs[id] for id in x.taught if id in signs)))
+        if x.passed is False
+        else x
+        for x in chats
+    ]
+
+
+def iso(moment: float | None) -> str | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC).isoformat()
+
+
+def _described(
+    mistake: Recurring,
+    chats: Sequence[RunFacts],
+    days: Counter[str],
+    lessons: Sequence[Lesson],
+    records: Records | None,
+) -> dict[str, Any]:
+    own = sorted(mistake.chats.values(), key=lambda found: -(found[0].at or 0))
+    began, ids = began_at(lessons, records) if records else None, {x.id for x in lessons}
+    # A run that went without the lesson, to measure it, does not show that the mistake is back.
+    fair = (x for x in chats if ids.isdisjoint(x.withheld))
+    history = [(x.at, x.id in mistake.chats) for x in fair if x.at is not None]
+    hits = Counter(day_of(chat.at) for chat, _ in own if chat.at is not None)
+    by_user = {chat.user or chat.id: (chat, sign) for chat, sign in reversed(own)}
+    few = sorted(own, key=lambda found: by_user[found[0].user or found[0].id][0] is not found[0])
+    having = [x for x in chats if x.id in mistake.chats]
+    if mistake.kind == "call":
+        having = [x for x in chats if own[0][1] in x.signs]
+    return {
+        "id": mistake.id,
+        "kind": mistake.kind,
+        "title": mistake.title,
+        "tools": mistake.names if mistake.kind in ("tool error", "call") else [],
+        "count": len(own),
+        "users": len({chat.user for chat, _ in own}),
+        "failed": sum(chat.passed is False for chat in having),
+        "passed": sum(chat.passed is True for chat in having),
+        "state": state_of(history, began),
+        "last_seen": iso(own[0][0].at),
+        "lesson_began": iso(began),
+        "lessons": list(lessons),
+        "days": [{"day": day, "runs": days[day], "count": hits[day]} for day in sorted(days)],
+        "runs": [
+            {"id": x.id, "at": iso(x.at), "user": x.user, "passed": x.passed}
+            | {"request": x.request, "quote": sign.quote}
+            for x, sign in few[:RUNS_SHOWN]
+        ],
+    }
