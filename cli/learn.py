@@ -15,7 +15,7 @@ from langgraph_reflexion.cli.arguments import default_model
 from langgraph_reflexion.cli.logs.customers import Customers
 from langgraph_reflexion.cli.logs.files import Logs, Turn
 from langgraph_reflexion.cli.logs.ratings import Scale
-from langgraph_reflexion.cli.logs.runs import comments, describe_logs, trace_of
+from langgraph_reflexion.cli.logs.runs import SHOWN, comments, describe_logs, trace_of
 from langgraph_reflexion.cli.objects import (
     EXAMPLES,
     evaluators_named,
@@ -27,6 +27,7 @@ from langgraph_reflexion.cli.objects import (
 from langgraph_reflexion.cli.tasks.entry import folded
 from langgraph_reflexion.cli.terminal import Terminal, print_json
 from langgraph_reflexion.core.conversation import exchange
+from langgraph_reflexion.core.conversation.requests import request_places
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.steps import run
 from langgraph_reflexion.core.text import headline
@@ -35,12 +36,13 @@ from langgraph_reflexion.experiments.wording import counted
 from langgraph_reflexion.memory import SOURCES, Learner, Lesson, LessonStore
 from langgraph_reflexion.memory.learning.context import calls_today
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
+from langgraph_reflexion.memory.learning.sources.follow_ups import keep_standing_corrections
 from langgraph_reflexion.memory.learning.sources.guards import try_guards
 from langgraph_reflexion.models.meter import metering
 from langgraph_reflexion.models.wrappers import DeferredModel
 from langgraph_reflexion.nodes.evaluators.grading import Grader, grade_trace, graders
 
-SHOWN = 10
+BY_A_MODEL = (reflect_on_failures, keep_standing_corrections)
 _SILENT = RunnableLambda[object, str](lambda _: "")  # a dry run counts the calls, and makes none
 _PRIVATE = (
     "Reaching only the customer that they came from: {count:,}. To share them, see `reflexion "
@@ -104,7 +106,7 @@ def _learn(
 ) -> tuple[list[str], int, int]:
     """The new lessons' ids, and how many turns were learned from before, and have failed.
 
-    Failures are reflected on last, so that each can stand beside any passed episode of the log.
+    The model reads last, so that each failure can stand beside any passed episode of the log.
     """
     model = model_when_needed(options.model or default_model())
     evaluators = evaluators_named(options.evaluator)
@@ -115,7 +117,7 @@ def _learn(
         tool_failed=options.tool_failed and load_object("--tool-failed", options.tool_failed),
         daily_calls=options.daily_calls if options.model else 0,
     )
-    learned, known, failed = list[Lesson](), 0, list[Trace]()
+    learned, known, failed, to_read = list[Lesson](), 0, 0, list[Trace]()
     resumed = dict[int, str]()
     are_own = options.own or options.labelled
     customers, began = Customers(), time.time()
@@ -139,16 +141,17 @@ def _learn(
         else:
             if trace["passed"] is None:
                 run(grade_trace(trace, grading, exchange(turn.messages)[0], {}))
-            learner.sources = [x for x in SOURCES if x is not reflect_on_failures]
+            learner.sources = [x for x in SOURCES if x not in BY_A_MODEL]
             learner.sources.append(methodcaller("is_new", mark))  # in the same write
             learned += run(learner.learning(trace))
-        failed += [trace] if trace["passed"] is False else []
-    learner.sources = [reflect_on_failures, try_guards]
-    for trace in (
-        tqdm(failed, "Reflecting", unit=" episodes", mininterval=1) if options.model else ()
-    ):
+        failed += trace["passed"] is False
+        is_follow_up = len(request_places(turn.conversation)) > 1
+        to_read += [trace] if options.model and (trace["passed"] is False or is_follow_up) else []
+    learner.sources = [*BY_A_MODEL, try_guards]
+    to_read.sort(key=lambda trace: trace["passed"] is not False)
+    for trace in tqdm(to_read, "Reflecting", unit=" turns", mininterval=1) if to_read else ():
         learned += run(learner.learning(trace))
-    return [lesson.id for lesson in learned], known, len(failed)
+    return [lesson.id for lesson in learned], known, failed
 
 
 def _mark(turn: Turn, passed: bool | None, grading: Sequence[Grader], by: str | None) -> str:

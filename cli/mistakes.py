@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from langgraph_reflexion.cli.learn import BY_A_MODEL
 from langgraph_reflexion.cli.logs.files import Logs, Turn
 from langgraph_reflexion.cli.logs.ratings import Scale
 from langgraph_reflexion.cli.logs.runs import SHOWN, LoggedChats, describe_logs, grade_of, trace_of
@@ -23,7 +24,6 @@ from langgraph_reflexion.experiments.findings import mistakes
 from langgraph_reflexion.experiments.pages import mistakes_page
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.learning.context import calls_today
-from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.memory.mistakes.kept import kept_chats
 from langgraph_reflexion.memory.mistakes.overview import with_reflections
 from langgraph_reflexion.memory.privacy.redaction import checked_redact
@@ -84,11 +84,11 @@ def _of_logs(options: Namespace) -> list[RunFacts]:
         return chats
     with open_store(None, options) as scratch, metering() as meter:
         scratch.keep_runs = 1
-        model, sources = model_when_needed(options.model), [reflect_on_failures]
+        model = model_when_needed(options.model)
         learner = Learner(
             scratch,
             model,
-            sources=sources,
+            sources=BY_A_MODEL,
             tool_failed=tool_failed,
             daily_calls=options.daily_calls,
         )
@@ -105,10 +105,10 @@ def _reflected(
 ) -> list[RunFacts]:
     """The chats with a model's reflections. Passed ones go first, to stand beside the failures."""
     taught = {chat.id: list[str]() for chat in chats}
-    graded = sorted((x for x in chats if x.passed is not None), key=lambda x: not x.passed)
-    for chat in tqdm(graded, "Reflecting", unit=" chats", mininterval=1):
-        for turn in (x for x in turns[chat.id] if grade_of(x.said, scale) is chat.passed):
-            trace = trace_of(turn, chat.passed) | {
+    in_order = sorted(chats, key=lambda chat: not chat.passed)
+    for chat in tqdm(in_order, "Reflecting", unit=" chats", mininterval=1):
+        for turn in turns[chat.id]:
+            trace = trace_of(turn, grade_of(turn.said, scale)) | {
                 "user": chat.user,
                 "run_id": digest(chat.id, turn.end),
             }

@@ -1,7 +1,7 @@
 """What a namespace's holdout has found, as JSON. `reflexion lessons report` shows it."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -39,6 +39,7 @@ _OWN = (
 _ORDER = ("proven", "trial", "approved", "pending", "candidate", "retired", "rejected")
 _OF_EXAMPLES = "from passes and corrections"
 _LEFT_OUT = "Left out: other house rules fill its room in a prompt. Retire some of them."
+_WITHDRAWN = "Withdrawn: runs go worse with the examples, so none is shown."
 _AGAIN = {
     "lapsed": "On trial again, since its gain had gone",
     "harmful": "On trial again, after it was found harmful",
@@ -89,15 +90,23 @@ def mistakes(chats: Sequence[RunFacts], store: LessonStore | None) -> dict[str, 
 
 
 def described(lesson: Lesson, left_out: Collection[str] = ()) -> dict[str, Any]:
-    """All that a reviewer is shown of a lesson or example, given the rules that are `left_out`."""
-    return {name: getattr(lesson, name) for name in (*_OWN, "version")} | _lesson_row(
-        lesson, left_out
-    )
+    """All that a reviewer is shown of a lesson or example, given the ids that are `not_sent`."""
+    own = {name: getattr(lesson, name) for name in (*_OWN, "version")}
+    return own | _lesson_row(lesson, left_out) | {"left_out": lesson.id in left_out}
+
+
+def not_sent(store: LessonStore, lessons: Iterable[Lesson]) -> set[str]:
+    """The ids of what is in use and reaches no prompt: crowded-out rules, withdrawn examples."""
+    records = store.records()
+    withdrawn = lessons if records.setting(ExamplesTrial).withdrawn_at else ()
+    examples = {x.id for x in withdrawn if x.kind == "example" and x.group == "used"}
+    return crowded_out(records, store.budget) | examples
 
 
 def _lesson_row(lesson: Lesson, left_out: Collection[str]) -> dict[str, Any]:
     about = {name: getattr(lesson, name) for name in ("id", "status", "group", "text")}
-    said = _LEFT_OUT if lesson.id in left_out else _verdict(lesson)
+    idle = _WITHDRAWN if lesson.kind == "example" else _LEFT_OUT
+    said = idle if lesson.id in left_out else _verdict(lesson)
     return _row(about, lesson.origin, lesson, lesson.evidence or Evidence(), said)
 
 

@@ -26,12 +26,9 @@ def kind(mistake: Found, found: Found) -> str:
             f"A call in {mistake['failed']:,} of {found['failed']:,} failed conversations, and in "
             f"{mistake['passed']:,} of {found['passed']:,} passed. It need not be the cause"
         )
-    return {
-        "tool error": f"An error of {', '.join(mistake['tools'])}",
-        "failed check": "A failed check",
-        "complaint": "A complaint",
-        "reflection": "A model's reflection",
-    }[mistake["kind"]]
+    if mistake["kind"] == "tool error":
+        return f"An error of {', '.join(mistake['tools'])}"
+    return "A model's reflection" if mistake["kind"] == "reflection" else f"A {mistake['kind']}"
 
 
 def frequency(mistake: Found) -> str:
@@ -48,7 +45,7 @@ def state(mistake: Found) -> str:
 
 def standing(lesson: Found) -> str:
     is_private = lesson["group"] == "used" and lesson["audience"] != "everyone"
-    return str(lesson["status"]) + ", for its own user only" * is_private
+    return f"{lesson['status']}{', for its own user only' if is_private else ''}"
 
 
 def rest(found: Found) -> list[str]:

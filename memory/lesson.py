@@ -211,6 +211,11 @@ class Lesson(TrackRecord):
         return self.check == REVIEW or (self.author, self.kind) == ("person", "rule")
 
     @property
+    def is_unverified(self) -> bool:
+        """Whether it rests only on an agent's own report."""
+        return self.check == REPORT and self.audience != "everyone"
+
+    @property
     def forbids(self) -> bool:
         """Whether its guard refuses a call. A learned one only sends it back, edited or not."""
         return bool(self.guard) and self.run_id is None
@@ -237,8 +242,7 @@ class Lesson(TrackRecord):
         """Its text as an agent gets it. A lesson is one line, and cut unless a person wrote it."""
         if self.kind == "example":
             return inert(self.text)
-        unverified = self.check == REPORT and self.audience != "everyone"
-        line = "Unverified, from an agent: " * unverified + advice_line(self.addressed_text)
+        line = "Unverified, from an agent: " * self.is_unverified + advice_line(self.addressed_text)
         written = self.author == "person" and self.status != "candidate"  # which is a correction
         return line if written else clip(line, LINE_CHARACTERS)
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.text import clauses, stems, words
 from langgraph_reflexion.memory.lesson import REPORT, Lesson
 from langgraph_reflexion.memory.storage.records import Filter, Records
@@ -49,9 +50,17 @@ def overrides(newer: Lesson, older: Lesson) -> bool:
     """
     if (older.audience, newer.audience) == ("everyone", "its user"):
         return False
+    if _are_both_right(newer, older):
+        return False
     conflict = newer.overrides == older.id or older.overrides == newer.id
     conflict = conflict or contradicts(older.statement, newer.statement)
     return conflict and not (older.run_id is None and newer.run_id is not None)
+
+
+def _are_both_right(one: Lesson, other: Lesson) -> bool:
+    """Whether a reviewer has said so of these words."""
+    pairs = ((one, other), (other, one))
+    return all(x.compatible and digest(y.statement) in x.compatible for x, y in pairs)
 
 
 def current(lessons: Iterable[Lesson]) -> set[str]:
@@ -145,7 +154,7 @@ def clusters(alike: NDArray[Any], least: float) -> list[list[int]]:
 
 
 def conflicts(records: Records) -> list[tuple[Lesson, Lesson]]:
-    """The pairs, the latest first. In each, the older lesson comes first."""
+    """The pairs, each with the older first. Those that displace one lead, then the latest."""
     found = records.search(Filter())
     live = {
         x.id: x for x in found if x.kind != "example" and x.status not in ("retired", "rejected")
@@ -162,10 +171,11 @@ def conflicts(records: Records) -> list[tuple[Lesson, Lesson]]:
         records, [x for x in live.values() if x.is_a_persons_word or x.check == REPORT]
     )
     pairs = [(a, b) for a, b in pairs if "everyone" in (a.audience, b.audience) or a.user == b.user]
+    pairs = [pair for pair in pairs if not _are_both_right(*pair)]
     whole = {x.id: x for x in records.measured(list({x for pair in pairs for x in pair}))}
     pairs = [(whole[a.id], whole[b.id]) for a, b in pairs]
     ordered = {(a, b) if a.said_at <= b.said_at else (b, a) for a, b in pairs}
-    return sorted(ordered, key=lambda pair: (pair[1].said_at, pair[0].said_at), reverse=True)
+    return sorted(ordered, key=lambda x: (overrides(x[1], x[0]), x[1].said_at, x[0].said_at))[::-1]
 
 
 def _rivals(records: Records, remarks: list[Lesson]) -> list[tuple[Lesson, Lesson]]:

@@ -17,8 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.tokens import TOKENS, Token, bearer, read_tokens
 from langgraph_reflexion.memory import Learner, LessonStore
+from langgraph_reflexion.service.bodies import Name
 from langgraph_reflexion.service.replies import Reply
-from langgraph_reflexion.service.schemas import Name
 
 LOCAL_AGENT = Token("", "")  # a caller on loopback, where the service needs no token of agents
 _TO_REVIEW = (
@@ -27,6 +27,7 @@ _TO_REVIEW = (
 )
 
 HOSTS = "REFLEXION_HOSTS"
+HEALTH = "/health"
 MAX_BODY_BYTES = 2**21
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES} bytes."
 _HEADERS = {
@@ -138,6 +139,8 @@ class Guard:
         return await app(scope, receive, with_headers)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        if scope["path"].removeprefix(scope.get("root_path", "")) == HEALTH:
+            return None  # a load balancer sends any Host
         headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
         client, name = (scope.get("client") or [""])[0], _name(host)

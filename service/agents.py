@@ -11,15 +11,9 @@ from langgraph_reflexion.core.prompting import inert
 from langgraph_reflexion.memory import Lesson
 from langgraph_reflexion.memory.checking import as_call
 from langgraph_reflexion.service.access import Calling
+from langgraph_reflexion.service.bodies import CheckBody, LearnBody, RecallBody
 from langgraph_reflexion.service.replies import Reply
-from langgraph_reflexion.service.schemas import (
-    CheckBody,
-    Checked,
-    LearnBody,
-    Learned,
-    RecallBody,
-    Recalled,
-)
+from langgraph_reflexion.service.schemas import Checked, Learned, Recalled
 
 router = APIRouter(tags=["agents"])
 

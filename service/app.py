@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.staticfiles import StaticFiles
 
 from langgraph_reflexion.core.errors import InputError, StoreError
+from langgraph_reflexion.core.steps import arun, bounded
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.memory.learner import as_learner
-from langgraph_reflexion.service import agents, replies, reviewers
-from langgraph_reflexion.service.access import HOSTS, Guard, checked_tokens, local_reviewer
+from langgraph_reflexion.service import agents, replies, reviewers, runs
+from langgraph_reflexion.service.access import HEALTH, HOSTS, Guard, checked_tokens, local_reviewer
 from langgraph_reflexion.service.tools import OverHttp
+
+HEALTH_SECONDS = 3.0
 
 
 def create_app(
@@ -50,6 +53,7 @@ def create_app(
     app.state.learner.memory.warm_up()
     app.include_router(agents.router, prefix="/v1")
     app.include_router(reviewers.router, prefix="/v1")
+    app.include_router(runs.router, prefix="/v1")
     app.add_route("/mcp", OverHttp())  # type: ignore[arg-type]
     console = StaticFiles(directory=Path(__file__).with_name("console"), follow_symlink=True)
     app.mount("/console", console)
@@ -57,6 +61,16 @@ def create_app(
     @app.get("/", include_in_schema=False)
     async def page(request: Request) -> Response:
         return await console.get_response("index.html", request.scope)
+
+    @app.head(HEALTH, include_in_schema=False)
+    @app.get(HEALTH)
+    async def health() -> dict[str, str]:
+        """Whether the store answers. It needs no token, and so names no cause."""
+        try:
+            await arun(bounded(HEALTH_SECONDS, app.state.learner.memory.database.header))
+        except (StoreError, TimeoutError):
+            raise HTTPException(503, "The store cannot be reached.") from None
+        return {"status": "ok"}
 
     for fault in (RequestValidationError, InputError, StoreError, TimeoutError):
         app.add_exception_handler(fault, replies.failure)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from langgraph_reflexion.core.errors import (
     InputError,
     MissingLessonError,
+    MissingRunError,
     StaleLessonError,
     describe,
 )
@@ -27,7 +28,7 @@ FAILURES: dict[int | str, dict[str, Any]] = {
         400: "The body is no JSON.",
         401: "The token is missing or unknown.",
         403: "The token, Host or Origin may not do this.",
-        404: "There is no such lesson.",
+        404: "There is no such lesson or run.",
         409: "The lesson has changed since the version that was named.",
         413: "The body is too large.",
         422: "A field is not valid. The message names it.",
@@ -36,7 +37,7 @@ FAILURES: dict[int | str, dict[str, Any]] = {
 }
 
 
-_STATUSES = {MissingLessonError: 404, StaleLessonError: 409, InputError: 422}
+_STATUSES = {MissingLessonError: 404, MissingRunError: 404, StaleLessonError: 409, InputError: 422}
 
 
 class Reply(JSONResponse):

@@ -1,146 +1,13 @@
-"""What requests and replies hold."""
+"""What replies hold."""
 
-from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    AwareDatetime,
-    BaseModel,
-    ConfigDict,
-    Field,
-    WithJsonSchema,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, Field
 
-from langgraph_reflexion.core.ids import is_digest
-from langgraph_reflexion.core.text import not_blank
 from langgraph_reflexion.memory.lesson import Audience, Group, Kind, Status
-
-TEXT_CHARACTERS = 100_000
-
-
-def _not_too_long(text: str) -> str:
-    """Check the length. pydantic's own limit would refuse a text with half an emoji."""
-    if len(text) > TEXT_CHARACTERS:
-        raise ValueError(f"Use at most {TEXT_CHARACTERS} characters")
-    return text
-
-
-def _an_id(text: str) -> str:
-    if not is_digest(text):
-        raise ValueError("Use a lesson's whole id, which has 16 hexadecimal digits")
-    return text
-
-
-Name = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(not_blank)]
-Remark = Annotated[
-    str,
-    AfterValidator(_not_too_long),
-    WithJsonSchema({"type": "string", "maxLength": TEXT_CHARACTERS}),
-]
-Text = Annotated[Remark, AfterValidator(not_blank)]
-Id = Annotated[str, AfterValidator(_an_id)]
-Messages = Annotated[
-    list[dict[str, Any]],
-    Field(min_length=1, max_length=5000, description="In any provider's layout."),
-]
-Version = Annotated[int, Field(ge=1)]
-Action = Literal["approve", "reject", "retire"]
-MOST_AT_ONCE = 500
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class RecallBody(Body):
-    """Give either `task` or `messages`."""
-
-    task: Text | None = None
-    messages: Messages | None = None
-    tools: list[Name] = Field(default=[], max_length=256, description="The agent's, by name.")
-    follows: Name | None = Field(default=None, description="The chat's previous `run_id`.")
-    user: Name | None = None
-    namespace: Name | None = None
-
-    @model_validator(mode="after")
-    def _one_request(self) -> Self:
-        if (self.task is None) == (self.messages is None):
-            raise ValueError("give either task or messages")
-        return self
-
-
-class LearnBody(Body):
-    messages: Messages
-    run_id: Name | None = None
-    passed: bool | None = None
-    feedback: Remark | None = None
-    correction: Remark | None = None
-    agent_model: Name | None = Field(default=None, description="To price the advice.")
-    user: Name | None = None
-    namespace: Name | None = None
-
-
-class CheckBody(Body):
-    messages: list[dict[str, Any]] = Field(max_length=5000, description="The chat so far.")
-    call: dict[str, Any] = Field(description="Its `name` and `args`, or as a provider gave it.")
-    run_id: Name | None = None
-    user: Name | None = None
-    namespace: Name | None = None
-
-
-class NewRule(Body):
-    text: Text
-    tool: Name | None = None
-    guard: Text | None = Field(default=None, description="In CEL. The tool runs only if it holds.")
-    task: Text | None = Field(
-        default=None, description="Without this or a tool, it reaches every task."
-    )
-    trial: bool = False
-    expires: AwareDatetime | None = None
-
-    @field_validator("expires", mode="before")
-    @classmethod
-    def _from_text(cls, given: object) -> object:
-        return datetime.fromisoformat(given) if isinstance(given, str) else given
-
-
-class Seen(Body):
-    version: Version | None = Field(default=None, description="The one that the reviewer saw.")
-
-
-class Rewording(Seen):
-    text: Text
-    trial: bool = False
-
-
-class Decision(Body):
-    action: Action
-    ids: list[Id] = Field(min_length=1, max_length=MOST_AT_ONCE)
-    versions: dict[Id, Version] = Field(default={}, description="Those that the reviewer saw.")
-
-
-class Made(Body):
-    version: Version
-
-
-class Undo(Body):
-    undo: dict[Id, Made] = Field(description="As a decision's reply gave it.")
-
-
-class Preview(Body):
-    task: Text
-    user: Name | None = None
-
-
-class Erasure(Body):
-    user: Name
-
-
-class Approval(Body):
-    approval: bool
+from langgraph_reflexion.memory.mistakes.chance import State
+from langgraph_reflexion.memory.runs import SignKind, Step
+from langgraph_reflexion.service.bodies import Made
 
 
 class Advised(BaseModel):
@@ -204,6 +71,9 @@ class Reviewed(Advised, Counted):
     reach: str
     how_to_share: str | None = Field(description="What would make it reach everyone.")
     refusal: str | None = Field(description="Why a model's lesson waits for a reviewer.")
+    dispute: str | None = Field(description="Why an agent says that it is wrong.")
+    left_out: bool = Field(description="Whether it is in use and yet reaches no prompt.")
+    run_id: str | None
     tool: str | None
     guard: str | None
     proposed_guard: str | None = Field(description="A model's, which waits for its backtest.")
@@ -254,6 +124,7 @@ class Summary(Counted):
     cost: float | None = Field(description="US dollars for the `priced_tokens`, at list prices.")
     priced_tokens: int
     learned: int = Field(description="Lessons and examples. A control run lacks only those.")
+    examples_withdrawn: bool
     first_day: str | None
     last_day: str | None
 
@@ -261,7 +132,8 @@ class Summary(Counted):
 class Previewed(BaseModel):
     prompt: str
     lessons: list[Reviewed]
-    reasons: dict[str, str]
+    left_out: list[Reviewed]
+    reasons: dict[str, str] = Field(description="By id, why each is sent or left out.")
 
 
 class Erased(BaseModel):
@@ -272,4 +144,111 @@ class Session(BaseModel):
     name: str
     namespace: str
     namespaces: list[str]
+    start: str | None = Field(description="The first of them that holds anything.")
     approval: bool
+
+
+class Namespace(BaseModel):
+    name: str
+    lessons: int
+    approval: bool
+
+
+class Namespaces(BaseModel):
+    namespaces: list[Namespace]
+    total: int
+
+
+class ToErase(BaseModel):
+    name: str
+    lessons: list[str]
+    runs: int
+
+
+class Theirs(BaseModel):
+    namespaces: list[ToErase]
+
+
+class Day(BaseModel):
+    day: str
+    runs: int
+    count: int
+
+
+class Occurrence(BaseModel):
+    id: str
+    at: str | None
+    user: str | None
+    passed: bool | None
+    request: str
+    quote: str
+
+
+class Mistake(BaseModel):
+    """Its counts are of conversations."""
+
+    id: str
+    kind: SignKind
+    title: str
+    tools: list[str]
+    count: int
+    users: int
+    failed: int
+    passed: int
+    state: State
+    last_seen: str | None
+    lesson_began: str | None
+    lessons: list[Reviewed]
+    days: list[Day]
+    runs: list[Occurrence]
+
+
+class Mistakes(BaseModel):
+    runs: int
+    failed: int
+    passed: int
+    unexplained: int = Field(description="Failed conversations with none of the mistakes.")
+    rarer: int = Field(description="Mistakes that are not listed.")
+    mistakes: list[Mistake]
+    keep_runs: float
+
+
+class Turn(BaseModel):
+    id: str
+    at: str
+    passed: bool | None
+    recalled: list[str]
+    withheld: list[str]
+    taught: list[str]
+    steps: list[Step]
+
+
+class Conversation(BaseModel):
+    id: str
+    user: str | None
+    passed: bool | None
+    expires: str
+    turns: list[Turn]
+    lessons: dict[str, Reviewed] = Field(description="Those that it names, and that still exist.")
+
+
+class Flag(BaseModel):
+    run: str
+    passed: bool | None
+    call: str
+    error: str | None
+
+
+class Backtested(BaseModel):
+    failed_runs: int
+    failed_flagged: int
+    passed_runs: int
+    passed_flagged: int
+    ungraded_runs: int
+    ungraded_flagged: int
+    mistake_runs: int
+    mistake_flagged: int
+    calling_runs: int = Field(description="Those that called the tool at all.")
+    unevaluated: int = Field(description="Flagged because the guard could not be evaluated.")
+    lead: Effect | None
+    flagged: list[Flag]

@@ -3,10 +3,10 @@
 import io
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Annotated, Any, BinaryIO, NamedTuple
+from typing import Annotated, Any, BinaryIO, Literal, NamedTuple
 
 from fastapi import Request
 from langchain_core.messages import AIMessage, HumanMessage
@@ -21,14 +21,16 @@ from starlette.types import Message, Receive, Scope, Send
 from langgraph_reflexion.core.errors import ReflexionError, describe
 from langgraph_reflexion.core.prompting import LINE_CHARACTERS, inert
 from langgraph_reflexion.core.steps import run
-from langgraph_reflexion.core.text import encodable
-from langgraph_reflexion.memory import Learner
+from langgraph_reflexion.core.text import encodable, one_line
+from langgraph_reflexion.memory import Learner, Lesson
+from langgraph_reflexion.memory.curation import decisions
 from langgraph_reflexion.memory.learning.intake import as_trace
 from langgraph_reflexion.memory.privacy.redaction import redacted
 from langgraph_reflexion.memory.recall.budget import MAY_APPLY, within_budget
 from langgraph_reflexion.memory.recall.situation import search_lessons
+from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.service.access import caller_of
-from langgraph_reflexion.service.schemas import Name, Text
+from langgraph_reflexion.service.bodies import Name, Text
 
 INSTRUCTIONS = (
     "This project keeps lessons from earlier tasks. Call recall before you start a task, and "
@@ -45,14 +47,29 @@ class Solved(BaseModel):
     answer: str
 
 
+class About(BaseModel):
+    id: str
+    standing: Literal["proven", "approved", "on trial", "unverified", "waiting"]
+
+
+Abouts = Annotated[list[About], Field(description="For each lesson, in the same order.")]
+
+
+class Found(BaseModel):
+    result: list[str]
+    about: Abouts
+
+
 class Advice(BaseModel):
     run_id: str
     lessons: list[str]
+    about: Abouts
     examples: list[Solved]
 
 
 class Stored(BaseModel):
     learned: list[str]
+    about: Abouts
     waits_for_approval: bool
 
 
@@ -89,7 +106,8 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
         examples = advice.record().get("examples", [])
         return Advice(
             run_id=advice.run_id,
-            lessons=[_sendable(lesson.prompt_text) for lesson in advice.lessons],
+            lessons=_texts(advice.lessons),
+            about=_about(advice.lessons),
             examples=[
                 Solved(task=_sendable(x["task"]), answer=_sendable(x["text"])) for x in examples
             ],
@@ -124,15 +142,13 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
             trace["report"] = lesson.strip()
             learned = run(learner.learning(trace))
         waits = any(one.status == "pending" for one in learned)
-        return Stored(
-            learned=[_sendable(one.prompt_text) for one in learned], waits_for_approval=waits
-        )
+        return Stored(learned=_texts(learned), about=_about(learned), waits_for_approval=waits)
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
     def search(
         text: Annotated[Text, Field(description="An error's line, a name or a few words.")],
         context: Context[Any, Any],
-    ) -> list[str]:
+    ) -> Found:
         """Call this when you meet an error or an unfamiliar name in the middle of a task. It gives
         the lessons in use that fit the text, the best first.
         """
@@ -143,7 +159,31 @@ def create_server(agent_of: Callable[[Context[Any, Any]], Agent]) -> MCPServer[A
                 store.records(user), redacted(text, store.redact), store.min_similarity
             )
         fitting, _ = within_budget(dict.fromkeys(found[:FOUND], MAY_APPLY), {}, store.budget)
-        return [_sendable(lesson.prompt_text) for lesson in fitting]
+        return Found(result=_texts(fitting), about=_about(fitting))
+
+    @server.tool(annotations=_ADDS)
+    def dispute(
+        id: Annotated[Name, Field(description="The lesson's, from recall or search.")],
+        reason: Annotated[
+            str, Field(min_length=1, max_length=LINE_CHARACTERS, description="What showed it.")
+        ],
+        context: Context[Any, Any],
+    ) -> str:
+        """Call this when you have seen that a lesson is wrong or out of date. An unverified one of
+        yours is withdrawn. Any other stays in use until a person has read your reason.
+        """
+        with _told_to_the_agent():
+            learner, user = agent_of(context)
+            said = redacted(one_line(reason) or "No reason was given.", learner.memory.redact)
+
+            def change(records: Records) -> Lesson:
+                records.user = user
+                return decisions.dispute(records, id, said)
+
+            lesson = learner.memory.change(change)
+        return (
+            "It is withdrawn." if lesson.reach == "nothing" else "A reviewer will see your reason."
+        )
 
     return server
 
@@ -177,6 +217,21 @@ def _agent_of_the_request(context: Context[Any, Any]) -> Agent:
     request: Any = context.request_context.request
     agent: Agent = request.scope[_AGENT]
     return agent
+
+
+def _texts(lessons: Iterable[Lesson]) -> list[str]:
+    return [_sendable(lesson.prompt_text) for lesson in lessons]
+
+
+def _about(lessons: Iterable[Lesson]) -> list[About]:
+    def standing(lesson: Lesson) -> Any:
+        if lesson.status == "pending":
+            return "waiting"
+        if lesson.status in ("proven", "approved"):
+            return lesson.status
+        return "unverified" if lesson.is_unverified else "on trial"
+
+    return [About(id=lesson.id, standing=standing(lesson)) for lesson in lessons]
 
 
 def _sendable(text: str) -> str:

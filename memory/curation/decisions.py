@@ -1,9 +1,10 @@
 """What a person decides about a lesson. Its history keeps what each decision replaced."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from langgraph_reflexion.core.errors import InputError, MissingLessonError, StaleLessonError
-from langgraph_reflexion.core.ids import now
+from langgraph_reflexion.core.ids import digest, now
 from langgraph_reflexion.memory.lesson import Lesson, Status
 from langgraph_reflexion.memory.privacy.sharing import for_everyone
 from langgraph_reflexion.memory.storage.records import Records
@@ -83,6 +84,36 @@ def retire(records: Records, lesson: Lesson, by: str | None) -> None:
         _take_out_of_use(records, lesson, "retired", by)
 
 
+def uphold(records: Records, lesson: Lesson, by: str | None) -> None:
+    """Keep a disputed lesson as it is."""
+    if lesson.dispute:
+        _decide(records, lesson, "upheld", by)
+
+
+def settle(records: Records, pair: Sequence[Lesson], kept: Collection[str], by: str | None) -> None:
+    """Settle a conflict: put the lesson that is kept to use, or note that both are right."""
+    for lesson, other in (pair, reversed(pair)):
+        if lesson.id not in kept:
+            retire(records, lesson, by)
+        elif other.id in kept:
+            compatible = (*lesson.compatible, digest(other.statement))
+            _decide(records, lesson, "kept beside a lesson like it", by, compatible=compatible)
+        elif lesson.status == "pending":
+            approve(records, lesson, by)
+
+
+def dispute(records: Records, id: str, reason: str) -> Lesson:
+    """Note an agent's word that a lesson is wrong. It can withdraw only a report of its own."""
+    lesson = records.lesson(id)
+    if not (lesson and lesson.reach != "nothing" and lesson.is_heard_by(records.user)):
+        raise MissingLessonError(f"No lesson {id!r} is in use. Give an id from recall or search.")
+    if lesson.is_unverified and lesson.author == "model":
+        records.note(id, "retired: its agent found it wrong")
+        return records.save(lesson, status="retired")
+    records.note(id, "disputed by an agent")
+    return records.save(lesson, dispute=reason)
+
+
 def undo(records: Records, lesson: Lesson, by: str | None) -> None:
     """Take back the decision that made this version of the lesson."""
     made = [x for x in records.history(lesson.id) if x.version == lesson.version and x.before]
@@ -101,7 +132,7 @@ def _take_out_of_use(records: Records, lesson: Lesson, status: Status, by: str |
 
 
 def _decide(records: Records, lesson: Lesson, what: str, by: str | None, **changes: Any) -> Lesson:
-    old = records.get(LESSONS, lesson.id) or lesson
+    old, changes = records.get(LESSONS, lesson.id) or lesson, {"dispute": None, **changes}
     before = {name: getattr(old, name) for name in changes if getattr(old, name) != changes[name]}
     new = records.save(lesson, **changes, version=old.version + 1)
     records.note(lesson.id, what, by, version=new.version, before=before)

@@ -51,7 +51,7 @@ def keep_run(learning: Learning, days: float) -> None:
         records.update(
             KEPT_RUNS, '"user" = ?', 'chat = ? AND "user" IS NULL', [trace["user"], run.chat]
         )
-    taught = (x.id for x, _ in learning.events if x.kind != "example" and x.status != "retired")
+    taught = [x.id for x in learning.learned if x.kind != "example"]
     records.put(
         KEPT_RUNS,
         replace(
@@ -60,7 +60,7 @@ def keep_run(learning: Learning, days: float) -> None:
             passed=verdict_of([run.passed, passed]),
             steps=tuple(steps),
             signs=signs_in(steps),
-            taught=_distinct(run.taught, taught),
+            taught=_distinct(run.taught, taught, records.needed),
         ),
     )
 

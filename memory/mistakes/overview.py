@@ -1,15 +1,17 @@
 """What recurs, what answers it and whether it has stopped, as JSON."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from langgraph_reflexion.core.result import REVIEW
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.mistakes.answers import answers_to, began_at
 from langgraph_reflexion.memory.mistakes.chance import state_of
 from langgraph_reflexion.memory.mistakes.groups import Recurring, grouped
+from langgraph_reflexion.memory.mistakes.signs import complaint
 from langgraph_reflexion.memory.runs import RunFacts, Sign
 from langgraph_reflexion.memory.storage.records import Records
 from langgraph_reflexion.memory.storage.schema import day_of
@@ -35,19 +37,19 @@ def overview(chats: Sequence[RunFacts], records: Records | None) -> dict[str, An
 
 
 def with_reflections(chats: Sequence[RunFacts], records: Records) -> list[RunFacts]:
-    """The conversations, each with a sign for what a model made of its failure."""
-    signs = {
-        x.id: Sign(kind="reflection", name=x.id, text=x.text, quote=x.text)
-        for x in records.lessons(id for chat in chats for id in chat.taught)
-        if x.kind == "reflection" and not (x.check or x.failure or x.refusal)
-        if x.status != "rejected"
-    }
-    return [
-        replace(x, signs=(*x.signs, *(signs[id] for id in x.taught if id in signs)))
-        if x.passed is False
-        else x
-        for x in chats
-    ]
+    """The conversations, with signs for what only a model found: a cause, or a correction."""
+    signs: dict[str, Sign] = {}
+    for x in records.lessons(id for chat in chats for id in chat.taught):
+        if x.check == REVIEW and x.failure:
+            signs[x.id] = complaint(x.failure)
+        elif x.kind == "reflection" and not (x.check or x.failure or x.refusal):
+            signs[x.id] = Sign(kind="reflection", name=x.id, text=x.text, quote=x.text)
+
+    def found_in(chat: RunFacts) -> Iterator[Sign]:
+        own = (signs[id] for id in chat.taught if id in signs)
+        return (x for x in own if x.kind == "complaint" or chat.passed is False)
+
+    return [replace(x, signs=(*x.signs, *found_in(x))) if x.taught else x for x in chats]
 
 
 def iso(moment: float | None) -> str | None:

@@ -75,6 +75,11 @@ def signs_in(steps: Sequence[Step]) -> tuple[Sign, ...]:
     return (*others[:MOST_SIGNS], *calls[:MOST_SIGNS])
 
 
+def complaint(said: str) -> Sign:
+    quote = headline(said, QUOTE_CHARACTERS)
+    return Sign(kind="complaint", text=template(quote), quote=quote)
+
+
 def _signs(step: Step) -> Iterator[Sign]:
     if call := step.call:
         yield _of_a_call(call.tool, "")
@@ -86,8 +91,7 @@ def _signs(step: Step) -> Iterator[Sign]:
         given = [str(value) for _, value in leaves(step.arguments or {})]
         yield Sign(kind="tool error", name=step.name, text=template(error, given), quote=error)
     elif step.kind == "feedback" and step.text:
-        quote = headline(step.text, QUOTE_CHARACTERS)
-        yield Sign(kind="complaint", text=template(quote), quote=quote)
+        yield complaint(step.text)
     elif step.kind == "check":
         for key, said in (step.mistakes or {"": step.text}).items():
             quote = headline(said, QUOTE_CHARACTERS)

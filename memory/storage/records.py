@@ -109,6 +109,7 @@ class Filter:
     kind: Kind | None = None
     group: Group | None = None
     audience: Audience | None = None
+    disputed: bool = False
 
     def as_sql(self) -> list[Any]:
         """The conditions, followed by their parameters."""
@@ -117,6 +118,7 @@ class Filter:
             f"AND {_STATUS} = ?": [now(), self.status],
             "AND kind = ?": [self.kind],
             "AND audience = ?": [self.audience],
+            "AND (dispute IS NOT NULL) = ?": [self.disputed],
             f"AND {_GROUP} = ?": [now(), self.group],
         }
         given = {sql: values for sql, values in conditions.items() if values[-1]}
@@ -129,6 +131,7 @@ class Records(Rows):
     Attributes:
         user: Whose run it serves. What is found for a prompt is what they may hear.
         created: The lessons and the mistakes that this operation has added, by table.
+        needed: The ids of the lessons that it has found to be needed again.
         discarded: Set it to undo this operation's changes.
     """
 
@@ -138,6 +141,7 @@ class Records(Rows):
         super().__init__(sql, digest(namespace), seen)
         self.namespace, self.vectors, self.embedder = namespace, vectors, vectors.embedder
         self.created: dict[Table[Any], list[str]] = {LESSONS: [], MISTAKES: []}
+        self.needed: list[str] = []
         self.user: str | None = None
         self.discarded = False
         self._source, self._deleted_versions = header.writer, dict[str, int]()
@@ -327,6 +331,7 @@ class Records(Rows):
 
     def need(self, lesson: Lesson, task_id: str, *, first: bool = False) -> None:
         """Note that a task needed the lesson. With `first`, it ranks as a person's lesson does."""
+        self.needed.append(lesson.id)
         self.save(lesson, priority=int(first or lesson.author == "person"), needed_at=time.time())
         if not lesson.house and self.get(LESSONS, lesson.id) is not None:
             self.put(TASKS, TaskLink(lesson=lesson.id, task=digest(task_id), at=time.time()))

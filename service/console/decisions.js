@@ -1,50 +1,45 @@
 // What a reviewer can do to lessons. Each change offers its undoing.
 
-import { changed, post, send } from "./api.js";
-import { button, closeDialog, field, form, h, notify, openDialog } from "./dom.js";
+import { changed, post } from "./api.js";
+import { button, closeDialog, field, fill, form, h, notify, openDialog } from "./dom.js";
 import { counted } from "./words.js";
 
-const DONE = { approve: "put to use for everyone", reject: "rejected", retire: "retired" };
+const DONE = { approve: "put to use for everyone", reject: "rejected", retire: "retired", uphold: "kept" };
+
+export async function decide(action, lessons, control) {
+  const { undo } = await postSeen("decisions", lessons, { action });
+  const count = lessons.filter(({ id }) => id in undo).length;
+  if (!count) return notify(`Nothing changed: already ${DONE[action]}, or out of use.`);
+  done(`${counted(count, "lesson")} ${DONE[action]}.`, () => post("undo", { undo }), lessons, control);
+}
+
+export async function settle(pair, kept, control) {
+  const { undo } = await postSeen("conflicts", pair, { keep: kept.map(({ id }) => id) });
+  const said = kept.length > 1 ? "Both are kept." : "One is in use, and the other is retired.";
+  done(said, () => post("undo", { undo }), pair, control);
+}
 
 // Each lesson goes with the version that is shown, so that a colleague's change is not overturned.
-export async function decide(action, lessons) {
+function postSeen(path, lessons, body) {
   const ids = lessons.map(({ id }) => id);
   const versions = Object.fromEntries(lessons.map(({ id, version }) => [id, version]));
-  const { undo } = await post("decisions", { action, ids, versions }).catch((error) => {
+  return post(path, { ...body, ids, versions }).catch((error) => {
     if (error.status === 409) changed();
     throw error;
   });
-  const count = ids.filter((id) => id in undo).length;
-  if (!count) return notify(`Nothing changed: already ${DONE[action]}, or out of use.`);
-  done(`${counted(count, "lesson")} ${DONE[action]}.`, () => post("undo", { undo }));
 }
 
 export function actions(lesson) {
-  const to = (label, action, kind) => button(label, () => decide(action, [lesson]), kind);
+  const to = (label, action, kind) => button(label, (own) => decide(action, [lesson], own), kind);
   const shares = lesson.how_to_share ? " for everyone" : "";
   const reword = button("Edit", () => edit(lesson));
+  const first = lesson.dispute ? to("It is right", "uphold") : lesson.how_to_share && to("Share", "approve");
   return {
     pending: [to(`Approve${shares}`, "approve", "main"), reword, to("Reject", "reject")],
     harmful: [to("Reject for good", "reject"), to(`Try it again${shares}`, "approve")],
-    used: [lesson.how_to_share && to("Share", "approve"), reword, to("Retire", "retire"), to("Reject", "reject")],
+    used: [first, reword, to("Retire", "retire"), to("Reject", "reject")],
     unused: [to(`Use it again${shares}`, "approve")],
   }[lesson.group];
-}
-
-export function addRule() {
-  const text = h("textarea", { required: true, maxLength: 4000, rows: 3 });
-  const task = h("input");
-  const trial = h("input", { type: "checkbox" });
-  const save = async () => {
-    const rule = { text: text.value, task: task.value.trim() || null, trial: trial.checked };
-    const { id } = await post("lessons", rule);
-    done("Rule added.", () => send("DELETE", `lessons/${id}`));
-  };
-  const fields = [
-    field("What should the agent do?", text, "Such as: Give prices in euros."),
-    field("Only for requests like this one", task, "Leave it empty for every request."),
-  ];
-  openDialog("Add a rule", form(save, fields, measuring(trial), h("button.main", {}, "Add rule")));
 }
 
 function edit(lesson) {
@@ -59,18 +54,38 @@ function edit(lesson) {
   openDialog("Edit", form(save, field("What the agent is told", text), measuring(trial), submit));
 }
 
-function measuring(box) {
+export function measuring(box) {
   return h("label.choice", {}, box, "Measure whether it helps, by leaving it out now and then");
 }
 
-function done(message, undo) {
+// After a decision on a card nothing moves, so a second click cannot land on the next lesson.
+export function done(message, undo, lessons = [], control = null) {
   const takeBack = async () => {
     await undo();
     notify("Undone.");
     changed();
   };
-  const offer = button("Undo", takeBack, "main");
-  closeDialog();
-  notify(message, offer);
-  changed();
+  const place = control?.closest(".pair") ?? control?.closest("main .card");
+  if (!place) {
+    closeDialog();
+    notify(message, button("Undo", takeBack, "main"));
+    return changed();
+  }
+  const texts = lessons.map(({ text }) => text).join(" / ");
+  // The lesson may stand on this page twice, and the other copy is now out of date.
+  const copies = lessons.flatMap(({ id }) => [...document.querySelectorAll(`main [data-id="${CSS.escape(id)}"]`)]);
+  for (const copy of new Set(copies.map((x) => x.closest(".pair") ?? x))) {
+    if (copy !== place && !copy.matches(".pair")) replace(copy, message, texts);
+  }
+  replace(place, message, texts, button("Undo", takeBack, "inline")).focus({ preventScroll: true });
+}
+
+function replace(place, message, texts, undo) {
+  const said = h("p", { tabIndex: -1 }, h("b", {}, message), " ", undo);
+  const body = h("div.body", {}, said, h("p.facts.origin", {}, texts));
+  place.style.height = `${place.offsetHeight}px`;
+  place.classList.add("settled");
+  fill(place, place.matches(".pair") ? h("li.card", {}, body) : body);
+  place.dispatchEvent(new Event("change", { bubbles: true }));
+  return said;
 }

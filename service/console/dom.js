@@ -17,8 +17,11 @@ export function fill(element, ...children) {
   return element;
 }
 
+// The second click of a double click would land on whatever has taken the button's place.
 export function button(label, action, kind = "plain") {
-  return h(`button.${kind}`, { type: "button", onclick: once(action) }, label);
+  const act = once(action);
+  const onclick = (event) => event.detail < 2 && act(event.currentTarget);
+  return h(`button.${kind}`, { type: "button", onclick }, label);
 }
 
 export function form(action, ...children) {
@@ -27,13 +30,20 @@ export function form(action, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
     fill(problem);
-    submit();
+    submit(event.submitter);
   };
   return h("form", { onsubmit }, children, problem);
 }
 
 export function field(label, control, hint) {
   return h("label.field", {}, h("span", {}, label), control, hint && h("small", {}, hint));
+}
+
+export const link = (href, ...children) => h("a", { href }, children);
+
+export function section(title, total, explanation, ...content) {
+  const heading = h("h2", {}, title, h("span.count", {}, total.toLocaleString("en")));
+  return total > 0 && h("section", {}, heading, h("p.facts", {}, explanation), content);
 }
 
 export function openDialog(title, ...children) {
@@ -53,20 +63,23 @@ export function notify(message, action) {
   // An open dialog makes the rest of the page inert.
   (dialog.open ? dialog : document.body).append(notice);
   fill(notice, h("span", {}, message), action, dismiss);
+  if (action) notice.focus(); // so that it is one Tab away
 }
 
 // A second click while the first is under way does nothing, and a failure is shown.
 function once(action, report = notify) {
   let busy = false;
-  return async () => {
+  return async (control) => {
     if (busy) return;
     busy = true;
+    if (control) control.ariaDisabled = "true";
     try {
-      await action();
+      await action(control);
     } catch (error) {
       report(error.message);
     } finally {
       busy = false;
+      if (control) control.ariaDisabled = null;
     }
   };
 }

@@ -1,23 +1,33 @@
 // Every lesson, to search and filter. The filters stand in the address, so Back and links work.
 
+import { addRule } from "./adding.js";
 import { get } from "./api.js";
-import { addRule } from "./decisions.js";
 import { button, field, fill, h, notify } from "./dom.js";
 import { selectable } from "./lesson.js";
 import { AUDIENCES, KINDS, number } from "./words.js";
 
 const PAGE = 50;
-const GROUPS = { pending: "Waiting", harmful: "Harmful", used: "In use", unused: "Out of use" };
+const STANDINGS = {
+  proven: "Proven to help",
+  harmful: "Harmful",
+  pending: "Waiting",
+  disputed: "Disputed",
+  used: "In use",
+  unused: "Out of use",
+};
+const NO_GROUPS = { proven: { status: "proven" }, disputed: { disputed: true } };
 
 export async function lessonsPage(query) {
-  const filters = { text: "", group: "", kind: "", audience: "", offset: 0, ...query };
+  const filters = { text: "", standing: "", kind: "", audience: "", offset: 0, ...query };
   const results = h("div");
   let latest = 0;
 
   async function load(changes) {
     Object.assign(filters, changes);
     const own = ++latest;
-    const { lessons, total } = await get("lessons", { ...filters, limit: PAGE });
+    const { standing, ...others } = filters;
+    const wanted = { ...others, ...(NO_GROUPS[standing] ?? { group: standing }) };
+    const { lessons, total } = await get("lessons", { ...wanted, limit: PAGE });
     if (own !== latest) return; // a later search has overtaken it
     const start = Number(filters.offset);
     if (start && !lessons.length) return load({ offset: Math.max(0, total - PAGE) });
@@ -59,12 +69,12 @@ export async function lessonsPage(query) {
   const search = h("input", { type: "search", value: filters.text, oninput: filtering("text") });
   await load();
   return [
-    h("div.spread", {}, h("h1", {}, "Lessons"), button("Add a rule", addRule, "main")),
+    h("div.spread", {}, h("h1", {}, "Lessons"), button("Add a rule", () => addRule(), "main")),
     h(
       "div.filters",
       { role: "search" },
       field("Search", search),
-      field("Standing", choice("group", GROUPS)),
+      field("Standing", choice("standing", STANDINGS)),
       field("Kind", choice("kind", KINDS)),
       field("Heard by", choice("audience", AUDIENCES)),
     ),

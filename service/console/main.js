@@ -3,12 +3,20 @@
 import { get } from "./api.js";
 import { button, field, fill, form, h } from "./dom.js";
 import { lessonsPage } from "./lessons.js";
+import { mistakesPage, runPage } from "./mistakes.js";
 import { reviewPage } from "./review.js";
 import { settingsPage } from "./settings.js";
 import { tryPage } from "./try.js";
 
-const PAGES = { review: reviewPage, lessons: lessonsPage, try: tryPage, settings: settingsPage };
-const [main, nav, namespaces] = ["main", "nav", "#namespace"].map((x) => document.querySelector(x));
+const PAGES = {
+  mistakes: mistakesPage,
+  run: runPage,
+  review: reviewPage,
+  lessons: lessonsPage,
+  try: tryPage,
+  settings: settingsPage,
+};
+const [main, nav, namespaces] = ["main", "nav", "#namespace select"].map((x) => document.querySelector(x));
 const controls = () => [...main.querySelectorAll("a, button, input, select, textarea")];
 const WHERE_FROM = "Or open the link that “reflexion serve” printed. Whoever runs it can give you either.";
 let latest = 0;
@@ -23,7 +31,7 @@ function takeToken() {
 async function show({ type } = {}) {
   takeToken();
   const [asked, query] = location.hash.slice(1).split("?");
-  const name = Object.hasOwn(PAGES, asked) ? asked : "review";
+  const name = Object.hasOwn(PAGES, asked) ? asked : "mistakes";
   const own = ++latest;
   main.ariaBusy = "true";
   const content = await load(name, Object.fromEntries(new URLSearchParams(query)));
@@ -33,15 +41,18 @@ async function show({ type } = {}) {
   for (const link of nav.children) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   // Keep a keyboard's place. The control that now stands there may act on another lesson.
   const near = controls()[place]?.closest(".card")?.querySelector(".text");
-  if (type) (type === "lessonschange" && near ? near : main).focus({ preventScroll: true });
+  const offersUndo = type === "lessonschange" && document.activeElement.id === "notice";
+  if (type && !offersUndo) (type === "lessonschange" && near ? near : main).focus({ preventScroll: true });
   if (type === "hashchange") scrollTo(0, 0);
 }
 
 async function load(name, query) {
   try {
     const session = await get("session");
-    const option = (value) => h("option", { value, selected: value === session.namespace }, value);
-    fill(namespaces, session.namespaces.map(option)).hidden = session.namespaces.length < 2;
+    if (session.start && !sessionStorage.namespace) sessionStorage.namespace = session.start;
+    const chosen = sessionStorage.namespace ?? session.namespace;
+    const option = (value) => h("option", { value, selected: value === chosen }, value);
+    fill(namespaces, session.namespaces.map(option)).parentElement.hidden = false;
     nav.hidden = false;
     return await PAGES[name](query, session);
   } catch (error) {
@@ -53,7 +64,7 @@ async function load(name, query) {
 
 function signIn(error) {
   sessionStorage.clear();
-  nav.hidden = namespaces.hidden = true;
+  nav.hidden = namespaces.parentElement.hidden = true;
   const token = h("input", { type: "password", required: true, pattern: " *[!-~]+ *" });
   const enter = () => {
     sessionStorage.token = token.value.trim();
@@ -76,7 +87,8 @@ function signIn(error) {
 namespaces.addEventListener("change", () => {
   sessionStorage.namespace = namespaces.value;
   fill(document.querySelector("#notice")); // its Undo was for the other one
-  show();
+  if (location.hash.startsWith("#run")) location.hash = "mistakes";
+  else show();
 });
 addEventListener("hashchange", show);
 addEventListener("lessonschange", show);

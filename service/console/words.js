@@ -18,12 +18,17 @@ export function moment(iso) {
   return new Date(iso).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 }
 
+// Days are counted in UTC.
+export function date(when) {
+  return new Date(when).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+}
+
 // A label and its colour.
-export function standing({ status, group, verdict }) {
+export function standing({ status, group, kind, left_out, verdict }) {
   if (group === "harmful") return ["Harmful", "bad"];
   if (group === "pending") return ["Waiting", "waiting"];
   if (group === "unused") return [capital(status), "off"];
-  if (verdict.startsWith("Left out")) return ["Left out", "waiting"];
+  if (left_out) return kind === "example" ? ["Withdrawn", "bad"] : ["Left out", "waiting"];
   if (status === "proven") return ["Proven to help", "good"];
   return [verdict.startsWith("On trial") ? "On trial" : "In use", "on"];
 }

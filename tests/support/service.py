@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -10,6 +11,7 @@ import uvicorn
 from langchain_core.messages import AIMessage
 
 from langgraph_reflexion.memory import Learner
+from langgraph_reflexion.memory.learning.intake import as_trace
 
 pytest.importorskip("mcp")
 
@@ -72,3 +74,30 @@ def fill_for_review(store):
     store.holdout, store.approval = 0, True
     for number, (task, said) in enumerate(PENDING.items(), 17):
         remark(store, task, said, f"u-{number}")
+
+
+def refund_chat(number, error=None, euros=40):
+    """A refund, whose first call fails with the `error`, if there is one."""
+    order, chat = f"A-{number}", [{"role": "user", "content": f"Please refund order A-{number}."}]
+    call = {"id": "1", "name": "refund", "args": {"order": order, "euros": euros}}
+    result = f"Error: {error.format(order)}" if error else "Refunded."
+    chat += [{"role": "assistant", "content": "", "tool_calls": [call]}]
+    chat += [{"role": "tool", "tool_call_id": "1", "content": result}]
+    return [*chat, {"role": "assistant", "content": "I could not." if error else "It is refunded."}]
+
+
+TOO_MUCH, CLOSED = "order {} is above the limit for a refund", "the account of order {} is closed"
+COMPLAINT = "You never said when the money arrives."
+
+
+def fill_with_runs(store):
+    """Two weeks of scripted runs: one mistake stops, one comes back, and one goes on."""
+    store.keep_runs, learner, began = 30, Learner(store), time.time() - 14 * 86_400
+    for number in range(140):
+        day, place = divmod(number, 10)
+        too_much = day < 7 and place < 3 + day % 2
+        closed = day in (0, 1, 2, 12, 13) and place in (5, 6, 7)
+        chat = refund_chat(number, too_much * TOO_MUCH or closed * CLOSED, 480 if too_much else 40)
+        said = COMPLAINT if place == 9 and day % 3 else ""
+        trace, _ = as_trace(chat, not (too_much or closed or said), said, None, f"u-{number}", None)
+        learner.learn({**trace, "at": began + number * 8640})

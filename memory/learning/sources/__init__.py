@@ -4,6 +4,7 @@ from langgraph_reflexion.memory.learning.context import Source
 from langgraph_reflexion.memory.learning.sources.episodes import reflect_on_failures
 from langgraph_reflexion.memory.learning.sources.examples import keep_example
 from langgraph_reflexion.memory.learning.sources.feedback import keep_feedback, keep_report
+from langgraph_reflexion.memory.learning.sources.follow_ups import keep_standing_corrections
 from langgraph_reflexion.memory.learning.sources.guards import try_guards
 from langgraph_reflexion.memory.learning.sources.reflections import keep_reflections
 from langgraph_reflexion.memory.learning.sources.rules import (
@@ -29,4 +30,5 @@ SOURCES: tuple[Source, ...] = (
     retire_what_fails,
     reflect_on_failures,
     try_guards,
+    keep_standing_corrections,
 )

@@ -48,9 +48,9 @@ def keep_feedback(learning: Learning) -> None:
     for attempt, following in with_repairs(learning.attempts):
         if said := feedback_on(attempt):
             worked = following and following["passed"]
-            _keep(learning, said, attempt["reflection"], "trial" if worked else "candidate")
+            keep_remark(learning, said, attempt["reflection"], "trial" if worked else "candidate")
     if trace["feedback"] and not trace["passed"]:  # praise says nothing to follow
-        _keep(learning, trace["feedback"], trace["reflection"], "trial")
+        keep_remark(learning, trace["feedback"], trace["reflection"], "trial")
         _relate(learning, trace["feedback"])
 
 
@@ -60,9 +60,18 @@ def lesson_saying(records: Records, task_id: str, said: str) -> Lesson | None:
     return next((x for x in heard if equal_words(x.statement, said)), None)
 
 
-def _keep(learning: Learning, said: str, reflection: str | None, status: Status) -> None:
-    records, trace, everywhere = learning.records, learning.trace, learning.feedback_reach == "all"
-    by_team = "by" in trace
+def keep_remark(
+    learning: Learning, said: str, reflection: str | None, status: Status, in_chat_on: str = ""
+) -> None:
+    """Keep a person's words.
+
+    Args:
+        in_chat_on: The request, if they were the user's next message. Nobody handed those in as
+            feedback, so they are never the team's word or a house rule at once.
+    """
+    records, trace = learning.records, learning.trace
+    everywhere = learning.feedback_reach == "all" and not in_chat_on
+    by_team = "by" in trace and not in_chat_on
     if not learning.is_new("feedback", said, trace["user"] or "", *filter(None, [trace.get("by")])):
         return
     fields: dict[str, Any] = {"failure": said, "house": everywhere, "by_team": by_team}
@@ -70,7 +79,7 @@ def _keep(learning: Learning, said: str, reflection: str | None, status: Status)
         fields |= {"id": digest(said), "kind": "rule", "status": "approved", "author": "person"}
     else:
         fields |= {"id": digest(trace["task_id"], said), "kind": "reflection", "status": status}
-        fields["check"] = REVIEW
+        fields |= {"check": REVIEW, "task": in_chat_on or trace["task"]}
     # A reflection speaks of the user's task, which the team's word does not make public.
     text = (
         said
@@ -82,7 +91,7 @@ def _keep(learning: Learning, said: str, reflection: str | None, status: Status)
     if known and known.task_id != trace["task_id"] and learning.is_verdict(said):
         known = None  # "That is wrong" makes a different point on each task
     if known and new.audience in (known.audience, "its user"):
-        known = _add_copy(learning, known)
+        known = known if in_chat_on and "by" in trace else _add_copy(learning, known)
         if (
             new.house
             and not known.house
