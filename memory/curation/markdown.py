@@ -1,4 +1,4 @@
-"""The lessons in use, as Markdown for a system prompt or an `AGENTS.md`."""
+"""The lessons in use, as Markdown for a system prompt, an `AGENTS.md` or a skill."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.files import replacing
 from langgraph_reflexion.core.prompting import inert, paragraphs
 from langgraph_reflexion.core.text import headline, one_line
+from langgraph_reflexion.memory.curation import skill
 from langgraph_reflexion.memory.lesson import Lesson
 from langgraph_reflexion.memory.privacy.masks import Mask
 from langgraph_reflexion.memory.privacy.values import names_in
@@ -40,8 +41,14 @@ def write_markdown(lessons: Sequence[Lesson], path: Path) -> int:
         old = path.read_bytes() if path.exists() else b""
         if b"\0" in old:
             raise InputError(f"{path} is not UTF-8 text. Save it as that, or name a new file.")
-        text = as_markdown(lessons).encode(errors="replace")
-        ours = b"\n".join([START, text, END]).replace(b"\n", b"\r\n" if b"\r\n" in old else b"\n")
+        if path.name == skill.FILE:
+            old, lessons = skill.with_frontmatter(old, path), skill.vouched_for(lessons)
+            text = skill.literal(as_markdown(lessons))
+            path.parent.mkdir(parents=True, exist_ok=True)
+        else:
+            text = as_markdown(lessons)
+        ours = b"\n".join([START, text.encode(errors="replace"), END])
+        ours = ours.replace(b"\n", b"\r\n" if b"\r\n" in old else b"\n")
         new, found = _SECTION.subn(lambda match: (match[1] or b"") + ours, old)
         with replacing(path) as partial:
             partial.write_bytes(new if found else old + b"\n\n" * bool(old) + ours + b"\n")
