@@ -2,14 +2,14 @@
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
 RECIPES = ("code", "qa", "alfworld", "acronym", "dialogue", "translate", "sql", "classify")
 STATUSES = ("candidate", "trial", "proven", "approved", "retired", "pending", "rejected")
+EDITORS = ("claude", "codex")
 KEEP_RUNS = 30  # days
 _LOGS = "files or folders of chats, transcripts or traces"
 _LEDGER = "beside a Chroma server, a Postgres URL or sqlite:///FILE (REFLEXION_LEDGER)"
@@ -18,9 +18,21 @@ _LEDGER = "beside a Chroma server, a Postgres URL or sqlite:///FILE (REFLEXION_L
 class Parser(argparse.ArgumentParser):
     """Reports an error in one line, with control characters escaped."""
 
+    commands: Collection[str] = ()
+
     def error(self, message: str) -> NoReturn:
         shown = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in message)
         self.exit(2, f"{self.prog}: {shown}\n")
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when asked, since that would slow every hook."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(version("langgraph-reflexion"))
+        parser.exit()
 
 
 def count(text: str) -> int:
@@ -44,7 +56,9 @@ def rate(text: str) -> float:
 def parser() -> Parser:
     """Build the parser of every command."""
     top = Parser(prog="reflexion", description="An agent that stops repeating its mistakes.")
-    top.add_argument("--version", action="version", version=version("langgraph-reflexion"))
+    top.add_argument(
+        "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="print the version"
+    )
     commands = top.add_subparsers(dest="command", required=True)
 
     run = commands.add_parser("run", help="attempt tasks, reflect, retry and remember")
@@ -90,7 +104,23 @@ def parser() -> Parser:
     _service_options(serve, KEEP_RUNS)
     _service_options(commands.add_parser("mcp", help="serve memory to an agent over stdio"))
     _model_actions(commands.add_parser("models", help="list or remove the downloaded models"))
+    _editor_commands(
+        commands.add_parser("init", help="set this project up for a coding agent"),
+        commands.add_parser("hook", help="answer a coding agent's hook; its editor runs this"),
+    )
+    top.commands = commands.choices
     return top
+
+
+def _editor_commands(init: argparse.ArgumentParser, hook: argparse.ArgumentParser) -> None:
+    init.add_argument("editor", nargs="?", choices=EDITORS, default="claude", help="(claude)")
+    init.add_argument("--remove", action="store_true", help="take the hooks out again")
+    _store_options(init, ledger=False)  # its password would be committed
+    _store_options(hook)
+    _keep_runs_option(hook, KEEP_RUNS)
+    hook.add_argument(
+        "--idle", type=count, default=600, metavar="SECONDS", help="until the worker leaves (600)"
+    )
 
 
 def _loop_options(command: argparse.ArgumentParser) -> None:
@@ -159,7 +189,7 @@ def _model_options(command: argparse.ArgumentParser, *, reflects: bool = False) 
     add("--evaluator", action="append", default=[], metavar="MODULE:NAME", help="one of your own")
 
 
-def _learning_options(command: argparse.ArgumentParser, keep_runs: int = 0) -> None:
+def _keep_runs_option(command: argparse.ArgumentParser, keep_runs: int) -> None:
     command.add_argument(
         "--keep-runs",
         type=whole,
@@ -167,6 +197,10 @@ def _learning_options(command: argparse.ArgumentParser, keep_runs: int = 0) -> N
         metavar="DAYS",
         help=f"keep whole runs for a reviewer ({keep_runs})",
     )
+
+
+def _learning_options(command: argparse.ArgumentParser, keep_runs: int = 0) -> None:
+    _keep_runs_option(command, keep_runs)
     command.add_argument(
         "--approval", action="store_true", help="from now on, new lessons wait for a person"
     )
@@ -232,7 +266,9 @@ def _embeddings() -> str:
     return os.environ.get("REFLEXION_EMBEDDINGS") or "default"
 
 
-def _store_options(command: argparse.ArgumentParser, *, nested: bool = False) -> None:
+def _store_options(
+    command: argparse.ArgumentParser, *, nested: bool = False, ledger: bool = True
+) -> None:
     """Add the store's options. `nested` ones keep what was given before the action's name."""
     for flag, value, text in (
         ("--memory", ".reflexion", "a folder or a Chroma server's URL (.reflexion)"),
@@ -240,7 +276,8 @@ def _store_options(command: argparse.ArgumentParser, *, nested: bool = False) ->
         ("--namespace", "default", "which set of lessons (default)"),
         ("--embeddings", _embeddings(), "default or openai:NAME"),
     ):
-        command.add_argument(flag, default=argparse.SUPPRESS if nested else value, help=text)
+        if ledger or flag != "--ledger":
+            command.add_argument(flag, default=argparse.SUPPRESS if nested else value, help=text)
 
 
 def _model_actions(models: argparse.ArgumentParser) -> None:
@@ -313,7 +350,9 @@ def _lesson_actions(lessons: argparse.ArgumentParser) -> None:
     add("--user", required=True)
     add = action("clear", "delete all that the namespace holds")
     add("--yes", action="store_true", help="confirm it")
-    action("export", "write the namespace as JSON Lines, or the lessons in use to FILE.md", "file")
+    action(
+        "export", "write the namespace as JSON Lines, or lessons to FILE.md or DIR/SKILL.md", "file"
+    )
     add = action("load", "merge an export into the namespace", "file")
     add("--replace", action="store_true", help="roll back to the export")
     action("reembed", "switch the whole store to --embeddings")

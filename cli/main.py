@@ -12,10 +12,18 @@ from langgraph_reflexion.cli.arguments import parser
 from langgraph_reflexion.core.errors import InputError, ReflexionError, describe
 from langgraph_reflexion.core.files import check_writable
 
+_ENTRIES = {"mcp": "serve:mcp", "init": "editors.init:main", "hook": "editors.hook:main"}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return 0 if it ran, 1 below `--fail-under`, and 2 for bad input. Ctrl-C exits with 130."""
-    options = parser().parse_args(arguments)
+    top, given = parser(), sys.argv[1:] if arguments is None else arguments
+    try:
+        options = top.parse_args(given)
+    except SystemExit:
+        if next((x for x in given if x in top.commands), None) == "hook":
+            return 0  # an editor reads 2 as an order to block
+        raise
     resume = " Run the same command to resume." if getattr(options, "out", None) else ""
 
     def interrupted(*_: object) -> None:
@@ -34,8 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(options: Namespace) -> int:
-    from langgraph_reflexion.cli.terminal import harmless
-
     try:
         inputs = []
         if options.command in ("run", "compare"):  # bad files are refused before the slow imports
@@ -43,11 +49,13 @@ def _dispatch(options: Namespace) -> int:
 
             _check_outputs(options)
             inputs.append(task_file(options))
-        name = "serve:mcp" if options.command == "mcp" else f"{options.command}:main"
+        name = _ENTRIES.get(options.command, f"{options.command}:main")
         return int(resolve_name(f"langgraph_reflexion.cli.{name}")(options, *inputs))
     except BrokenPipeError:
         raise
     except (ReflexionError, OSError) as error:
+        from langgraph_reflexion.cli.terminal import harmless
+
         print(f"reflexion: {harmless(describe(error))}", file=sys.stderr)
         return 2
 

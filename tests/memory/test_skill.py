@@ -15,7 +15,8 @@ def parts(path):
 
 @pytest.mark.parametrize("name", ["team-lessons", "2027", "no", "a" * 64])
 def test_a_skill_is_named_after_its_new_folder(store, tmp_path, name):
-    assert store.export(path := tmp_path / "skills" / name / "SKILL.md") == 0
+    path = tmp_path / "skills" / name / "SKILL.md"
+    assert store.export(path) == 0
     fields, _ = parts(path)
     assert (list(fields), fields["name"]) == (["name", "description"], name)
     assert 0 < len(fields["description"]) <= 1024
@@ -33,7 +34,8 @@ def test_it_holds_only_shared_lessons_that_are_vouched_for(store, tmp_path):
     store.add("Use tabs.", trial=True)
     store.reject(store.add("Skip the tests.").id)
     Learner(store).learn(["Hi.", ("assistant", "Yo.")], feedback="Call me Ann.", user="ann")
-    assert store.export(path := tmp_path / "lessons/SKILL.md") == 1
+    path = tmp_path / "lessons/SKILL.md"
+    assert store.export(path) == 1
     assert [x for x in parts(path)[1].splitlines() if x[:2] == "- "] == ["- Run the linter."]
 
 

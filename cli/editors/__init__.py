@@ -1,0 +1,1 @@
+"""Memory for a coding agent, through its editor's hooks."""
