@@ -1,13 +1,16 @@
 """Read text, JSON and YAML files, within limits of size and nesting."""
 
+import codecs
 import gzip
+import io
 import json
 import logging
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +23,8 @@ MAX_BYTES = 64 * 2**20
 MAX_YAML_CHARACTERS = 2 * 2**20  # YAML parses about a hundred times slower than JSON
 MAX_DEPTH = 32
 MAX_VALUES = 5_000_000
-_JSON_MARK = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{},]++)*+(.|\Z)', re.DOTALL)
+# The next bracket or comma that is outside a string, or the end.
+JSON_MARK = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{},]++)*+(.|\Z)', re.DOTALL)
 # chardet confuses the single-byte code pages on short texts, so only the commonest is offered.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "gb18030", "cp932")
 _detect = partial(
@@ -30,21 +34,28 @@ _detect = partial(
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text with plain newlines, unzipped if it is gzipped."""
+    return "".join(text_blocks(path, encoding, MAX_BYTES, MAX_BYTES + 1))
+
+
+def text_blocks(path: Path, encoding: str | None, limit: int, size: int) -> Iterator[str]:
+    """The same text, from `size` bytes at a time. A file of more than `limit` is refused."""
+    newlines, line = io.IncrementalNewlineDecoder(None, translate=True), 1
     try:
-        with path.open("rb") as file:
-            zipped = file.peek(2)[:2] == b"\x1f\x8b"
-            raw = (gzip.GzipFile(fileobj=file) if zipped else file).read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
-        ) from error
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MB. Split it.")
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive. Save it as CSV.")
-    text = _decode(raw, encoding, path)
-    del raw
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        for number, text in enumerate(_decoded(_blocks(path, limit, size), encoding, path)):
+            if "\0" in text:
+                line += text.count("\n", 0, text.index("\0"))
+                raise _undecodable(path, line, "holds a NUL, so it is not text")
+            line += text.count("\n")
+            yield newlines.decode(text if number else text.lstrip("\ufeff"))
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object.count(b"\n", 0, error.start)
+        raise _undecodable(path, line, f"is not {getattr(error, 'encoding', encoding)}") from None
+    yield newlines.decode("", final=True)
+
+
+def too_large(where: object, limit: int) -> InputError:
+    return InputError(f"{where} is larger than {limit >> 20:,} MB. Split it.")
 
 
 def read_document(path: Path, encoding: str | None = None) -> Any:
@@ -84,7 +95,7 @@ def _measure(text: str, where: object, max_items: int) -> None:
     """Check the limits before parsing: values take up to thirty times the room of their text."""
     opened: list[int | None] = []  # the commas so far in each list; None for an object
     values = 0
-    for token in _JSON_MARK.finditer(text):
+    for token in JSON_MARK.finditer(text):
         mark = token[1]
         values += mark == ","
         if mark in ("[", "{"):
@@ -170,28 +181,49 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _decode(raw: bytes, encoding: str | None, path: Path) -> str:
-    """Decode with the named encoding, or else with the one that chardet finds."""
-    name = encoding or _detect(raw)["encoding"] or "utf-8"
+def _blocks(path: Path, limit: int, size: int) -> Iterator[bytes]:
     try:
-        text = raw.decode(name)
-    except LookupError:
+        with path.open("rb") as file:
+            if path.stat().st_size > limit:
+                raise too_large(path, limit)
+            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            total = 0
+            while raw := source.read(size):
+                if not total and raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                    raise InputError(f"{path} is a workbook or an archive. Save it as CSV.")
+                if (total := total + len(raw)) > limit:
+                    raise too_large(path, limit)
+                yield raw
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
+
+
+def _decoded(blocks: Iterator[bytes], encoding: str | None, path: Path) -> Iterator[str]:
+    """Decode with the named encoding, or else with the one that chardet finds after the ASCII."""
+    raw = next(blocks, b"")
+    while not encoding and raw and raw.isascii() and b"\0" not in raw:
+        yield raw.decode()
+        raw = next(blocks, b"")
+    raw += next(blocks, b"")  # the first block may end within its only telling character
+    name = encoding or (raw and _detect(raw)["encoding"]) or "utf-8"
+    try:
+        "a".encode(name)  # unlike a lookup, this refuses codecs that are not for text
+    except (LookupError, UnicodeError):
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or gb18030.") from None
-    except UnicodeDecodeError as error:
-        raise _undecodable(path, raw, error.start, f"is not {error.encoding}") from None
-    if "\0" in text:
-        raise _undecodable(path, raw, raw.find(b"\0"), "holds a NUL, so it is not text")
+    texts = codecs.iterdecode(chain([raw], blocks), name)
+    yield next(texts, "")
     if not encoding and not name.startswith("utf") and not raw.isascii():
         logging.getLogger(__name__).warning(
             "Reading %r as %s. If that is wrong, name its encoding with --encoding.",
             path.name,
             name,
         )
-    return text
+    yield from texts
 
 
-def _undecodable(path: Path, raw: bytes, position: int, problem: str) -> InputError:
-    line = raw.count(b"\n", 0, position) + 1
+def _undecodable(path: Path, line: int, problem: str) -> InputError:
     return InputError(
         f"{path}, line {line} {problem}. Save it as UTF-8, or name its encoding with --encoding "
         "(such as cp1252, gb18030 or utf-16-le)."

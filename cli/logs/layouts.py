@@ -1,13 +1,12 @@
-"""The known layouts of logs, and the records in a file. To add a layout, add a row to `LAYOUTS`."""
+"""The known layouts of logs, and the records in a value. A new layout is a row in `LAYOUTS`."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from langgraph_reflexion.cli.tasks.entry import Names, decoded, filled, folded
-from langgraph_reflexion.cli.tasks.formats import MAX_RECORDS, records_in
+from langgraph_reflexion.cli.logs.agents.swe_agent import swe_agent_fields
+from langgraph_reflexion.cli.logs.spans import openinference_fields, span_fields
+from langgraph_reflexion.cli.tasks.entry import decoded, filled, folded
 from langgraph_reflexion.core.conversation.reading import is_message
-from langgraph_reflexion.core.documents import read_text
 from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.prompting import paragraphs
 
@@ -45,34 +44,18 @@ def _tau2(record: Record) -> Record:
     return {}
 
 
-def _span(record: Record) -> Record:
-    """A span's attributes and its id, as an SDK or OTLP writes them."""
-    found: Record = {}
-    for name in ("attributes", "context"):
-        inner = decoded(record.get(name))
-        inner = _otlp({"kvlistValue": {"values": inner}}) if isinstance(inner, list) else inner
-        if isinstance(inner, dict):
-            found |= {x: value for x, value in inner.items() if "." in str(x) or x == "span_id"}
-    return found
-
-
-def _otlp(value: Any) -> Any:
-    """Unwrap a value of OTLP's JSON, which puts each under the name of its type."""
-    match value:
-        case {"kvlistValue": {"values": list(pairs)}}:
-            named = (x for x in pairs if isinstance(x, dict))
-            return {str(pair.get("key")): _otlp(pair.get("value")) for pair in named}
-        case {"arrayValue": {"values": list(items)}}:
-            return list(map(_otlp, items))
-        case dict():
-            return next(iter(value.values()), None)
-    return value
-
-
 def _completion(record: Record) -> Record:
     """A chat completion's `choices` may stand beside the request's `messages`."""
     choices = "response" not in record and record.get("choices")
     return {"response": {"choices": choices}} if choices else {}
+
+
+def _gemini(record: Record) -> Record:
+    """`candidates` may stand beside the request's `contents`. ADK keeps a session as events."""
+    if first_of(record, "app_name") and isinstance(events := record.get("events"), list):
+        return {"contents": list(filter(is_message, events))}
+    candidates = "response" not in record and "contents" in record and record.get("candidates")
+    return {"response": {"candidates": candidates}} if candidates else {}
 
 
 def _langfuse(record: Record) -> Record:
@@ -97,8 +80,14 @@ LAYOUTS = {
         ("gen_ai.input.messages",),
         ("gen_ai.output.messages",),
         lists=("resourcespans", "scopespans", "spans"),
-        convert=_span,
+        convert=span_fields,
     ),
+    "OpenInference": Layout(
+        ("llm.input_messages", "input.value", "attributes.input.value"),
+        ("llm.output_messages", "output.value"),
+        convert=openinference_fields,
+    ),
+    "SWE-agent": Layout(convert=swe_agent_fields),
     "API call": Layout(("request",), ("response",), convert=_completion),
     "LangSmith": Layout(("inputs",), ("outputs",), ("runs", "examples"), ("child_runs",)),
     "Langfuse": Layout(
@@ -110,25 +99,14 @@ LAYOUTS = {
         ("items", "rows", "records", "samples"),
     ),
     "Alpaca": Layout(("instruction",), convert=_alpaca),
+    "Gemini": Layout(("contents",), convert=_gemini),
 }
 REQUESTS = tuple(name for layout in LAYOUTS.values() for name in layout.request)
 REPLIES = tuple(name for layout in LAYOUTS.values() for name in layout.reply)
-_LISTS = tuple(name for layout in LAYOUTS.values() for name in layout.lists)
+LISTS = tuple(name for layout in LAYOUTS.values() for name in layout.lists)
 _NESTED = tuple(name for layout in LAYOUTS.values() for name in layout.nested)
 _CHAT_IDS = ("conversation_id", "session_id", "thread_id", "chat_id")
 _FEEDBACK = {"score", "value", "string_value", "stringvalue", "comment", "correction"}
-
-
-def read_records(path: Path, encoding: str | None) -> dict[str, Record | InputError]:
-    """A log's records by their place in the file. A line of bad JSON has its error instead."""
-    text, found = read_text(path, encoding), dict[str, Record | InputError]()
-    advice = "Call the request's column 'question', and the reply's 'answer'."
-    for where, value in records_in(path, text, Names(recipe_task=REQUESTS), _items, advice):
-        for place, record in _unpacked(where, value):
-            found[place] = record
-            if len(found) > MAX_RECORDS:
-                raise InputError(f"{path} has more than {MAX_RECORDS:,} records. Split it.")
-    return _gather_messages(found)
 
 
 def first_of(record: Record, *names: str) -> Any:
@@ -144,7 +122,8 @@ def is_feedback(record: Record) -> bool:
     return bool(names_a_run and says) and not any(record.get(name) for name in REQUESTS)
 
 
-def _items(document: Any) -> list[Any]:
+def items_in(document: Any) -> list[Any]:
+    """The records that a document lists, or else the document itself."""
     return [document] if (listed := _listed_in(document)) is None else listed
 
 
@@ -152,18 +131,18 @@ def _listed_in(value: Any) -> list[Any] | None:
     """The records that a value lists, or `None` if it is a record itself."""
     if isinstance(value, dict):
         fields = {folded(name): x for name, x in value.items()}
-        key = next((x for x in _LISTS if isinstance(fields.get(x), list)), None)
+        key = next((x for x in LISTS if isinstance(fields.get(x), list)), None)
         value = fields.pop(key) if key else None
         if not fields.keys().isdisjoint(REQUESTS):
             return None
-    return value if isinstance(value, list) and not _is_chat(value) else None
+    return value if isinstance(value, list) and not is_chat(value) else None
 
 
-def _unpacked(where: str, value: Any, nested_in: str = "") -> Iterator[tuple[str, Any]]:
+def unpacked(where: str, value: Any, nested_in: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the place and fields of each record in a value, and of those nested in it."""
     if (listed := _listed_in(value)) is not None:
         for number, item in enumerate(listed, 1):
-            yield from _unpacked(f"{where}, entry {number}", item)
+            yield from unpacked(f"{where}, entry {number}", item)
     elif isinstance(value, InputError):
         yield where, value
     elif value is not None:
@@ -175,7 +154,7 @@ def _unpacked(where: str, value: Any, nested_in: str = "") -> Iterator[tuple[str
             parts = decoded(record.get(name))
             for number, part in enumerate(parts if isinstance(parts, list) else (), 1):
                 if isinstance(part, dict):
-                    yield from _unpacked(f"{where}, {name} {number}", part, where)
+                    yield from unpacked(f"{where}, {name} {number}", part, where)
 
 
 def _as_record(value: Any) -> Record:
@@ -184,27 +163,15 @@ def _as_record(value: Any) -> Record:
     return {"messages": value} if isinstance(value, list) else {"text": value}
 
 
-def _is_chat(items: list[Any]) -> bool:
+def is_chat(items: list[Any]) -> bool:
     """Whether a list is the messages of one chat, and not a list of records."""
     pairs = (x for x in items if isinstance(x, list) and x and isinstance(x[0], str))
-    return any(pairs) or (any(map(_is_one_message, items)) and not any(map(_chat_id, items)))
+    return any(pairs) or (any(map(is_one_message, items)) and not any(map(chat_id, items)))
 
 
-def _is_one_message(value: Any) -> bool:
+def is_one_message(value: Any) -> bool:
     return is_message(value) and "object" not in value and value.keys().isdisjoint(REQUESTS)
 
 
-def _chat_id(value: Any) -> Any:
+def chat_id(value: Any) -> Any:
     return first_of(_as_record(value), *_CHAT_IDS)
-
-
-def _gather_messages(found: dict[str, Record | InputError]) -> dict[str, Record | InputError]:
-    """If each record is one message, join those of each chat into one record."""
-    lines = {where: x for where, x in found.items() if isinstance(x, dict)}
-    if not all(map(_is_one_message, lines.values())):
-        return found
-    chats: dict[str, tuple[str, Record]] = {}
-    for where, message in lines.items():
-        chat: Record = {"messages": [], "user_id": first_of(message, "user_id")}
-        chats.setdefault(str(_chat_id(message)), (where, chat))[1]["messages"].append(message)
-    return {where: x for where, x in found.items() if where not in lines} | dict(chats.values())

@@ -23,7 +23,7 @@ _NONE: Fields = {}
 _INSIDE = {
     "user": (
         *("body", "messages", "message", "input", "inputs", "question", "query", "prompt", "text"),
-        *("kwargs", "args", "variables"),
+        *("contents", "new_message", "kwargs", "args", "variables"),
     ),
     "assistant": (
         *("body", "messages", "generations", "choices", "message"),

@@ -47,22 +47,23 @@ def records_in(
         items_in: Lists the records of a whole JSON or YAML document.
         advice: What the user can do about a table in which no header is found.
     """
-    match format_of(path) or _format_by_content(text, names):
+    match format_of(path) or format_by_content(text, names):
         case "table":
             return _rows(text, path, names, advice)
         case "text":
             return ((f"{path}, line {number}", line) for number, line in _lines(text))
         case "yaml":
             documents = parse_yaml(text, path)
-        case _ if _is_json_lines(text):
-            return _json_lines(text, path)
+        case _ if is_json_lines(text):
+            check_separators(text, ",", path)
+            return json_lines(text, path)
         case _:
             documents = [parse_json(text, path, max_items=MAX_RECORDS)]
     items = enumerate((item for document in documents for item in items_in(document)), 1)
     return ((f"{path}, item {number}", item) for number, item in items if item is not None)
 
 
-def _format_by_content(text: str, names: Names) -> str:
+def format_by_content(text: str, names: Names) -> str:
     """The format of a pipe, or of a table that Excel saved as "Unicode Text"."""
     first = text[:100_000].lstrip().partition("\n")[0]
     if first.replace(" ", "").startswith(('{"', '[{"')) or first.strip() in ("[", "{"):
@@ -72,23 +73,23 @@ def _format_by_content(text: str, names: Names) -> str:
     return "table" if names.task or is_table else "text"
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
+def _lines(text: str, number: int = 1) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    number, position = 1, 0
+    position = 0
     for found in re.finditer(r"[^\s\ufeff].*", text):  # joined files keep their byte-order marks
         number += text.count("\n", position, position := found.start())
         yield number, found[0].rstrip()
 
 
-def _is_json_lines(text: str) -> bool:
+def is_json_lines(text: str) -> bool:
     """Whether the first line is a whole value and more follow, whatever the file's ending."""
     lines = [line for _, line in islice(_lines(text), 2)]
     return not lines or (len(lines) == 2 and not lines[0].endswith(("[", "{", ",")))
 
 
-def _json_lines(text: str, path: Path) -> Records:
-    check_separators(text, ",", path)
-    for number, line in _lines(text):
+def json_lines(text: str, path: Path, first_line: int = 1) -> Records:
+    """Each line's place, and its value or its `InputError`."""
+    for number, line in _lines(text, first_line):
         try:
             value = parse_json(line, path, number)
         except InputError as error:

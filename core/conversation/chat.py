@@ -1,6 +1,6 @@
 """OpenAI's chat messages, and Anthropic's, which hold calls and their results as blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.exceptions import OutputParserException
@@ -65,6 +65,31 @@ def result(id: Any, content: Any, *, failed: object = False) -> Turn:
     return {"role": "tool", "tool_call_id": id, "content": content, "is_error": bool(failed)}
 
 
+def spoken(own: Turn, parts: Sequence[Turn]) -> Iterator[Turn]:
+    """A message's parts as turns. Each part is a block of content, a `call` or a `result`.
+
+    A result ends the turn before it, so that only the text after the last is the answer.
+    """
+    blocks, calls = list[Turn](), list[Turn]()
+
+    def turn() -> Turn:
+        texts = [x["text"] for x in blocks if x["type"] == "text"]
+        content = "\n".join(texts) if len(texts) == len(blocks) else blocks
+        return {**own, "content": content} | ({"tool_calls": calls} if calls else {})
+
+    for part in parts:
+        if "tool_calls" in part:
+            calls += part["tool_calls"]
+        elif "tool_call_id" in part:
+            yield from [turn()] if blocks or calls else []
+            yield part
+            blocks, calls = [], []
+        else:
+            blocks.append(part)
+    if blocks or calls or (not parts and own["role"] == "assistant"):
+        yield turn()
+
+
 def hides_tools(message: BaseMessage) -> bool:
     """Whether it has calls or results that only its blocks show."""
     kinds = _RESULTS if getattr(message, "tool_calls", None) else (*_CALLS, *_RESULTS)
@@ -77,6 +102,8 @@ def chat_messages(turn: Turn) -> Iterator[BaseMessage]:
         raise ValueError(f"its role is {turn['role']!r}. Use user, assistant, system or tool.")
     if not any(name in turn for name in _SAYS) and turn.keys() - _LABELS:
         raise ValueError(f"it has no 'content'. Its fields are {', '.join(map(repr, turn))}.")
+    if _is_users_own_tool(turn, role):
+        return
     fields = {x: value for x, value in turn.items() if value is not None and x not in _SAYS[:3]}
     fields |= {"role": role}
     fields.pop("type", None)
@@ -99,6 +126,13 @@ def chat_messages(turn: Turn) -> Iterator[BaseMessage]:
         ]
     if content or not results:
         yield from convert_to_messages([{**fields, "content": content}])
+
+
+def _is_users_own_tool(turn: Turn, role: str) -> bool:
+    """Whether it is a call that the user made, or its result. The agent sees neither."""
+    if role == "user":
+        return bool(turn.get("tool_calls")) and not turn.get("content")
+    return role == "tool" and turn.get("requestor") == "user"
 
 
 def _content(given: Any) -> Any:

@@ -16,6 +16,13 @@ from langgraph_reflexion.core.conversation.chat import (
     read_chat,
     result,
 )
+from langgraph_reflexion.core.conversation.gemini import frame_gemini, is_gemini, read_gemini
+from langgraph_reflexion.core.conversation.vercel import (
+    frame_vercel,
+    is_vercel_model,
+    is_vercel_ui,
+    read_vercel,
+)
 
 _PYDANTIC_UNREAD = ("thinking", "file", "compaction", "instruction")
 
@@ -97,7 +104,8 @@ def _read_pydantic_ai(item: Turn) -> Iterator[Turn]:
         elif kind == "retry-prompt":  # a validator's complaint, and no word of the user's
             yield {"role": "user", "content": str(content), "lc_source": kind}
         elif kind in ("user-prompt", "system-prompt"):
-            yield {"role": kind.partition("-")[0], "content": _text(content)}
+            said = {"role": kind.partition("-")[0], "content": _text(content)}
+            yield {**said, "timestamp": part.get("timestamp")}
         elif kind not in _PYDANTIC_UNREAD:
             raise ValueError(f"it has a part of an unknown kind: {kind}.")
     if item["kind"] == "response":
@@ -254,6 +262,9 @@ LAYOUTS = (
     Layout(_is_langchain, _read_langchain, _frame_langchain),
     Layout(_is_pydantic_ai, _read_pydantic_ai, _frame_pydantic_ai),
     Layout(_is_sharegpt, _read_sharegpt, _frame_sharegpt),
+    Layout(is_gemini, read_gemini, frame_gemini),
+    Layout(is_vercel_model, read_vercel, frame_vercel),
+    Layout(is_vercel_ui, read_vercel, frame_vercel),
     Layout(_is_opentelemetry, _read_opentelemetry, _frame_opentelemetry),
     RESPONSES,
     CHAT,

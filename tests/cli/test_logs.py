@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from langchain_core.load import dumpd
 
-from langgraph_reflexion.cli.logs.files import read_log
+from langgraph_reflexion.cli.logs.files import Logs
 from langgraph_reflexion.cli.logs.ratings import Scale
 from langgraph_reflexion.graphs import InputError
 from langgraph_reflexion.memory import Learner
@@ -100,6 +100,10 @@ LAYOUTS = {
 def written(records, name="log.jsonl"):
     Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
     return name
+
+
+def turns_of(records, named=None):
+    return [x for chat in Logs([Path(written(records))], None, named).chats() for x in chat]
 
 
 def chat(topic, **more):
@@ -198,9 +202,9 @@ def test_a_dry_run_shows_what_is_new_and_stores_nothing(reflexion):
     ],
 )
 def test_the_whole_file_says_what_a_rating_means(reflexion, ratings, options, verdicts):
-    log = read_log(Path(written(chat("wool", rating=x) for x in ratings)), None, None)
-    scale = Scale([turn.said for turn in log.turns], None, options.get("good_from"))
-    assert [scale.passed(turn.said) for turn in log.turns] == verdicts
+    turns = turns_of(chat("wool", rating=x) for x in ratings)
+    scale = Scale([turn.said for turn in turns], None, options.get("good_from"))
+    assert [scale.passed(turn.said) for turn in turns] == verdicts
 
 
 @pytest.mark.parametrize(
@@ -254,7 +258,7 @@ def test_an_unreadable_record_is_named_and_the_others_are_learned(reflexion, odd
 
 def turns_in(*records, named=None):
     """Each turn's request, answer, verdict and comments."""
-    turns = read_log(Path(written(records)), None, named).turns
+    turns = turns_of(records, named)
     scale = Scale([turn.said for turn in turns], named, None)
     return [
         (x.messages[0].text, x.messages[-1].text, scale.passed(x.said), *x.said.comments)
@@ -366,7 +370,7 @@ def test_any_mangled_record_is_read_or_refused_with_a_cause(reflexion):
     dice, read = random.Random(0), 0
     for records in list(LAYOUTS.values()) * 60:
         try:
-            turns = read_log(Path(written(mangled(x, dice) for x in records)), None, None).turns
+            turns = turns_of(mangled(x, dice) for x in records)
             Scale([turn.said for turn in turns], None, None)
         except InputError as error:
             assert "log.jsonl" in str(error) or "--rating-field" in str(error)

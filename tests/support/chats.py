@@ -93,6 +93,46 @@ CHATS = {
         lambda id, said: parts("tool", {"type": "tool_call_response", "id": id, "response": said}),
         lambda text: parts("assistant", {"type": "text", "content": text}),
     ),
+    "gemini": story(
+        lambda text: parts("user", {"text": text}),
+        lambda id, args: parts(
+            "model",
+            {"text": "Hm.", "thought": True},
+            {"functionCall": {"name": "refund", "args": args}, "thoughtSignature": "s"},
+        ),
+        lambda id, said: parts(
+            "user", {"functionResponse": {"name": "refund", "response": {"result": said}}}
+        ),
+        lambda text: parts("model", {"text": text}),
+    ),
+    "vercel": story(
+        lambda text: blocks("user", {"type": "text", "text": text}),
+        lambda id, args: blocks(
+            "assistant",
+            {"type": "reasoning", "text": "Hm."},
+            {"type": "tool-call", "toolCallId": id, "toolName": "refund", "input": args},
+        ),
+        lambda id, said: blocks(
+            "tool",
+            {"type": "tool-result", "toolCallId": id, "output": {"type": "text", "value": said}},
+        ),
+        lambda text: blocks("assistant", {"type": "text", "text": text}),
+    ),
+    "vercel's ui": [
+        parts("user", {"type": "text", "text": REQUEST}),
+        parts(
+            "assistant",
+            {"type": "step-start"},
+            {"type": "text", "text": "One moment.", "state": "done"},
+            *(
+                {"type": "tool-refund", "toolCallId": id, "state": "output-available"}
+                | {"input": {"order": id}, "output": said}
+                for id, said in CALLS
+            ),
+            {"type": "data-weather", "data": {}},
+            {"type": "text", "text": ANSWER, "state": "done"},
+        ),
+    ],
     "sharegpt": story(
         said_by("human"),
         lambda id, args: said_by("function_call")(
