@@ -68,6 +68,10 @@ class Channel:
     def listening(self) -> Iterator[tuple[Listener, dict[str, Any]]]:
         """Open an address, and write it on the card. Only the holder of the lock may."""
         secret = secrets.token_hex(32)
+        if (killed := self.read_card()) and (left := Path(killed["address"])).is_socket():
+            with suppress(OSError):
+                left.unlink()
+                left.parent.rmdir()
         # A socket's path may have about 100 bytes.
         short = None if sys.platform == "win32" or len(os.fsencode(gettempdir())) < 70 else "/tmp"
         with TemporaryDirectory(prefix="reflexion-hook-", dir=short) as private:

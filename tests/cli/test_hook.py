@@ -112,13 +112,18 @@ def warm(shared):
 
 
 def transcript(folder, calls=CALLS, answer=ANSWER):
+    """In Claude Code's layout."""
     messages = [{"role": "user", "content": REQUEST}]
     for id, result in calls:
         use = {"type": "tool_use", "id": id, "name": "refund", "input": {"order": id}}
         said = {"type": "tool_result", "tool_use_id": id, "content": result}
         messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [said]}]
     messages += [{"role": "assistant", "content": answer}] * bool(answer)
-    (path := folder / "transcript.jsonl").write_text(json.dumps({"messages": messages}))
+    lines = (
+        {"type": x["role"], "uuid": str(n + 1), "parentUuid": str(n) if n else None, "message": x}
+        for n, x in enumerate(messages)
+    )
+    (path := folder / "transcript.jsonl").write_text("\n".join(map(json.dumps, lines)))
     return str(path)
 
 
@@ -243,8 +248,9 @@ def test_a_session_outlasts_its_worker(cold):
     with LessonStore(cold.path / ".reflexion") as store:
         store.add("Run the linter.")
     assert cold.prompt()
+    left = Path(cold.channel.read_card()["address"]).parent
     os.kill(cold.pid(), signal.SIGKILL)
-    assert cold.prompt() is None
+    assert cold.prompt() is None and not left.exists()
 
 
 def test_the_worker_leaves_with_its_last_session(cold):
