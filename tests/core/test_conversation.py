@@ -10,7 +10,17 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 from langgraph_reflexion.core.conversation import as_messages, calls_in, found_nothing, judged
 from langgraph_reflexion.core.trace import right_answer, trace_of_messages
 from langgraph_reflexion.graphs import InputError
-from tests.support.chats import ANSWER, CALLS, CHAT, CHATS, REQUEST, blocks, langchain, mangled
+from tests.support.chats import (
+    ANSWER,
+    CALLS,
+    CHAT,
+    CHATS,
+    REQUEST,
+    blocks,
+    langchain,
+    mangled,
+    parts,
+)
 
 ASKED, TOLD = ("user", REQUEST), ("assistant", ANSWER)
 IN_OBJECTS = {
@@ -190,9 +200,9 @@ def test_a_programs_message_is_not_the_request(note):
         ({"speaker": "me", "words": "Hi"}, "layout is unknown.*'speaker', 'words'"),
         ({"role": "user", "text": "Hi"}, "no 'content'"),
         ({"role": "robot", "content": "Hi"}, "'robot'"),
-        ({"role": "user", "parts": [{"functionResponse": {}}]}, "unknown kind: functionResponse"),
+        ({"role": "user", "parts": [{"teleport": {}}]}, "unknown kind: teleport"),
         (blocks("user", {"toolResult": {}}), "unknown kind: toolResult"),
-        (blocks("assistant", {"type": "tool-call"}), "unknown kind: tool-call"),
+        (blocks("assistant", {"type": "tool-call"}), "no 'toolCallId'"),
         ({"type": "teleport_call", "output": "Hi"}, "layout is unknown"),
         (7, "no message"),
     ],
@@ -210,3 +220,63 @@ def test_any_mangled_chat_is_read_or_refused_with_a_cause():
         except InputError:
             outcomes.append(False)
     assert 0.1 < sum(outcomes) / len(outcomes) < 0.9
+
+
+def invoked(state, **more):
+    part = {"type": "dynamic-tool", "toolName": "f", "toolCallId": "a", "input": {}, "state": state}
+    return [parts("assistant", part | more)]
+
+
+def vercel(**outcome):
+    ids = {"toolCallId": "a", "toolName": "f"}
+    return [
+        blocks("assistant", {"type": "tool-call", "args": {}, **ids}),
+        blocks("tool", {"type": "tool-result", **ids, **outcome}),
+    ]
+
+
+def gemini(response):
+    return [
+        parts("model", {"function_call": {"name": "f", "id": None}, "text": None}),
+        parts("function", {"function_response": {"name": "f", "response": response}}),
+    ]
+
+
+OLD_CALL = {"state": "result", "toolCallId": "a", "toolName": "f", "args": {}, "result": "9"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "ending"),
+    [
+        (invoked("output-error", errorText="No x."), ("No x.", True)),
+        (invoked("output-denied"), ("", False)),
+        (vercel(output={"type": "error-json", "value": {"x": 1}}), ('{"x": 1}', True)),
+        (vercel(output={"type": "content", "value": [{"type": "text", "text": "9"}]}), ("9", False)),
+        (vercel(result="No x.", isError=True), ("No x.", True)),
+        ([parts("assistant", {"type": "tool-invocation", "toolInvocation": OLD_CALL})], ("9", False)),
+        ([{"role": "assistant", "content": "", "toolInvocations": [OLD_CALL]}], ("9", False)),
+        (gemini({"error": "No x."}), ("No x.", True)),
+        (gemini({"seats": 9}), ('{"seats": 9}', False)),
+    ],
+)  # fmt: skip
+def test_how_a_call_ended_in_geminis_and_vercels_words(steps, ending):
+    assert read([ASKED, *steps, TOLD]) == (REQUEST, [("f", {}, *ending)], ANSWER)
+
+
+def test_geminis_own_objects_and_whole_responses():
+    types = pytest.importorskip("google.genai.types")
+    *asked, reply = (
+        types.Content(**x) for x in json.loads(json.dumps(CHATS["gemini"]).replace('"s"', "null"))
+    )
+    for ending, answer in (("STOP", ANSWER), ("MAX_TOKENS", None)):
+        candidate = types.Candidate(content=reply, finish_reason=ending)
+        whole = types.GenerateContentResponse(candidates=[candidate])
+        assert read([*asked, whole]) == (*read(CHAT)[:2], answer)
+
+
+@pytest.mark.parametrize(
+    "data", [{"parts": ["bolt"]}, {"parts": [{"sku": 1}]}, {"candidates": [1]}]
+)
+def test_an_agents_own_data_is_no_message_of_geminis(data):
+    with pytest.raises(InputError, match="layout is unknown"):
+        as_messages([data])
