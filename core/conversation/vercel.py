@@ -5,6 +5,9 @@ from typing import Any
 
 from langgraph_reflexion.core.conversation.chat import Turn, call, framed_content, result, spoken
 
+_UNREAD = ("reasoning", "redacted-", "source", "data-", "step-", "tool-approval-", "custom")
+_OPENTELEMETRYS = ("thinking", "blob", "uri", "binary", "image-url", "compaction")
+
 
 def is_vercel_model(item: Turn) -> bool:
     """Without a tool's part, a model message is one of OpenAI's."""
@@ -15,8 +18,9 @@ def is_vercel_ui(item: Turn) -> bool:
     """OpenTelemetry's parts keep their text in `content`, and join a type's words with `_`."""
     if "role" not in item or not (kinds := _kinds(item.get("parts"))):
         return bool("role" in item and item.get("toolInvocations"))
-    has_content = any(isinstance(x, Mapping) and "content" in x for x in item["parts"])
-    return not has_content and not any("_" in x and "-" not in x for x in kinds)
+    if any("_" in x and "-" not in x for x in kinds) or not {*kinds}.isdisjoint(_OPENTELEMETRYS):
+        return False
+    return not any(isinstance(x, Mapping) and "content" in x for x in item["parts"])
 
 
 def read_vercel(item: Turn) -> Iterator[Turn]:
@@ -57,6 +61,8 @@ def _read_part(part: Turn) -> Iterator[Turn]:
         yield result(part["toolCallId"], part.get("error"), failed=True)
     elif kind == "tool-result":
         yield from _model_result(part)
+    elif not kind.startswith(_UNREAD):
+        raise ValueError(f"it has a part of an unknown kind: {kind}.")
 
 
 def _call(part: Turn) -> Turn:

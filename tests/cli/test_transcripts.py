@@ -82,7 +82,8 @@ CLAUDE = [
     "noise",
     [
         [user("Caveat: not for you.", isMeta=True)],
-        [user("<command-name>/model</command-name>"), user("<local-command-stdout>Set</local-command-stdout>")],
+        [user("<command-name>/model</command-name>"),
+         user("<local-command-stdout>Set</local-command-stdout>")],
         [user("<bash-stdout>a</bash-stdout><bash-stderr></bash-stderr>")],
         [user("Stop hook feedback:\nRun the tests.")],
         [user("A task has ended.", origin={"kind": "task-notification"})],

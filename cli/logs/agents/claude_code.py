@@ -130,7 +130,7 @@ def _from_user(entry: Entry, blocks: list[dict[str, Any]]) -> Iterator[Turn]:
 
 
 def _cleaned(block: dict[str, Any]) -> str:
-    return _REMINDER.sub("", block["text"]).strip()
+    return _REMINDER.sub("", block["text"] or "").strip()
 
 
 def _is_injected(text: str) -> bool:
