@@ -37,8 +37,12 @@ class ResultView:
         return f"{self.result['stop_reason']}, with scores {scores}"
 
 
-def comparison_page(summary: Mapping[str, Any], results: Mapping[str, Sequence[Any]]) -> str:
-    return _render("report.html", summary=summary, results=results, arms=ARMS)
+def comparison_page(
+    summary: Mapping[str, Any],
+    results: Mapping[str, Sequence[Any]],
+    expected: Sequence[Sequence[str]] = (),
+) -> str:
+    return _render("report.html", summary=summary, results=results, expected=expected, arms=ARMS)
 
 
 def lessons_page(found: Mapping[str, Any]) -> str:
