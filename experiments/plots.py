@@ -1,4 +1,7 @@
-"""Small SVG charts, so that a report needs no script and no plotting library."""
+"""Small SVG charts, so that a report needs no script and no plotting library.
+
+Alone, a chart has the light colours of its attributes. In a page, `style.css` themes its classes.
+"""
 
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -14,6 +17,8 @@ Point = tuple[float, float]
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 280, 46, 160, 30, 42
 DASH = 8
 COLOURS = {name: arm.colour for name, arm in ARMS.items()}
+# Stand-ins for the colours that a dark page would swallow.
+_ON_DARK = {"#000000": "#ffffff", "#332288": "#a08cff", "#882255": "#f0e442", "#0072b2": "#3d7ff0"}
 
 
 def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> str:
@@ -27,7 +32,7 @@ def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> st
     parts = [_text(LEFT, 16, title, "start", 'font-weight="bold"')]
     for share in (0, 0.25, 0.5, 0.75, 1):
         (left, y), (right, _) = place(0, share), place(ticks[-1], share)
-        parts += [f'<path d="M{left} {y}H{right}" stroke="#ddd"/>']
+        parts += [f'<path d="M{left} {y}H{right}" class="grid" stroke="#ddd"/>']
         parts += [_text(LEFT - 6, float(y) + 4, f"{share:.0%}", "end")]
     parts += [_text(place(tick, 0)[0], HEIGHT - BOTTOM + 16, f"{tick:,}") for tick in ticks]
     parts += [_text(place(ticks[-1] / 2, 0)[0], HEIGHT - 6, x_label)]
@@ -38,7 +43,7 @@ def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> st
         # Equal series would hide each other, so their dashes take turns and their dots nest.
         below, above = lines[:row].count(points), lines[row + 1 :].count(points)
         dashes = f'stroke-dasharray="{DASH * (above + 1)} {DASH * below}"' if below else ""
-        line = f'fill="none" stroke="{colour}" stroke-width="2" {dashes}'
+        line = f'{_ink(colour)} fill="none" stroke="currentColor" stroke-width="2" {dashes}'
         parts += [f'<polyline points="{path}" {line}><title>{escape(name)}</title></polyline>']
         radius = 3 + 1.2 * above if above or below else 5
         parts += [_dot(x, y, radius, colour) for x, y in placed if len(placed) <= 12]
@@ -48,7 +53,7 @@ def chart(title: str, x_label: str, series: Mapping[str, Sequence[Point]]) -> st
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}" '
         f'class="chart" role="img" aria-label="{escape(title)}" font-family="sans-serif" '
         'font-size="12">'
-        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
+        f'<rect class="ground" width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
     )
 
 
@@ -84,14 +89,15 @@ def passes_over_time(found: Mapping[str, Any]) -> str:
 def effect(found: Mapping[str, float]) -> str:
     """A gain and its interval, on an axis from -100 to +100 points."""
     at, low, high = (f"{150 + 130 * found[name]:.1f}" for name in ("gain", "low", "high"))
-    colour = "#00704f" if found["low"] > 0 else "#b03a00" if found["high"] < 0 else "#666"
+    tone = "pass" if found["low"] > 0 else "fail" if found["high"] < 0 else "note"
     ticks = [_text(150 + 1.3 * x, 42, f"{x:+}" if x else "0") for x in range(-100, 101, 50)]
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 300 46" width="300" role="img" '
         f'aria-label="{wording.effect(found)}" font-family="sans-serif" font-size="11">'
-        '<path d="M20 28H280M150 2V28" stroke="#aaa" fill="none"/>'
-        f'<path d="M{low} 15H{high}" stroke="{colour}" stroke-width="3"/>'
-        f'<circle cx="{at}" cy="15" r="5" fill="{colour}"/>{"".join(ticks)}</svg>'
+        '<path d="M20 28H280M150 2V28" class="axis" stroke="#aaa" fill="none"/>'
+        f'<path d="M{low} 15H{high}" class="{tone}" stroke="currentColor" stroke-width="3"/>'
+        f'<circle cx="{at}" cy="15" r="5" class="{tone}" fill="currentColor"/>'
+        f"{''.join(ticks)}</svg>"
     )
 
 
@@ -102,7 +108,13 @@ def _ticks(largest: float) -> list[int]:
 
 
 def _dot(x: object, y: object, radius: float, colour: str) -> str:
-    return f'<circle cx="{x}" cy="{y}" r="{radius:g}" fill="{colour}"/>'
+    return f'<circle cx="{x}" cy="{y}" r="{radius:g}" {_ink(colour)} fill="currentColor"/>'
+
+
+def _ink(colour: str) -> str:
+    """The attributes that make a series' colour the `currentColor`."""
+    both = f"light-dark({colour}, {_ON_DARK.get(colour, colour)})"
+    return f'class="series" color="{colour}" style="--series: {both}"'
 
 
 def _text(x: object, y: object, text: str, anchor: str = "middle", extra: str = "") -> str:
