@@ -276,9 +276,8 @@ def report(store: LessonStore, page: Path | None, since: datetime | None, *, as_
         print_json(found)
         return
     terminal = Terminal()
-    terminal.line(wording.standing(found), "bold")
-    for line in wording.overall(found["summary"]):
-        terminal.line(line)
+    for tone, line in wording.opening(found):
+        terminal.line(line, "bold red" if tone == "fail" else "bold")
     for name, heading, rows in wording.grouped(found):
         terminal.line()
         terminal.line(heading, "bold underline")
@@ -289,6 +288,9 @@ def report(store: LessonStore, page: Path | None, since: datetime | None, *, as_
             if name != "conflicts":
                 _show_evidence(terminal, row)
     terminal.line()
+    if lines := wording.overall(found["summary"]):
+        terminal.line("All runs", "bold underline")
+        terminal.line("\n".join(["", *lines, ""]))
     if stretches := wording.stretches(found, 8):
         rows = [
             [f"to {end:,}", f"{share:.0%}", "#" * round(share * 20)] for end, share in stretches

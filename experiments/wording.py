@@ -16,10 +16,11 @@ UNEVEN = (
     "no grade, and grade without regard to its advice."
 )
 GROUPS = {
+    "harmful": "Found harmful",
+    "proven": "Proven to help",
     "pending": "Waiting for approval",
     "conflicts": "May conflict",
-    "harmful": "Found harmful",
-    "used": "In use",
+    "used": "In use, not proven",
     "unused": "Out of use",
 }
 STOPS = {
@@ -142,22 +143,37 @@ def record(lesson: Mapping[str, Any]) -> str:
     return f"{with_it}, {lesson['baseline_passed']}/{lesson['baseline_uses']} without"
 
 
-def standing(found: Mapping[str, Any]) -> str:
-    """The report's first line: how many lessons are proven, and how many harmful."""
+def _standing(found: Mapping[str, Any]) -> str:
+    """How many lessons are harmful, and how many proven."""
     rows, where = found["lessons"], f"the namespace {found['namespace']!r}"
     if not rows:
         return f"There are no lessons in {where}."
     proven = sum(row["proven"] for row in rows)
     harmful = sum(row["group"] == "harmful" for row in rows)
     return (
-        f"Of {len(rows)} in {where}, the holdout has proven {proven}, and found {harmful} harmful."
+        f"Of {len(rows)} in {where}, the holdout has found {harmful} harmful, and proven {proven}."
     )
 
 
+def opening(found: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The report's first lines, each after its tone: `fail`, `pass` or none."""
+    rows, whole = found["lessons"], found["summary"]
+    harms, helps = any(x["group"] == "harmful" for x in rows), any(x["proven"] for x in rows)
+    lines = [("fail" if harms else "pass" if helps else "", _standing(found))]
+    if whole["learned"] and whole["effect"] and whole["finding"] in ("harms", "helps"):
+        said = f"Memory as a whole {whole['finding']}: {effect(whole['effect'])} against none."
+        if whole["finding"] == "harms":
+            return [("fail", said), *lines]
+        lines.append(("pass", said))
+    return lines
+
+
 def grouped(found: Mapping[str, Any]) -> list[tuple[str, str, list[Any]]]:
-    """Each group of lessons as its name, heading and rows. Those that need a person come first."""
+    """Each group of lessons as its name, heading and rows. Harm comes first, then help."""
     rows = {row["id"]: row for row in found["lessons"]}
-    groups = {name: [row for row in rows.values() if row["group"] == name] for name in GROUPS}
+    groups: dict[str, list[Any]] = {name: [] for name in GROUPS}
+    for row in rows.values():
+        groups["proven" if row["proven"] else row["group"]].append(row)
     groups["conflicts"] = [
         [rows[id] for id in pair] for pair in found["conflicts"] if {*pair} <= {*rows}
     ]
