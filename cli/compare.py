@@ -1,4 +1,4 @@
-"""`reflexion compare`: run the arms, and print their figures and the verdict."""
+"""`reflexion compare`: run the arms, and print their figures and which to use."""
 
 from argparse import Namespace
 from contextlib import ExitStack
@@ -88,4 +88,10 @@ def _print_figures(found: Comparison) -> None:
             terminal.table(table)
             terminal.line()
     terminal.line("In brackets: 95% intervals.", "dim")
-    terminal.line(found.verdict, "bold")
+    terminal.line(found.verdict)
+    terminal.line()
+    terminal.line(found.recommendation["headline"], "bold")
+    for reason in found.recommendation["reasons"]:
+        terminal.line(reason)
+    for where, options in found.recommendation["how"].items():
+        terminal.field(where, options, "dim")

@@ -64,6 +64,7 @@ ARMS = {
         "refine", "frozen", "#882255", "As refine, with an existing memory that it does not change."
     ),
 }
+SHOWN = 3  # solved tasks in a prompt, for `nearest` and by default for memory
 DEFAULT_ARMS = ("single", "resample", "refine", "reflexion", "refine+memory", "reflexion+memory")
 
 

@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeGuard, TypeVar
@@ -23,6 +24,7 @@ from langgraph_reflexion.core.threads import detach
 from langgraph_reflexion.graphs.reflexion import Graph
 from langgraph_reflexion.memory import Learner, LessonStore
 from langgraph_reflexion.models.meter import no_usage, total
+from langgraph_reflexion.nodes.evaluators.exact_match import references_in
 from langgraph_reflexion.nodes.start import CORRECTION_FOLLOWS
 from langgraph_reflexion.nodes.state import Opening
 
@@ -72,6 +74,12 @@ class Task:
         given = next((self.data[key] for key in _REFERENCE_KEYS if key in self.data), None)
         given = given[0] if isinstance(given, list) and given else given
         return None if given is None else given if isinstance(given, str) else json.dumps(given)
+
+    @property
+    def accepted(self) -> list[str]:
+        """Every answer that counts as right, for a person to read."""
+        found = references_in(self.data, (*_REFERENCE_KEYS, "reference_outputs"))
+        return list(map(_readable, found))
 
     def correction(self, result: Result) -> str | None:
         """The reference, if the run gave a wrong answer."""
@@ -126,6 +134,13 @@ def as_tasks(items: Iterable[str | Mapping[str, Any] | Task]) -> list[Task]:
     if not tasks:
         raise InputError("There are no tasks.")
     return tasks
+
+
+def _readable(value: object) -> str:
+    if isinstance(value, dict | list):
+        with suppress(TypeError, ValueError):
+            return json.dumps(value, ensure_ascii=False)
+    return str(value)
 
 
 def _is_turns(value: object) -> TypeGuard[list[str]]:

@@ -16,7 +16,13 @@ from langgraph_reflexion.core.errors import InputError
 from langgraph_reflexion.core.ids import digest
 from langgraph_reflexion.core.result import Result
 from langgraph_reflexion.core.trace import right_answer, trace_of_result
-from langgraph_reflexion.experiments.arms import ARMS, DEFAULT_ARMS, chosen_arms, repeats_tasks
+from langgraph_reflexion.experiments.arms import (
+    ARMS,
+    DEFAULT_ARMS,
+    SHOWN,
+    chosen_arms,
+    repeats_tasks,
+)
 from langgraph_reflexion.experiments.batch import (
     LastTurn,
     Task,
@@ -43,8 +49,6 @@ from langgraph_reflexion.nodes.evaluators.grading import Evaluators, listed
 from langgraph_reflexion.nodes.evaluators.protocol import name_of
 from langgraph_reflexion.nodes.start import IN_SEVERAL_ARMS, SharedAttempt
 from langgraph_reflexion.nodes.state import Left
-
-SHOWN = 3
 
 
 def compare(
@@ -145,7 +149,9 @@ def compare(
 
         rows = work_through(batch, run_arms, concurrency)
         lessons = {arm: store.lessons() for arm, store in stores.items()}
-    return Comparison({arm: [row[arm] for row in rows] for arm in arms}, lessons, settings)
+    results = {arm: [row[arm] for row in rows] for arm in arms}
+    examples = memory.examples_shown if memory else 0
+    return Comparison(results, lessons, settings, [task.accepted for task in batch], examples)
 
 
 def refuse_side_effects(actor: object, limits: Limits | None, arms: Sequence[str]) -> None:

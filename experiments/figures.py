@@ -3,90 +3,54 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from math import exp, lgamma, log, sqrt
 from typing import Any
-
-import numpy as np
-from typing_extensions import TypedDict
 
 from langgraph_reflexion.core.result import AttemptRecord, Result
 from langgraph_reflexion.experiments.arms import ARMS
 from langgraph_reflexion.experiments.pages import comparison_page
+from langgraph_reflexion.experiments.recommendation import Recommendation, recommend
+from langgraph_reflexion.experiments.statistics import (
+    CLOSE,
+    FEWEST_TASKS,
+    SIGNIFICANCE,
+    difference,
+    quotient,
+    rate,
+    sign_test,
+)
 from langgraph_reflexion.memory import Lesson
-from langgraph_reflexion.memory.evidence import Z, wilson
 from langgraph_reflexion.models.meter import tokens, total
 
-RESAMPLES = 2000
-
 FORMAT = 1
-FEWEST_TASKS = 6  # below this, even a clean sweep is not significant
-CLOSE = 0.1  # pass rates whose difference is surely within this are called alike
-SIGNIFICANCE = 0.05
 _BASELINES = ("resample", "refine", "nearest")
 # What an arm with memory is set against, where its own strategy did not run.
 _CONTROLS = ("refine", "reflexion", "search", "resample", "single")
 
 
-class Estimate(TypedDict):
-    value: float | None
-    low: float | None
-    high: float | None
-
-
-def rate(outcomes: Sequence[bool]) -> Estimate:
-    """A share, with Wilson's interval."""
-    if not outcomes:
-        return {"value": None, "low": None, "high": None}
-    value, low, high = wilson(sum(outcomes), len(outcomes))
-    return {"value": value, "low": low, "high": high}
-
-
-def difference(wins: int, losses: int, n: int) -> Estimate:
-    """A paired difference of shares, with Bonett and Price's interval."""
-    won, lost = (wins + 1) / (n + 2), (losses + 1) / (n + 2)
-    spread = Z * sqrt((won + lost - (won - lost) ** 2) / (n + 2))
-    low, high = max(-1.0, won - lost - spread), min(1.0, won - lost + spread)
-    value = (wins - losses) / n
-    return {"value": value, "low": min(low, value), "high": max(high, value)}
-
-
-def sign_test(wins: int, losses: int) -> float:
-    """McNemar's exact two-sided p-value, from the tasks on which two arms differ."""
-    n, rarer = wins + losses, min(wins, losses)
-    log_ways = (lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) for k in range(rarer + 1))
-    return min(1.0, 2 * sum(exp(ways - n * log(2)) for ways in log_ways))
-
-
-def quotient(above: Sequence[Sequence[float]], below: Sequence[Sequence[float]]) -> Estimate:
-    """A product of column totals over another, with a seeded bootstrap over tasks.
-
-    A bound is `None` when too many resamples divide by zero for it to be finite.
-    """
-    columns = np.array([*above, *below], dtype=float)
-    n = columns.shape[1]
-    weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)
-    totals = columns @ np.vstack([np.ones(n), weights]).T
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = totals[: len(above)].prod(axis=0) / totals[len(above) :].prod(axis=0)
-    low, high = np.sort(ratios[1:])[[RESAMPLES // 40, -RESAMPLES // 40]]
-    return {"value": _finite(ratios[0]), "low": _finite(low), "high": _finite(high)}
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Each arm's results in the tasks' order, and each memory arm's lessons."""
+    """Each arm's results in the tasks' order, and each memory arm's lessons.
+
+    Attributes:
+        expected: Each task's accepted answers. Only the page shows them.
+        examples: How many solved tasks the arms that learn could show in a prompt.
+    """
 
     results: Mapping[str, Sequence[Result]]
     lessons: Mapping[str, Sequence[Lesson]]
     settings: Mapping[str, Any]
+    expected: Sequence[Sequence[str]] = ()
+    examples: int = 0
 
     @property
     def verdict(self) -> str:
         return str(self.summary["verdict"])
+
+    @property
+    def recommendation(self) -> Recommendation:
+        """Which arm to use, why, and how."""
+        found: Recommendation = self.summary["recommendation"]
+        return found
 
     @property
     def harms(self) -> bool:
@@ -95,7 +59,7 @@ class Comparison:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The figures as JSON: `arms`, paired `differences` and the `verdict`."""
+        """The figures as JSON: `arms`, paired `differences`, `verdict` and `recommendation`."""
         arms = list(self.results)
         baselines = [arm for arm in arms[:-1] if arm in _BASELINES]
         if baselines in ([], ["nearest"]):
@@ -108,6 +72,7 @@ class Comparison:
         figures = {arm: _figures(results) for arm, results in self.results.items()}
         count = len(self.results[arms[0]])
         harms = list(self._harms())
+        harmful, reveal = [harm["arm"] for harm in harms], bool(self.settings.get("reveal"))
         return {
             "format": FORMAT,
             "settings": dict(self.settings),
@@ -115,6 +80,7 @@ class Comparison:
             "arms": figures,
             "differences": differences,
             "verdict": _verdict(count, figures, differences, harms),
+            "recommendation": recommend(self.results, harmful, self.examples, reveal=reveal),
             "harms": harms,
             "lessons": {arm: [asdict(x) for x in found] for arm, found in self.lessons.items()},
         }
@@ -130,7 +96,7 @@ class Comparison:
 
     def html(self) -> str:
         """One self-contained page."""
-        return comparison_page(self.summary, self.results)
+        return comparison_page(self.summary, self.results, self.expected)
 
     def __repr__(self) -> str:
         return f"Comparison({self.verdict!r})"

@@ -1,4 +1,4 @@
-"""`reflexion lessons report`, in the terminal and in a browser."""
+"""The reports on lessons and on a comparison, in the terminal and in a browser."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from langgraph_reflexion.memory import LessonStore
+from langgraph_reflexion.memory import Learner, LessonStore
 from tests.support.streams import stream
 
 MARKUP = "<script>document.title='ran'</script><img src=x> [bold]\x1b[2J"
@@ -46,6 +46,40 @@ def test_the_terminal_has_each_verdict_with_its_counts_effect_cost_and_origin(re
     proven = found["lessons"][0]
     assert (proven["status"], proven["withheld_passed"]) == ("proven", 0)
     assert proven["effect"]["low"] > 0
+
+
+def test_harm_comes_first_then_help_then_the_rest(reflexion, memory):
+    shutil.copytree(memory, "copy")
+    with LessonStore("copy", approval=True) as store:
+        Learner(store, feedback_reach="all").learn(["A", ("ai", "B")], feedback="Say when.")
+    out = reflexion("lessons", "report", "--memory", "copy", "--html", "report.html").out
+    parts = ["found 1 harmful", "Apologise twice", "Proven to help", "Quote the order"]
+    parts += ["Waiting for approval", "In use, not proven", "Memory cost"]
+    for text in (out, Path("report.html").read_text(encoding="utf-8")):
+        assert sorted(parts, key=text.index) == parts
+
+
+@pytest.mark.parametrize(("finding", "line"), [("harms", 0), ("helps", 1)])
+def test_a_finding_on_memory_as_a_whole_opens_the_report(reflexion, finding, line):
+    with LessonStore("whole", holdout=0, control=0.5) as store:
+        Learner(store, feedback_reach="all").learn(["A", ("ai", "B")], feedback="Say when.")
+        stream(store, 60, lambda shown: bool(shown) == (finding == "helps"))
+    out = reflexion("lessons", "report", "--memory", "whole", "--html", "report.html").out
+    said = out.splitlines()[line]
+    assert said.startswith(f"Memory as a whole {finding}: ")
+    assert said in Path("report.html").read_text(encoding="utf-8").split("<details")[0]
+
+
+def test_a_comparison_recommends_the_same_in_the_terminal_and_on_its_page(reflexion):
+    Path("tasks.csv").write_text("task,answer\n" + "".join(f"Q{n},KEY{n}\n" for n in range(6)))
+    Path("knower.py").write_text("def agent(task):\n    return 'KEY0'\n")
+    command = ("compare", "--tasks", "tasks.csv", "--agent", "knower.py:agent")
+    command += ("--arms", "single,refine")
+    out = reflexion(*command, "--report", "report.html").out
+    advice = reflexion(*command, "--json").rows[0]["recommendation"]
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(x in out and x in page for x in (advice["headline"], *advice["reasons"]))
+    assert ("--max-attempts 1 --no-memory" in out, "KEY5" in page) == (True, True)
 
 
 def test_the_error_rate_of_many_lessons_is_given_only_for_many(reflexion, memory):

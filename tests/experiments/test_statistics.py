@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from langgraph_reflexion.experiments.figures import difference, quotient, rate, sign_test
+from langgraph_reflexion.experiments.statistics import difference, quotient, rate, sign_test
 
 
 @pytest.mark.parametrize("seed", range(5))
