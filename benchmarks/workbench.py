@@ -26,7 +26,7 @@ from langgraph.errors import GraphRecursionError
 from office import Office, read_csv
 
 from langgraph_reflexion.experiments.comparison import SHOWN
-from langgraph_reflexion.experiments.figures import difference
+from langgraph_reflexion.experiments.statistics import difference
 from langgraph_reflexion.experiments.plots import COLOURS, chart
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import LessonStore

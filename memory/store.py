@@ -335,7 +335,8 @@ class LessonStore:
     def export(self, path: str | PathLike[str]) -> int:
         """Write the namespace, track records included, as JSON Lines. Returns the lesson count.
 
-        A file that ends in `.md` gets a section with the lessons in use instead.
+        A file that ends in `.md` gets a section with the lessons in use instead, and one named
+        `SKILL.md` becomes a skill of the approved and proven ones.
         """
         if Path(path).suffix.lower() == ".md":
             return write_markdown(self.lessons(), Path(path))

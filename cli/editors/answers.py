@@ -47,8 +47,8 @@ class Answers:
             raise ModelError("The embedding model is still loading. Lessons come once it has.")
         learner = self._learner.scoped(namespace)
         # No event lists the agent's tools, so every tool that has a rule counts.
-        tools = {x.tool for x in learner.memory.records().search(Filter(kind="rule")) if x.tool}
-        advice = learner.recall(event["prompt"], tools=sorted(tools), follows=session.last_run_id)
+        tools = learner.memory.records().tools_with_rules()
+        advice = learner.recall(event["prompt"], tools=tools, follows=session.last_run_id)
         session.run_id = session.last_run_id = advice.run_id
         new: list[str] = []
         for text in (lesson.prompt_text for lesson in advice.lessons):

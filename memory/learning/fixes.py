@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from http import HTTPStatus
+from itertools import takewhile
 from string import digits
 from typing import Any, NamedTuple
 
@@ -176,7 +177,8 @@ def _of_the_arguments(
 def _of_a_value(call: ToolCall, name: str, old: Any, new: Any, *, is_alone: bool) -> list[Fix]:
     error = error_of(call)
     is_blamed = is_alone or mentions(error, name) or mentions(error, str(old))
-    form = form_of(name, old, new, said := _without(error, str(old)))
+    said = _without(error, str(old))
+    form = None if _are_commands(old, new) else form_of(name, old, new, said)
     are_texts = is_blamed and isinstance(old, str) and isinstance(new, str)
     choice = _of_a_choice(call, name, old, new) if are_texts else []
     if form and (form.is_rewriting or (is_blamed and not choice)):
@@ -186,6 +188,13 @@ def _of_a_value(call: ToolCall, name: str, old: Any, new: Any, *, is_alone: bool
         edit = _shapes(name, "<number>", f"<{bound}>")
         return [Fix(call, name, f"Keep {name} {bound}.", edit, [name, *numbers(bound)])]
     return choice or (_of_a_program(call, name, old, new) if are_texts else [])
+
+
+def _are_commands(old: Any, new: Any) -> bool:
+    """Whether both run one program on as many operands. Only an operand has a form."""
+    first, second = (x.split() if isinstance(x, str) else [] for x in (old, new))
+    is_one_program = first[:1] == second[:1] and "".join(first[:1]).islower()
+    return is_one_program and len(first) == len(second) > 1 and first != second
 
 
 def _shapes(name: str, before: str, after: str) -> Edit:
@@ -198,7 +207,10 @@ def _of_a_program(call: ToolCall, name: str, old: str, new: str) -> list[Fix]:
     if " " not in old + new and not _renames(old, new, error):
         return []
     error = _without(error, old) if " " in old else error
-    for edit in change(old, new, _WORD_OF_A_PROGRAM).edits:
+    edits = change(old, new, _WORD_OF_A_PROGRAM).edits
+    if len(edits) == 1 and (operand := _of_an_operand(call, old, edits[0], error)):
+        return [operand]
+    for edit in edits:
         tokens = f"{edit.old} {edit.new}".split()
         if not edit.old and edit.new.startswith("-") and mentions(error, flag := tokens[0]):
             advice = f"It then worked with `{flag}` after `{opening}`."
@@ -206,10 +218,27 @@ def _of_a_program(call: ToolCall, name: str, old: str, new: str) -> list[Fix]:
         if not edit.old and new.startswith(edit.new) and (edit.new + opening).islower():
             edit = Edit(opening, f"{edit.new} {opening}")  # a runner, as in `uv run pytest`
         is_data = any(x[0] in "'\"" or "a" not in shape_of(x) for x in tokens)
+        is_data |= bool(numbers(edit.old)) and edit.old != opening and edit.old[0] != "-"
         is_new = edit.old.casefold() != edit.new.casefold()
         if is_new and mentions(error, edit.old) and not (is_data or _is_another_record(edit)):
             return [Fix(call, f"{name} {edit.old}", edit.advice, edit, [edit.old])]
     return []
+
+
+def _of_an_operand(call: ToolCall, command: str, edit: Edit, error: str) -> Fix | None:
+    """The form of an id or a date in a command, if the error quotes it."""
+    lead = " ".join(takewhile(str.isalpha, command.split()[:2]))
+    is_a_value = edit.old in command.split() and numbers(edit.old) and " " not in edit.new
+    if not (lead and is_a_value and mentions(error, edit.old)):
+        return None
+    form = form_of("value", edit.old, edit.new, _without(error, edit.old))
+    if not (form and form.is_rewriting) or numbers(form.after.partition("<")[0]):
+        return None
+    if "/" in form.after.partition("<")[0] or form.after.partition(">")[2].startswith("."):
+        return None  # it only led on to a file
+    advice = f"After `{lead}`, write {form.after} in place of {form.before}."
+    cues = [lead, form.after.partition("<")[0]]
+    return Fix(call, f"{lead} {form.before}", advice, _shapes(lead, form.before, form.after), cues)
 
 
 def _renames(old: str, new: str, error: str) -> bool:

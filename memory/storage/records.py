@@ -182,6 +182,10 @@ class Records(Rows):
         where = f"AND tool IS NOT NULL AND tool IN ({placeholders(tools)}) AND {_IN_USE}"
         return self._heard(f"{where} {_BY_NEED} LIMIT ?", *tools, now(), limit) if tools else []
 
+    def tools_with_rules(self) -> list[str]:
+        query = "SELECT DISTINCT tool FROM reflexion_lessons WHERE space = ? AND tool IS NOT NULL"
+        return sorted(tool for (tool,) in self.sql.run(query, [self.space]))
+
     def guarding(self, tool: str) -> list[Lesson]:
         """All lessons in use that have a guard for this tool, the oldest first."""
         return self._heard(

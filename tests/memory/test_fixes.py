@@ -172,3 +172,21 @@ def test_a_missing_prefix_is_a_rule_about_the_start_whatever_stood_there(store, 
     assert [x.text.replace(":", "") for x in store.lessons()] == [
         "Add `SHOP` at the start. (It lacks the prefix SHOP.)"
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "says"),
+    [
+        ("ticket show 64", "ticket show WEB-64", "no ticket 64", "`ticket show`, write WEB-<"),
+        ("cal add 2031-06-09", "cal add 09.06.2031", "Ungültig: 2031-06-09", "write DD.MM.YYYY"),
+        ("inv get 7", "inv get 0007", "7 は見つかりません", "as 4 digits"),
+        ("python3 a.py", "python3.11 a.py", "python3: not found", "Write `python3.11`"),
+        ("kill 64", "kill 65", "64: no such process", ""),
+        ("cat 2024", "cat 2024.log", "cat: 2024: No such file", ""),
+        ("cd run2", "cd ../run2", "cd: run2: No such file", ""),
+        ("cd run2", "cd run2_old", "cd: run2: No such file", ""),
+        ("git show ab12", "git show ab12f9", "ambiguous: ab12", ""),
+    ],
+)
+def test_an_operand_of_a_command_teaches_its_form_and_never_its_value(old, new, error, says):
+    assert says in advice(old, new, error) if says else not advice(old, new, error)
