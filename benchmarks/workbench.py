@@ -26,8 +26,8 @@ from langgraph.errors import GraphRecursionError
 from office import Office, read_csv
 
 from langgraph_reflexion.experiments.comparison import SHOWN
-from langgraph_reflexion.experiments.statistics import difference
 from langgraph_reflexion.experiments.plots import COLOURS, chart
+from langgraph_reflexion.experiments.statistics import difference
 from langgraph_reflexion.graphs import LessonMiddleware
 from langgraph_reflexion.memory import LessonStore
 from langgraph_reflexion.models import load_model

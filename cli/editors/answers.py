@@ -19,7 +19,6 @@ from langgraph_reflexion.core.errors import InputError, ModelError, describe
 from langgraph_reflexion.memory import Learner
 from langgraph_reflexion.memory.checking import Check
 from langgraph_reflexion.memory.recall.prompt import advice_section
-from langgraph_reflexion.memory.storage.records import Filter
 
 logger = logging.getLogger(__name__)
 
