@@ -74,7 +74,7 @@ def _of_logs(options: Namespace) -> list[RunFacts]:
     tool_failed = options.tool_failed and load_object("--tool-failed", options.tool_failed)
     logged = LoggedChats(tool_failed, redact)
     for turns in tqdm(logs.chats(), "Reading", unit=" chats", delay=2, leave=False, disable=None):
-        id = logged.add(turns)
+        id = logged.add(turns, logs.file)
         if options.model:
             whole[id] = turns
     scale = Scale(logged.said, named, options.good_from)

@@ -4,6 +4,7 @@ import os
 import re
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.runnables import Runnable
 from langchain_core.tools import StructuredTool, ToolException
 
@@ -20,12 +21,11 @@ def refund(order: str) -> str:
     return "Refunded."
 
 
-def agent() -> Runnable:
+def agent(*middleware: AgentMiddleware) -> Runnable:
     """Build it, on the embedded model by default."""
     model = load_model(os.environ.get("REFLEXION_MODEL") or "local")
-    return create_agent(
-        model, [StructuredTool.from_function(refund, handle_tool_error=True)]
-    )
+    tool = StructuredTool.from_function(refund, handle_tool_error=True)
+    return create_agent(model, [tool], middleware=middleware)
 
 
 def at_once(attempt: Attempt) -> bool:

@@ -21,12 +21,14 @@ class Logs:
 
     Attributes:
         skipped: The places of the records that have no request with a reply.
+        file: The one that is being read.
         odd: For each unreadable record, and each file in a folder that is no log, the cause.
     """
 
     paths: Sequence[Path]
     encoding: str | None = None
     rating_field: str | None = None
+    file: Path = field(default_factory=Path)
     skipped: list[str] = field(default_factory=list)
     odd: list[str] = field(default_factory=list)
 
@@ -72,7 +74,7 @@ class Logs:
 
     def _in_file(self, path: Path) -> Iterator[list[Turn]]:
         """An unreadable record is left out, unless no other has a turn."""
-        found, skipped = False, list[str]()
+        found, skipped, self.file = False, list[str](), path
         with SpooledTemporaryFile(_IN_MEMORY) as spill:
             records = Records(path, self.encoding, spill)
             for where in records:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from langgraph_reflexion.cli.logs.customers import Customers
 from langgraph_reflexion.cli.logs.files import Logs, Turn
@@ -70,9 +71,10 @@ class LoggedChats:
         self._chats: dict[str, tuple[RunFacts, list[Said]]] = {}
         self._tool_failed, self._redact = tool_failed, redact
         self._customers, self._places = Customers(), Counter[str]()
+        self._ids, self._copies = dict[tuple[str, int], str](), Counter[tuple[str, Path]]()
 
-    def add(self, turns: Sequence[Turn]) -> str:
-        """Returns the conversation's id, which is its place in the log."""
+    def add(self, turns: Sequence[Turn], file: Path) -> str:
+        """Returns its id, which is its place. One that an earlier file holds replaces that."""
         first, said = turns[0], [turn.said for turn in turns if turn.said or turn.said.keys]
         read = turns_of(first.conversation)
         for turn in (x for x in read if "calls" in x):
@@ -87,6 +89,9 @@ class LoggedChats:
         request, steps = redacted((request, steps), self._redact)
         self._places[where := first.said.where] += 1
         id = where if self._places[where] == 1 else f"{where} ({self._places[where]})"
+        content = digest(first.user, first.at, [(x.text, x.type) for x in first.conversation])
+        self._copies[content, file] += 1
+        id = self._ids.setdefault((content, self._copies[content, file]), id)
         chat = RunFacts(
             id=id,
             chat=id,

@@ -64,5 +64,5 @@ def _fit(lesson: Lesson, mistake: Recurring) -> float:
             # Any lesson about a tool may share the words of its name with its errors.
             own = stems(mistake.text.replace("_", " ")) - stems(lesson.tool.replace("_", " "))
             said = f"{lesson.text} {lesson.guard or ''}"
-            return overlap(" ".join(x for x in own if len(x.encode()) > 3 or not x.isascii()), said)
+            return overlap(" ".join(x for x in own if len(x) > 3 or not x.isascii()), said)
     return 0

@@ -20,7 +20,7 @@ ALIKE = 0.5  # the share of their words that two wordings of one point have in c
 def template(text: str, given: Iterable[str] = ()) -> str:
     """The text with a slot for each value: one that was `given`, a number, a path, an address."""
     spaced = _spaced(text)
-    echoes = (x for x in given if (len(x.encode()) > 2 or x.isdigit()) and x in text)
+    echoes = (x for x in given if (len(x) > 2 or x.isdigit() or not x.isascii()) and x in text)
     for value in sorted(echoes, key=len, reverse=True):
         spaced = spaced.replace(_spaced(value), f"\0{SLOT}\0") if value != text else spaced
     tokens = spaced.strip("\0").split("\0")

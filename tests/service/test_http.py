@@ -6,8 +6,17 @@ import subprocess
 import pytest
 
 from langgraph_reflexion.memory import LessonStore
-from tests.support.servers import PROGRAMS
-from tests.support.service import HARMFUL, PENDING, chat, fill_for_review, remark, serving
+from tests.support.places import Place
+from tests.support.servers import PROGRAMS, PostgresServer
+from tests.support.service import (
+    HARMFUL,
+    PENDING,
+    chat,
+    fill_for_review,
+    fill_with_runs,
+    remark,
+    serving,
+)
 
 TASK, AGAIN = "How do I get a refund?", "Can I have a refund?"
 
@@ -271,3 +280,50 @@ def test_no_schema_has_a_pattern_and_an_error_is_in_words(client):
         assert ("task" in reply.text, '"pattern"' in reply.text) == (True, False)
     refused = client.post("/v1/recall", json={"task": "A", "user": " "})
     assert refused.json() == {"detail": "user: Use some text, and not only spaces."}
+
+
+def test_from_a_mistake_to_its_run_a_backtest_and_a_guard(client, store):
+    fill_with_runs(store)
+    first, *_ = client.get("/v1/mistakes").json()["mistakes"]
+    run = client.get(f"/v1/runs/{first['runs'][0]['id']}").json()
+    assert (run["passed"], run["turns"][0]["steps"][1]["arguments"]["euros"]) == (False, 480)
+    guard = {"tool": "refund", "guard": "args.euros <= 100", "mistake": first["id"]}
+    found = post(client, "backtest", **guard)
+    assert [found[f"{x}_flagged"] for x in ("mistake", "failed", "passed")] == [24, 24, 0]
+    added = post(client, "lessons", text="Ask first.", **guard)
+    first, *others = client.get("/v1/mistakes").json()["mistakes"]
+    assert [x["id"] for x in first["lessons"]] == [added["id"]]
+    assert added["id"] not in json.dumps(others)
+    assert client.get(f"/v1/runs/{run['id']}?namespace=other").status_code == 404
+    assert client.post("/v1/backtest", json={**guard, "guard": "args.euros <="}).status_code == 422
+
+
+def test_kept_runs_are_for_reviewers_and_health_is_for_anyone(store):
+    store.keep_runs = 30
+    remark(store, TASK, "Name the deadline.")
+    with serving(store, tokens="bot:b2") as client:
+        assert client.get("/health", headers={"Host": "10.0.0.7"}).json() == {"status": "ok"}
+        client.headers["Authorization"] = "Bearer b2"
+        paths = "mistakes", f"runs/{store.lessons()[0].run_id}", "namespaces"
+        assert {client.get(f"/v1/{path}").status_code for path in paths} == {403}
+
+
+def test_health_fails_when_the_ledger_is_gone(chroma):
+    with PostgresServer() as postgres:
+        store = Place.on(chroma, postgres).open()
+    with store, serving(store) as client:
+        reply = client.get("/health")
+    assert (reply.status_code, "127.0.0.1" in reply.text) == (503, False)
+
+
+def test_a_conflict_is_settled_either_way_and_that_can_be_undone(client, store):
+    older = store.add("Include refunded orders in sales totals.")
+    store.approval = True
+    newer = remark(store, "What were sales?", "Exclude refunded orders in sales totals.")
+    ids = [older.id, newer.id]
+    for keep, statuses in ((ids[1:], ["retired", "trial"]), (ids, ["approved", "pending"])):
+        made = post(client, "conflicts", ids=ids, keep=keep)
+        assert [store.get(id).status for id in ids] == statuses
+        assert client.get("/v1/conflicts").json()["total"] == 0
+        post(client, "undo", undo=made["undo"])
+        assert client.get("/v1/conflicts").json()["total"] == 1

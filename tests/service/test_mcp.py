@@ -74,7 +74,10 @@ def test_under_approval_a_report_waits_and_no_tool_can_approve_it(store):
 
     store.approval = True
     tools, stored, advice, found = over_http(store, work)
-    assert (tools, stored["waits_for_approval"]) == (["recall", "report", "search"], True)
+    assert (tools, stored["waits_for_approval"]) == (
+        ["recall", "report", "search", "dispute"],
+        True,
+    )
     assert (advice["lessons"], found["result"], store.lessons()[0].status) == ([], [], "pending")
 
 
@@ -152,3 +155,22 @@ def test_a_chat_is_one_draw_over_mcp_and_http(fixed_draws):
             found = http.get("/v1/summary").json()
     assert found["shown"] + found["withheld"] == 16
     assert found["shown_passed"] + found["withheld_passed"] == 16
+
+
+def test_an_agent_withdraws_its_own_lesson_and_only_disputes_a_persons(store):
+    async def work(client):
+        _, advice = await teach(client, client)
+        for about in advice["about"]:
+            await call(client, "dispute", id=about["id"], reason="There is no Makefile.")
+        unknown = await client.call_tool("dispute", {"id": "none", "reason": "It is wrong."})
+        return advice["about"], await call(client, "recall", task=AGAIN), unknown
+
+    rule = store.add("Run make lint.")
+    about, after, unknown = over_http(store, work)
+    assert sorted(x["standing"] for x in about) == ["approved", "unverified"]
+    assert (after["about"], unknown.is_error) == ([{"id": rule.id, "standing": "approved"}], True)
+    assert store.get(rule.id).dispute == "There is no Makefile."
+    with serving(store) as http:
+        assert http.get("/v1/lessons?disputed=true").json()["total"] == 1
+        http.post(f"/v1/lessons/{rule.id}/uphold")
+    assert (store.get(rule.id).dispute, store.get(rule.id).status) == (None, "approved")
