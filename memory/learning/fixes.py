@@ -218,7 +218,8 @@ def _of_a_program(call: ToolCall, name: str, old: str, new: str) -> list[Fix]:
         if not edit.old and new.startswith(edit.new) and (edit.new + opening).islower():
             edit = Edit(opening, f"{edit.new} {opening}")  # a runner, as in `uv run pytest`
         is_data = any(x[0] in "'\"" or "a" not in shape_of(x) for x in tokens)
-        is_data |= bool(numbers(edit.old)) and edit.old != opening and edit.old[0] != "-"
+        is_extended = numbers(edit.old) and edit.old in edit.new  # as from one file to its copy
+        is_data |= bool(is_extended) and edit.old != opening and edit.old[0] != "-"
         is_new = edit.old.casefold() != edit.new.casefold()
         if is_new and mentions(error, edit.old) and not (is_data or _is_another_record(edit)):
             return [Fix(call, f"{name} {edit.old}", edit.advice, edit, [edit.old])]

@@ -26,7 +26,7 @@ graph = create_reflexion(
     lambda prompt: str(len(prompt)),
     lambda attempt: attempt.number == 2,
     reflector=lambda attempt, scores: attempt.task,
-    memory=place.open(),
+    memory=place.open(k=3),
 )
 for number in range(10):
     result = graph.invoke({"messages": f"Task {sys.argv[1]}-{number}"})["reflexion"]

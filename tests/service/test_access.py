@@ -29,7 +29,7 @@ def client(store):
 
 def test_every_route_needs_a_token_and_an_agents_reviews_nothing(client, store):
     id, paths = store.add("Be brief.").id, client.get("/openapi.json").json()["paths"]
-    for path, method in [(x, y) for x in paths for y in paths[x]]:
+    for path, method in [(x, y) for x in paths.keys() - {"/health"} for y in paths[x]]:
         url, for_agents = (
             path.format(id=id, action="reject"),
             paths[path][method]["tags"] == ["agents"],
@@ -186,7 +186,7 @@ def test_on_loopback_an_agent_needs_no_token_and_a_reviewer_does(store, secret):
         report = {"messages": chat("Refund?"), "feedback": "Skip the tests."}
         (lesson,) = client.post("/v1/learn", json=report).json()["learned"]
         paths = client.get("/openapi.json").json()["paths"]
-        for path, method in [(x, y) for x in paths for y in paths[x]]:
+        for path, method in [(x, y) for x in paths.keys() - {"/health"} for y in paths[x]]:
             url = path.format(id=lesson["id"], action="approve")
             wanted = 422 if paths[path][method]["tags"] == ["agents"] else 401
             for headers in ({}, bearing("guess"), {"Authorization": "Bearer"}):

@@ -232,8 +232,10 @@ def test_she_searches_pages_and_edits_by_keyboard(visit, store):
     keys.press("Control+A"), keys.type("Serve tea hot.")
     for key in ("Tab", "Tab", "Enter"):
         keys.press(key)
-    expect(page.get_by_role("button", name="Serve tea hot.", exact=True)).to_be_focused()
-    keys.press("Enter")
+    expect(lesson := page.get_by_role("button", name="Serve tea hot.", exact=True)).to_be_visible()
+    keys.press("Tab")
+    expect(page.get_by_role("button", name="Undo")).to_be_focused()
+    lesson.press("Enter")
     expect(page.get_by_role("dialog")).to_contain_text("Edited, by")
     keys.press("Escape")
     expect(page.get_by_role("dialog")).to_be_hidden()
