@@ -8,6 +8,7 @@ import random
 import sys
 from datetime import UTC, datetime
 
+from langchain.agents.middleware import ModelCallLimitMiddleware
 from langchain_core.messages import convert_to_openai_messages
 from support import agent
 
@@ -24,7 +25,7 @@ REQUESTS = [
 if __name__ == "__main__":
     dice = random.Random(period := sys.argv[1])
     stores = [LessonStore(".reflexion").frozen()] if period == "after" else []
-    clerk = agent(*map(LessonMiddleware, stores))
+    clerk = agent(ModelCallLimitMiddleware(run_limit=4), *map(LessonMiddleware, stores))
     for request in REQUESTS * 3:
         chat = clerk.invoke({"messages": request.format(dice.randrange(1000, 10_000))})
         row = {
