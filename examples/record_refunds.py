@@ -1,4 +1,4 @@
-"""Prints a log of the support agent's chats with twelve made-up customers.
+"""Prints a log of the support agent's chats with made-up customers.
 
 Run it with `before`, or with `after` to give the agent the lessons in `.reflexion`.
 """

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.memory.test_erasure import KEY
+from tests.support.servers import ROOT
 from tests.support.service import CLOSED, COMPLAINT, TOO_MUCH, chat, refund_chat
 
 MARKUP = "<script>alert(1)</script>\x1b[2J"
@@ -90,3 +91,12 @@ def test_bad_input_is_named_and_the_log_is_whole(reflexion, arguments, cause):
     done = reflexion("mistakes", *arguments)
     assert (done.status, cause in done.err) == (2, True)
     assert Path("chats.jsonl").read_bytes() == before
+
+
+def test_the_readmes_path_ends_on_a_mended_mistake_with_its_lesson(reflexion):
+    before, after = (ROOT / f"examples/refunds-{x}.jsonl" for x in ("before", "after"))
+    assert "Open." in reflexion("mistakes", before).out
+    reflexion("learn", before)
+    (mistake,) = reflexion("mistakes", before, after, "--json").rows[0]["mistakes"]
+    assert (mistake["state"], mistake["count"]) == ("mended", 12)
+    assert [x["audience"] for x in mistake["lessons"]] == ["everyone"]
