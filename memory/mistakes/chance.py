@@ -1,8 +1,8 @@
 """What is more than chance: a call that goes with failure, and a mistake that has stopped."""
 
-from collections import Counter
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from math import exp, lgamma
 from typing import Literal
 
@@ -24,8 +24,11 @@ def telling_calls(chats: Sequence[RunFacts]) -> set[Sign]:
     """
     graded = {(x.user or x.id, x.request): x for x in reversed(chats) if x.passed is not None}
     counts = {passed: Counter[Sign]() for passed in (False, True)}
-    for chat in graded.values():
-        counts[bool(chat.passed)].update({x for x in chat.signs if x.kind == "call"})
+    people = defaultdict[Sign, set[str]](set)
+    for (who, _), chat in graded.items():
+        counts[bool(chat.passed)].update(calls := {x for x in chat.signs if x.kind == "call"})
+        for sign in () if chat.passed else calls:
+            people[sign].add(who)
     passed = sum(bool(chat.passed) for chat in graded.values())
     failed, chances = len(graded) - passed, dict[Sign, float]()
     for sign, total in (counts[False] + counts[True]).items():
@@ -35,35 +38,27 @@ def telling_calls(chats: Sequence[RunFacts]) -> set[Sign]:
     found: dict[str, Sign] = {}
     for sign in sorted(chances, key=lambda x: (chances[x], x.text)):
         is_far = counts[False][sign] * passed >= FAR * counts[True][sign] * failed
-        if is_far and chances[sign] * len(chances) <= LEVEL:
-            people = {who for (who, _), x in graded.items() if not x.passed and sign in x.signs}
-            if len(people) >= PEOPLE:
-                found.setdefault(sign.name, sign)
+        if is_far and chances[sign] * len(chances) <= LEVEL and len(people[sign]) >= PEOPLE:
+            found.setdefault(sign.name, sign)
     return set(found.values())
 
 
-def state_of(history: Iterable[tuple[float, bool]], began: float | None) -> State:
+def state_of(times: Sequence[float], hits: Iterable[float], began: float | None) -> State:
     """Mended if it has been absent for longer than chance explains, and back if it once was.
 
     Args:
-        history: Each conversation's time, and whether it had the mistake. Those of one moment
-            have no order.
+        times: Those of all conversations, in order. Conversations of one moment have no order.
+        hits: Those of the conversations that had the mistake.
         began: When its lesson began. Any other gap is one of many, and must be that much rarer.
     """
-    moments = [
-        (at, [hit for _, hit in own]) for at, own in groupby(sorted(history), lambda x: x[0])
-    ]
-    gaps = sum(any(own) for _, own in moments)
-    runs = hits = quiet = 0
-    last_hit, was_mended = 0.0, False
-    for at, own in moments:
-        if any(own):
-            tried = 1 if began and last_hit <= began <= at else gaps
-            was_mended |= fisher(hits, runs, 0, quiet) * tried <= LEVEL
-            runs, hits, quiet, last_hit = runs + quiet + len(own), hits + sum(own), 0, at
-        else:
-            quiet += len(own)
-    return "mended" if fisher(hits, runs, 0, quiet) <= LEVEL else "back" if was_mended else "open"
+    moments, runs, seen, last_hit, was_mended = Counter(hits), 0, 0, 0.0, False
+    for at in sorted(moments):
+        tried = 1 if began and last_hit <= began <= at else len(moments)
+        was_mended |= fisher(seen, runs, 0, bisect_left(times, at) - runs) * tried <= LEVEL
+        runs, seen, last_hit = bisect_right(times, at), seen + moments[at], at
+    if fisher(seen, runs, 0, len(times) - runs) <= LEVEL:
+        return "mended"
+    return "back" if was_mended else "open"
 
 
 def fisher(hits: int, runs: int, other_hits: int, other_runs: int) -> float:

@@ -2,7 +2,7 @@
 
 const SIGN_AFTER = 600;
 const PATIENCE = { usual: 15_000, long: 120_000 };
-const SLOW = ["export", "forget", "backtest"];
+const SLOW = ["export", "forget", "backtest", "mistakes"];
 const busy = document.querySelector("#busy");
 let waiting = 0;
 

@@ -1,6 +1,7 @@
 """Whole runs, kept for some days."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -169,3 +170,13 @@ def test_half_an_emoji_is_kept_like_any_text(place):
             messages = refund_chat("\ud83d", "\0 order {} is unknown", "\ud83d")
             Learner(store).learn(messages, feedback="Say why \ud83d", user=user)
         assert [x["count"] for x in mistakes(store)] == [2, 2]
+
+
+@pytest.mark.parametrize(("is_withheld", "state"), [(True, "mended"), (False, "back")])
+def test_a_run_that_went_without_the_lesson_does_not_bring_its_mistake_back(
+    store, is_withheld, state
+):
+    fill_with_runs(store)
+    guard = store.add("Above the limit, ask a manager.", tool="refund", guard="args.euros <= 100")
+    again = replace(kept(store)[0], id="late", at=time.time(), withheld=(guard.id,) * is_withheld)
+    assert overview([*kept(store), again], store.records())["mistakes"][0]["state"] == state

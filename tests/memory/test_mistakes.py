@@ -159,14 +159,16 @@ def test_fishers_test_gives_the_tea_tasters_chances():
     ],
 )
 def test_a_mistake_is_mended_when_its_absence_is_more_than_chance(history, state):
-    assert state_of([(at, x == "x") for at, x in enumerate(history)], None) == state
+    assert (
+        state_of(range(len(history)), [n for n, x in enumerate(history) if x == "x"], None) == state
+    )
 
 
 def test_runs_of_one_moment_have_no_order():
-    assert state_of([(0, x < 20) for x in range(200)], None) == "open"
+    assert state_of([0] * 200, [0] * 20, None) == "open"
 
 
 def test_a_steady_mistake_is_seldom_called_mended_or_back():
     dice = random.Random(0)
-    lives = ([(at, dice.random() < 0.1) for at in range(300)] for _ in range(200))
-    assert sum(state_of(life, None) != "open" for life in lives) <= 12
+    lives = ([at for at in range(300) if dice.random() < 0.1] for _ in range(200))
+    assert sum(state_of(range(300), life, None) != "open" for life in lives) <= 12
