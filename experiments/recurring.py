@@ -11,13 +11,15 @@ _STATES = {"open": "Open", "mended": "Mended", "back": "Back, after it had stopp
 
 
 def heading(found: Found) -> str:
-    count = len(found["mistakes"])
+    count = sum(mistake["count"] > 1 for mistake in found["mistakes"])
     recur = (
         f"{count:,} mistakes recur" if count > 1 else f"{'One' if count else 'No'} mistake recurs"
     )
     graded = found["failed"] + found["passed"]
     failed = f", {found['failed']:,} of which failed" if graded else ""
-    return f"{recur} in {counted(found['runs'], 'conversation')}{failed}."
+    once = len(found["mistakes"]) - count
+    more = f" {counted(once, 'reflection')} came up once." if once else ""
+    return f"{recur} in {counted(found['runs'], 'conversation')}{failed}.{more}"
 
 
 def kind(mistake: Found, found: Found) -> str:

@@ -110,7 +110,7 @@ def _keep(
         lesson = learning.create("an episode failed", id=id, point=point, refusal=refusal, **fields)
         if refusal:
             logger.warning("A model's lesson waits for a reviewer, since %s.", refusal)
-            warn(f"A model's lesson waits for a reviewer, since {refusal}.")
+            warn(f"A model's lesson is held back, since {refusal}.")
         if (
             older
             and relation == "replaces"
