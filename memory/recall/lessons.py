@@ -23,6 +23,7 @@ from langgraph_reflexion.memory.storage.records import Records
 MOST_STANDING, MOST_LEARNED = 200, 16  # house rules, and as many about tools
 CLOSEST = 3  # lessons that rank ahead of the examples, unless the store has a `k`
 MOST_SPARE = 100
+SHORT_LESSON = 30  # tokens. Reading more guesses than a budget holds of these only costs time
 OWN_CONSIDERED = 32
 ABOUT_A_TOOL = "about a tool"  # that the task does not seem to need
 
@@ -105,9 +106,8 @@ def choose_lessons(
         return chosen
     # A guess at what is related must be lower than the floor for what is alike.
     related = [id for id, score in by_words.items() if score >= floor - (1 - floor) / 2]
-    return _with_spare(
-        records, chosen, by_words, related[: MOST_SPARE if opens else 2 * CLOSEST], budget
-    )
+    room = min(MOST_SPARE, budget // SHORT_LESSON) if opens else 2 * CLOSEST
+    return _with_spare(records, chosen, by_words, related[:room], budget)
 
 
 def _with_few_learned(rules: Sequence[Lesson]) -> list[Lesson]:
