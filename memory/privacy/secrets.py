@@ -6,25 +6,34 @@ Kingfisher knows the providers' formats. The patterns here find what only its pl
 import re
 from functools import cache
 from itertools import groupby
+from string import ascii_letters, digits, hexdigits
+from urllib.parse import unquote
 
 from kingfisher_sdk import Rules, Scanner
 
 SECRET = "[secret]"
 
-# A private key, the password of a URL, or the value after a header or a name.
+# A private key, the password of a URL or a login, or the value after a header or a name.
 _BY_PLACE = re.compile(
     r"""(?P<block>-----BEGIN[ A-Z]{1,20}PRIVATE[ ]KEY[ A-Z]{0,6}-----(?:
         (?=(?s:.){0,200}?[\w+/]{16})(?:[^-]|-(?!----))++-----END[ A-Z]{1,40}-----
         | (?:(?:\s|\\[rn])++[\w+/=]{16,}+)++))  # a log cut its end off
     | ://(?P<user>[^\s:/@]*+):(?!(?P=user)@)(?P<url>[^\s/"]{1,256})@  # not postgres:postgres
+    | [ ]-u[ ]?\w[\w.@-]{0,63}+[ ]-p(?P<apart>[ ])?(?!-)(?P<login>[^\s"'`\\;|]{4,64}+)
     | (?=[PpSsTtAaKkBb])(?<!\[)(?i:authorization[\\"':= ]{1,8}(?P<header>basic|bearer|token)
         | (?P<password>pass(?:w[a-z]{1,3}|phrase)|pwd|(?<=_)pass|secret(?:[-_]?key)?)
         | (?P<token>token|bearer|(?:api|access|private|account)[-_ ]?key|(?-i:(?<=_)KEY))|key|basic)
-      (?P<link>[\\"'\]*]{0,3}[ ]{0,9}(?::=|=>|[:=：])(?:\*\*)?[ ]{0,9}
+      (?P<link>[\\"'\]*]{0,3}[ ]{0,9}(?::=|=>|[:=：]|>(?=[^\s<]{1,256}</))(?:\*\*)?[ ]{0,9}
         | (?:[ ](?:is|was|to):?)?[ ])
       (?=\\?(?P<quote>["'`])(?P<quoted>[^\s,.)"'`].{0,255}?)\\?(?P=quote)
         | (?P<bare>(?:(?![\\"'`,;()<>\[\]{}]|&\w+=)[!-~À-ԯ]){4,}+)(?P<after>[ ]-|.?))
       (?:(?P=bare)(?<=\S{64}))?  # a long value is read once""",
+    re.VERBOSE | re.ASCII,
+)
+# Lists of `name=value` that carry credentials under any name: cookies, and a URL's query.
+_PAIRS = re.compile(
+    r"""(?i:cookies?)[\\"':= ]{1,8}(?P<cookies>(?:[\w.-]++=[^\s;"'\\]*+(?:;[ ]?)?)++)
+    | (?<=[\w/])\?(?P<query>[\w.%-]++=[\w.%&=+/:,;~-]*+)""",
     re.VERBOSE | re.ASCII,
 )
 # Keys of no known format, and passwords that mix letters, digits and symbols.
@@ -45,12 +54,20 @@ _READABLE = re.compile(
     | _*[^\W\d_]+(?:[-_./]+[^\W\d_]+\d{0,3})*_* | (?:\w+:)?\d+(?:[-.:/]\d+)+ | \w+://.*""",
     re.VERBOSE,
 )
+_BASE64 = set(ascii_letters + digits + "+/=-_.~")
 _WORD_A_LINE = bytes(x if bytes([x]).isalnum() or x in b"-_." else ord("\n") for x in range(256))
 
 
 def secrets_in(text: str) -> set[str]:
     """The secret values in a text. One may contain another, so replace the longest first."""
-    found = {x["block"] or x["url"] or _named_secret(x) for x in _BY_PLACE.finditer(text)}
+    found = {
+        x["block"] or x["url"] or (_login_secret(x) if x["login"] else _named_secret(x))
+        for x in _BY_PLACE.finditer(text)
+    }
+    for match in _PAIRS.finditer(text):
+        pairs = (match["cookies"] or match["query"]).replace("&", ";").split(";")
+        values = (pair.partition("=")[2].rstrip(".,:") for pair in pairs)
+        found.update(filter(_is_a_session if match["cookies"] else _is_a_signature, values))
     for match in _BY_SHAPE.finditer(text):
         is_password = match["password"] and _has_both_cases(match[0]) and _has_digit(match[0])
         if is_password or match["aws_id"] or (match["key"] and _is_random(match[0])):
@@ -86,6 +103,26 @@ def _named_secret(match: re.Match[str]) -> str:
     is_word = _READABLE.fullmatch(value.strip("!*")) or (link == " " and not _has_digit(value))
     is_named = (match["password"] or match["token"]) and not is_word
     return value if is_named or match["header"] or _is_random(value) else ""
+
+
+def _login_secret(match: re.Match[str]) -> str:
+    """The value of `-p` after a user's name, or "" if it reads as a port or another name."""
+    value = match["login"].rstrip(".,)")
+    is_name = match["apart"] and (len(value) < 8 or _READABLE.fullmatch(value))
+    return "" if is_name or not any(map(str.isalpha, value.partition("/")[0])) else value
+
+
+def _is_a_session(value: str) -> bool:
+    """True unless a cookie's value is short or readable, as a setting or a domain is."""
+    return len(value) >= 8 and not _READABLE.fullmatch(value)
+
+
+def _is_a_signature(value: str) -> bool:
+    """True if a query's value is opaque. One as long as a commit's hash is taken for that."""
+    value = unquote(value)
+    if set(value) <= set(hexdigits):
+        return len(value) >= 32 and len(value) != 40
+    return len(value) >= 20 and set(value) <= _BASE64 and _is_random(value)
 
 
 def _is_stand_in(value: str) -> bool:

@@ -92,6 +92,15 @@ def test_hashes_and_ids_are_neither_secrets_nor_contacts(seed):
         ("I unlocked the account, so {} works again.", "Vq7$mLt#Rw"),
         ("Mein Kennwort lautet {} und geht nicht.", "Sommer2024!"),
         ("パスワードは{}です", "Tr0ub4dor&3"),
+        ("<user>ann</user><password>{}</password>", "tulip8garden"),
+        ("mysql -uroot -p{} shop", "swordfish"),
+        ("docker login -u ann -p {} registry.test", "hunter22x"),
+        ("Cookie: theme=dark; sessionid={}; lang=de-DE", "k3j4h5g6f7d8s9a0q1w2e3r4t5y6u7i8"),
+        ("Set-Cookie: sid={}; Domain=shop.example.test; Path=/", "s%3AAbC9dEf2GhI3.mNo5pQr6"),
+        ('{{"headers": {{"cookie": "PHPSESSID={}"}}}}', "0f3a9c1e" * 4),
+        ("GET https://files.test/a.pdf?X-Amz-Expires=300&X-Amz-Signature={}.", "9f86d081" * 8),
+        ("https://files.test/?sv=2022-11-02&amp;sig={}", "Zk3%2FxQ9mT1vB7nL0pR5sW8y%2BdF3iK9oM%3D"),
+        ("(https://shop.test/reset?k={})", "Qm9vT3xZ8kLp2Rt7Vw4Yb6Nc"),
     ],
 )
 def test_a_secret_is_found_by_its_place_or_shape(place, value):
@@ -124,6 +133,12 @@ def test_a_private_key_is_found_whole(newline, is_cut_off):
         "npm i React@18.2.0 pkg@1.2.3; git clone git@github.com:org/repo; see icon@2x.png",
         "@pytest.mark.slow\n+@app.route('/')\\n@app.get",
         "https://shop.test:8080/a%20B1?page=2#Top",
+        "https://shop.test/a?ref=" + "9f86d081" * 5 + "&id=507f1f77bcf86cd799439011#sha256=0f3a",
+        "/find?q=How%20Do%20I%20Pay%20My%20Bill&sort=lastModifiedDateTime&t=2024-05-01T12:30:45Z",
+        "/runs?id=123e4567-e89b-12d3-a456-426614174000&next=%2Faccount%2ForderHistory",
+        "Cookie: consent=accepted; sid=$SESSION_ID. Ask before you set a cookie.",
+        "journalctl -u nginx -p warning; docker run -u 1000 -p8080:80/tcp; psql -u ann -p 5432",
+        "Write <password> in its place, as in -u root -p$PASSWORD or -u root -p<password>.",
         "Order#W2378156, ORD-1234567890, #1234567890 and error 0x80070005",
         '{"item_id": "4545791457"}',
         "SELECT name FROM city WHERE population > 150000 AND area < 10000000 OR n > 3141592653",
@@ -193,7 +208,9 @@ def test_contacts_come_in_order_with_their_positions(seed):
     assert contacts(text) == planted
 
 
-@pytest.mark.parametrize("unit", ["\n", " ", "QUJD", "a.", "a@", "1", "1-", "key=", "://a:", "語"])
+@pytest.mark.parametrize(
+    "unit", ["\n", " ", "QUJD", "a.", "a@", "1", "1-", "key=", "://a:", "語", "a?", "cookie="]
+)
 def test_a_long_line_hides_nothing_after_it(unit):
     key = keys(random.Random(0))[0]
     text = unit * (200_000 // len(unit)) + f" and {key} for ann@example.com"
