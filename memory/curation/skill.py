@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from string import ascii_lowercase, digits
 
 import yaml
 
@@ -17,10 +18,7 @@ DESCRIPTION = (
     "Lessons from earlier work in this project, each approved by a person or proven by "
     "measurement. Use before starting a task here, and when a command or a tool fails."
 )
-_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
-_FRONTMATTER = re.compile(rb"(---[ \t]*\r?\n.*?)^---[ \t]*\r?$", re.MULTILINE | re.DOTALL)
-# As it loads a skill, Claude Code runs !`command` and ```! blocks, and fills in $1 and $ARGUMENTS.
-_COMMAND = re.compile(r"(?<=!)(?=`)|(?<=```)(?=!)")
+_IN_A_NAME = set(ascii_lowercase + digits + "-")
 _ARGUMENT = re.compile(r"(?<!\\)(?=\$(\d|ARGUMENTS))")
 
 
@@ -30,26 +28,31 @@ def vouched_for(lessons: Sequence[Lesson]) -> list[Lesson]:
 
 
 def literal(text: str) -> str:
-    """The text with nothing that an editor would run or fill in."""
-    return _ARGUMENT.sub(r"\\", _COMMAND.sub(" ", text))
+    """The text with nothing that an editor would run or fill in.
+
+    As it loads a skill, Claude Code runs !`command` and ```! blocks, and fills in $1 or $ARGUMENTS.
+    """
+    return _ARGUMENT.sub(r"\\", text.replace("!`", "! `").replace("```!", "``` !"))
 
 
 def with_frontmatter(old: bytes, path: Path) -> bytes:
     """The file's content under a valid frontmatter. One that it has is checked, and kept."""
     name = Path(os.path.normpath(path.absolute())).parent.name
-    if len(name) > NAME_CHARACTERS or not _NAME.fullmatch(name):
+    if len(name) > NAME_CHARACTERS or not (set(name) <= _IN_A_NAME and all(name.split("-"))):
         raise InputError(
             f"A skill is named after its folder, and {name!r} cannot be its name. Use at most "
             f"{NAME_CHARACTERS} of a-z and 0-9, with single hyphens between, as in team-lessons."
         )
     old = old.removeprefix(b"\xef\xbb\xbf")
-    if not (found := _FRONTMATTER.match(old.lstrip())):
+    lines = [line.rstrip() for line in old.lstrip().splitlines()]
+    if lines[:1] != [b"---"] or b"---" not in lines[1:]:
         fields = yaml.safe_dump(
             {"name": name, "description": DESCRIPTION}, sort_keys=False, width=999
         )
         new = f"---\n{fields}---" + "\n\n" * bool(old)
         return new.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode() + old
-    own = next(iter(parse_yaml(found[1].decode(errors="replace"), path)), None)
+    frontmatter = b"\n".join(lines[: lines.index(b"---", 1)]).decode(errors="replace")
+    own = next(iter(parse_yaml(frontmatter, path)), None)
     if not isinstance(own, dict) or str(own.get("name")) != name:
         raise InputError(f"The frontmatter of {path} needs `name: {name}`, as its folder is named.")
     said = own.get("description")

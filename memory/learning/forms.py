@@ -27,7 +27,6 @@ _MOMENT = regex.compile(
 )
 # Letters that stand for a date's parts, in any language: DD.MM.YYYY, JJ/MM/AAAA, HHMM.
 LAYOUT = regex.compile(r"(?<![^\W_])(?:(\p{L})\1{1,3}[-./:]?){1,5}(\p{L})\2{1,3}(?![^\W_])")
-_DECIMAL = regex.compile(r"[0-9]+(?:\.[0-9]+)?")
 _TYPES = {str: "a string", bool: "true or false", list: "a list", dict: "an object"}
 
 
@@ -139,13 +138,17 @@ def _layout(text: str, other: str) -> str:
     return text
 
 
+def _is_decimal(text: str) -> bool:
+    return text.isascii() and all(map(str.isdigit, text.split(".", 1)))
+
+
 def _as_a_number(pair: Pair) -> Form | None:
     name, old, new, _ = pair
     if (old + new).isdecimal() and int(old) == int(new) and len(old) != len(new):
         padded = f"as {len(new)} digits, with leading zeros"
         how = padded if len(new) > len(old) else "without leading zeros"
         return Form("<number>", f"<number {how}>", f"Write {name} {how}.")
-    if not (_DECIMAL.fullmatch(old) and _DECIMAL.fullmatch(new) and float(old) and float(new)):
+    if not (_is_decimal(old) and _is_decimal(new) and float(old) and float(new)):
         return None
     if float(old) == float(new) and (places := len(new.partition(".")[2])):
         return Form("<number>", f"<{places} decimals>", f"Write {name} with {places} decimals.")
@@ -162,9 +165,9 @@ def _as_a_number(pair: Pair) -> Form | None:
 def _as_a_quantity(pair: Pair) -> Form | None:
     """A number and its unit in words, which the tool wants written its own way."""
     amount, _, unit = pair.old.partition(" ")
-    if not (unit.isalpha() and _DECIMAL.fullmatch(number := amount.replace(",", "."))):
+    if not (unit.isalpha() and _is_decimal(number := amount.replace(",", "."))):
         return None
-    if _DECIMAL.fullmatch(pair.new) and content(amount) != pair.new:  # "1,000 g" is 1000 g
+    if _is_decimal(pair.new) and content(amount) != pair.new:  # "1,000 g" is 1000 g
         for factor in (x for x in UNITS if isclose(float(number) * x, float(pair.new))):
             advice = f"Give {pair.name} as a bare number: 2 {unit} is written {2 * factor}."
             return Form(f"<number> {unit}", f"<number times {factor}>", advice)
