@@ -2,7 +2,8 @@
 
 const notice = document.querySelector("#notice");
 const dialog = document.querySelector("dialog");
-dialog.addEventListener("close", () => document.body.append(notice));
+// This comes late, and moving a notice that is already outside would take its focus away.
+dialog.addEventListener("close", () => dialog.contains(notice) && document.body.append(notice));
 
 export function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");

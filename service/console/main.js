@@ -41,7 +41,7 @@ async function show({ type } = {}) {
   for (const link of nav.children) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   // Keep a keyboard's place. The control that now stands there may act on another lesson.
   const near = controls()[place]?.closest(".card")?.querySelector(".text");
-  const offersUndo = type === "lessonschange" && document.activeElement.id === "notice";
+  const offersUndo = type === "lessonschange" && document.activeElement.closest("#notice");
   if (type && !offersUndo) (type === "lessonschange" && near ? near : main).focus({ preventScroll: true });
   if (type === "hashchange") scrollTo(0, 0);
 }
