@@ -46,7 +46,7 @@ def work(name):
     assert store.recall(name, task_id="new")[-1].text == name
     store.close()
 
-with place.open() as store:
+with place.open(k=1) as store:  # or a child may also get the lesson that the other has added
     store.recall("Task 0", task_id="new")
     fork = multiprocessing.get_context("fork")
     children = [fork.Process(target=work, args=(name,)) for name in ("One", "Two")]
