@@ -65,7 +65,9 @@ def press(within, name):
 
 
 def told(page, text):
+    """The notice comes first, and until the page is drawn again its controls are the old ones."""
     expect(page.get_by_role("status")).to_contain_text(text)
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
 
 
 def statuses(store):
