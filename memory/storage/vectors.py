@@ -141,7 +141,7 @@ class Search:
         after_fork(self, Search._reset)
 
     def _reset(self) -> None:
-        self._copies, self._copied = OrderedDict[str, _Copy](), 0
+        self._copies, self._copied = OrderedDict[tuple[str, str], _Copy](), 0
         self._checked = set[str]()  # the large shelves whose size the index was asked to check
         self._lock = threading.Lock()
 
@@ -150,10 +150,16 @@ class Search:
             return found
         with self._lock:
             copy = self._current(shelf, self._take(shelf))
-            while self._copies and self._copied + len(copy) > COPIED_VECTORS:
-                self._copied -= len(self._copies.popitem(last=False)[1])
-            self._copies[shelf.id], self._copied = copy, self._copied + len(copy)
+            self._copies[shelf.space, shelf.id], self._copied = copy, self._copied + len(copy)
+            self._make_room(shelf.space)
             return copy.nearest(vector, count)
+
+    def _make_room(self, space: str) -> None:
+        """Drop other namespaces' oldest copies. One recall needs all of its own namespace's."""
+        while self._copied > COPIED_VECTORS:
+            if not (oldest := next((key for key in self._copies if key[0] != space), None)):
+                break
+            self._copied -= len(self._copies.pop(oldest))
 
     def _from_index(self, shelf: Shelf, vector: Vector, count: int) -> dict[str, Vector] | None:
         indexed = self.index.nearest(shelf, vector, count)
@@ -173,7 +179,7 @@ class Search:
         return _Copy(indexed, later).nearest(vector, count) if later else indexed.vectors
 
     def _take(self, shelf: Shelf) -> "_Copy | None":
-        copy = self._copies.pop(shelf.id, None)
+        copy = self._copies.pop((shelf.space, shelf.id), None)
         self._copied -= len(copy or ())
         return copy
 

@@ -14,7 +14,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langgraph_reflexion.memory import Learner, LessonStore, StoreError
 from langgraph_reflexion.memory.lesson import Group, Status
-from langgraph_reflexion.memory.storage import shelves
+from langgraph_reflexion.memory.storage import shelves, vectors
 from langgraph_reflexion.memory.storage.chroma import index
 from langgraph_reflexion.memory.storage.records import Filter
 from tests.memory.test_real_mistakes import calls
@@ -115,6 +115,26 @@ def test_a_reader_follows_anothers_changes_however_far_behind_it_is(place, large
     with place.open() as store:
         assert [recalled(store, lesson.task) for lesson in live] == [[x] for x in live]
         assert recalled(store.scoped("other"), "Task 0") == [theirs]
+
+
+def test_a_namespace_beyond_the_room_for_copies_is_read_once_and_gives_way_to_others(monkeypatch):
+    monkeypatch.setattr(vectors, "COPIED_VECTORS", 5)
+    with LessonStore(embeddings=fake()) as store:
+        other, reads, current = store.scoped("other"), [], vectors.Search._current
+        for number in range(4):
+            store.add(f"Lesson {number}", task=f"Task {number}"), other.add("Theirs", task="Task")
+
+        def counting(search, shelf, copy):
+            reads.append(copy is None)
+            return current(search, shelf, copy)
+
+        def shelves_read(namespace):
+            reads.clear(), recalled(namespace, "Task 0")
+            return sum(reads)
+
+        recalled(other, "Task 0")
+        monkeypatch.setattr(vectors.Search, "_current", counting)
+        assert [shelves_read(x) for x in (store, store, other, other, store)] == [2, 0, 2, 0, 2]
 
 
 def test_a_rollback_replaces_one_namespace_and_no_other(place, tmp_path):
