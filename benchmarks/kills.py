@@ -60,8 +60,9 @@ def victim(folder, work, name, pipe):
 def inspect(folder, allowed, pipe):
     with opened(folder) as store:
         held = tasks_in(store)
-        asked = random.sample(sorted(held), min(5, len(held)))
-        found = all([x.task for x in Learner(store).recall(y).examples] == [y] for y in asked)
+        asked = random.sample(store.examples(), min(5, len(held)))
+        recalled = (Learner(store).recall(x.task, user=x.user).examples for x in asked)
+        found = [x.id for own in recalled for x in own] == [x.id for x in asked]
     pipe.send("whole" if held in allowed and found else "lost a lesson")
 
 

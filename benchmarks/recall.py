@@ -38,10 +38,11 @@ class FastFiller(MultilingualEmbeddings):
 
 def filled(folder, size):
     """Filler, three house rules, and three lessons on refunds that lie far from all filler."""
-    store = LessonStore(folder, embeddings=FastFiller())
+    store = LessonStore(folder, k=3, embeddings=FastFiller())
     for start in range(0, size, 1000):
-        batch = ({"text": f"Lesson {n}", "task": f"filler {n}"} for n in range(start, start + 1000))
-        load_lessons(store, ({**lesson, "status": "trial"} for lesson in batch))
+        # A lesson is found by its words too. As they are its task's, one vector decides its rank.
+        texts = (f"filler {n}" for n in range(start, start + 1000))
+        load_lessons(store, ({"text": x, "task": x, "status": "trial"} for x in texts))
     for n in range(3):
         store.add(f"House rule {n}")
         store.add(f"Lesson on refunds {n}", task=question())
@@ -67,12 +68,12 @@ def measures():
         vectors, hits = np.array([filler(f"filler {n}") for n in range(LARGE)]), 0
         for task in (f"filler query {n}" for n in range(QUERIES)):
             nearest = np.argsort(np.vecdot(vectors, filler(task)))[-3:]
-            hits += len(recalled(large, task) & {f"Lesson {n}" for n in nearest})
+            hits += len(recalled(large, task) & {f"filler {n}" for n in nearest})
         far = sum(len(recalled(large, question())) for _ in range(50))
         yield {"inside a cluster": hits / (3 * QUERIES), "far from all clusters": far / 150}
 
         # While this store has the index, a second one searches as any other process would.
-        with LessonStore(f"{root}/large", embeddings=FastFiller()) as second:
+        with LessonStore(f"{root}/large", k=3, embeddings=FastFiller()) as second:
             stores = {"small": small, "large": large, "second": second}
             for _ in range(10):
                 yield medians({x: lambda x=x: stores[x].recall(question()) for x in stores}, 10)
